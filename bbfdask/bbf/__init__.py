@@ -1,0 +1,1 @@
+"""Boosted Binary Features on arrays: the feature search, boosting and scoring."""

@@ -1,0 +1,270 @@
+"""The kernels of the exact search: bound each pair's error from 8-bit codes, and sort only what could still win.
+
+A drawn subset lies frequency-major in `values` (rows `stride` apart), each distinct frame once, with its multiplicity
+in `weights`. `runs` holds (start, stop, is_client) for stretches of one class whose weights fit 8-bit lane sums.
+
+An ordered pair's *rank* is ``errors * n_bins**2 + k1 * n_bins + k2``. The least rank wins, which settles ties.
+"""
+
+import numpy as np
+
+from bbfdask.bbf.lanes import LANES, bounder, counter, encode, nudger
+from bbfdask.jit import kernel
+
+FIRST_CUTS = 16  # counted for every pair
+LATER_CUTS = 4  # counted in each further pass over a pair
+LOWEST = -127
+NO_RANK = 2**62
+_count_first, _count_later = counter(FIRST_CUTS), counter(LATER_CUTS)
+_bound_first, _nudge_first = bounder(FIRST_CUTS), nudger(FIRST_CUTS)
+
+
+@kernel
+def lay_out(is_client: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Place the drawn rows in lanes. Returns each slot's row and weight (0 pads), and the runs."""
+    most = len(rows) + counts.sum() // 255 + 2 * LANES
+    slots, weights = np.full(most, rows[0], np.int64), np.zeros(most, np.uint8)
+    runs = np.empty((most // LANES + 2, 3), np.int64)
+    n = n_runs = 0
+    for side in range(2):
+        start = n
+        for i in range(len(rows)):
+            left = counts[i] if is_client[rows[i]] == side else 0
+            while left > 0:
+                slots[n], weights[n] = rows[i], min(left, 255)
+                left -= 255
+                n += 1
+        n += -n % LANES
+        sums = np.zeros(LANES, np.int64)
+        for at in range(start, n + 1, LANES):
+            full = at == n
+            for lane in range(0 if full else LANES):
+                sums[lane] += weights[at + lane]
+                full |= sums[lane] > 255
+            if full and at > start:
+                runs[n_runs, 0], runs[n_runs, 1], runs[n_runs, 2] = start, at, side
+                n_runs += 1
+                start = at
+                for lane in range(0 if at == n else LANES):
+                    sums[lane] = weights[at + lane]
+    return slots[:n], weights[:n], runs[:n_runs]
+
+
+@kernel
+def gather(frames: np.ndarray, slots: np.ndarray, values: np.ndarray, stride: int) -> None:
+    """Copy ``frames[slots]`` into `values`, frequency-major."""
+    for start in range(0, len(slots), 16):
+        for k in range(frames.shape[1]):
+            for i in range(16):
+                values[np.uint64(k * stride + start + i)] = frames[np.uint64(slots[np.uint64(start + i)]), k]
+
+
+@kernel
+def find_floors(sample: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """For each pair, where its codes start: nine octaves under the geometric mean of its differences in `sample`."""
+    floors = np.zeros(len(pairs), np.int64)
+    for p in range(len(pairs)):
+        first, second = sample[pairs[p, 0]], sample[pairs[p, 1]]
+        total = n = 0
+        for i in range(len(first)):
+            size = (np.float32(first[i] - second[i]).view(np.int32) & 0x7FFFFFFF) >> 20
+            total += size
+            n += size > 0
+        floors[p] = max(total // max(n, 1) - 72, 0)
+    return floors
+
+
+@kernel
+def _sweep(
+    differences: np.ndarray, gains: np.ndarray, errors: np.ndarray, n_thresholds: int, sign: int
+) -> tuple[int, float]:
+    """The fewest errors of ``sign * difference >= threshold``, and the least threshold that gives them.
+
+    `differences` ascend. Passing one adds its gain to the errors. Where `errors` is not negative, it restarts the
+    count, which lets the sweep jump over stretches that were left out.
+    """
+    n = len(differences)
+    n_distinct = 1
+    for i in range(1, n):
+        n_distinct += differences[i] != differences[i - 1]
+    n_wanted = n_distinct if n_thresholds == 0 else min(n_thresholds, n_distinct)
+    best, threshold = NO_RANK, np.float32(0)
+    running = n_seen = n_taken = 0
+    for step in range(n):
+        i = step if sign > 0 else n - 1 - step
+        if errors[i] >= 0:
+            running = errors[i]
+        if step == 0 or differences[i] != differences[i - sign]:
+            if n_seen == n_taken * n_distinct // n_wanted:
+                n_taken += 1
+                if running < best:
+                    best, threshold = running, np.float32(sign) * differences[i] + np.float32(0)
+            n_seen += 1
+        running += gains[i]
+    return best, threshold
+
+
+@kernel
+def _solve(
+    first: np.ndarray,
+    second: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    runs: np.ndarray,
+    wanted: np.ndarray,
+    n_thresholds: int,
+) -> tuple[int, float, int, float]:
+    """Errors and threshold of a pair in both orders, over the thresholds whose code is `wanted`."""
+    n = len(weights)
+    by_code = np.zeros(257, np.int64)
+    found, gains = np.empty(n, np.int64), np.empty(n, np.int64)
+    n_found = n_clients = n_impostors = 0
+    for start, stop, side in runs:
+        for i in range(start, stop):
+            weight, code = np.int64(weights[i]), np.uint64(codes[i] + 128)
+            gains[i] = weight if side else -weight
+            n_clients += weight * side
+            n_impostors += weight * (1 - side)
+            by_code[code + np.uint64(1)] += gains[i]
+            found[n_found] = i
+            n_found += wanted[code] & (weight > 0)
+    if n_found == 0:
+        return NO_RANK, np.float32(0), NO_RANK, np.float32(0)
+    found = found[:n_found]
+    found = found[np.argsort(first[found] - second[found], kind="mergesort")]
+    below = np.cumsum(by_code)
+    upward, downward = np.full(n_found, -1), np.full(n_found, -1)
+    for i in range(n_found):
+        code = codes[found[i]]
+        if i == 0 or code != codes[found[i - 1]]:
+            upward[i] = n_impostors + below[code + 128]
+        if i == n_found - 1 or code != codes[found[i + 1]]:
+            downward[i] = n_clients - below[code + 129]
+    differences, gains = first[found] - second[found], gains[found]
+    return _sweep(differences, gains, upward, n_thresholds, 1) + _sweep(differences, gains, downward, n_thresholds, -1)
+
+
+@kernel
+def _narrow(
+    codes: np.ndarray,
+    weights: np.ndarray,
+    runs: np.ndarray,
+    queue: np.ndarray,
+    tail: int,
+    below: np.ndarray,
+    limit: int,
+    all_thresholds: bool,
+    cuts: np.ndarray,
+    sums: np.ndarray,
+    wanted: np.ndarray,
+) -> bool:
+    """Split the intervals ``queue[:tail]`` down to the single codes whose bound is within `limit`, and mark those.
+
+    ``below[side, code + 128]`` is the weight of one class below a code, filled in as cuts are counted.
+    """
+    n_impostors, n_clients = below[0, 256], below[1, 256]
+    head, found = 0, False
+    while head < tail:
+        n_split = min(tail - head, LATER_CUTS)  # one pass's cuts are shared among this many intervals
+        each = LATER_CUTS // n_split
+        step = 2**16 // (each + 1)
+        for s in range(n_split):
+            low, high = queue[head + s, 0], queue[head + s, 1]
+            for c in range(each):
+                cuts[s * each + c] = min(low + (((high - low) * (c + 1) * step + 2**15) >> 16), 255) - 128
+        for c in range(2 * LATER_CUTS):
+            sums[c] = 0
+        for r in range(len(runs)):
+            _count_later(codes, weights, runs[r, 0], runs[r, 1], cuts, 0, sums, runs[r, 2] * LATER_CUTS)
+        for c in range(n_split * each):
+            impostors, clients = sums[c], sums[LATER_CUTS + c]
+            below[0, np.uint64(cuts[c] + 128)], below[1, np.uint64(cuts[c] + 128)] = impostors, clients
+            if all_thresholds and 0 < impostors + clients < n_impostors + n_clients:  # then these errors can be had
+                limit = min(limit, n_impostors - impostors + clients, n_clients - clients + impostors)
+        for s in range(n_split):
+            low = np.uint64(queue[head + s, 0])
+            for c in range(each + 1):
+                high = np.uint64(cuts[s * each + c] + 128 if c < each else queue[head + s, 1])
+                bound = min(below[1, low] + n_impostors - below[0, high], below[0, low] + n_clients - below[1, high])
+                if bound <= limit and below[0, high] + below[1, high] > below[0, low] + below[1, low]:
+                    if high - low == 1:
+                        wanted[low] = found = True
+                    else:
+                        queue[tail, 0], queue[tail, 1] = low, high
+                        tail += 1
+                low = high
+        head += n_split
+    return found
+
+
+@kernel
+def search(
+    values: np.ndarray,
+    stride: int,
+    n_bins: int,
+    weights: np.ndarray,
+    runs: np.ndarray,
+    codes: np.ndarray,
+    pairs: np.ndarray,
+    order: np.ndarray,
+    floors: np.ndarray,
+    first_cuts: np.ndarray,
+    promise: np.ndarray,
+    n_thresholds: int,
+) -> tuple[int, float]:
+    """The least rank among ``pairs[order]``, and its threshold.
+
+    Leaves hints for the next round: `first_cuts` move toward even quantiles, and `promise` is the fewest errors
+    seen for each pair. Hints change the speed, never the answer.
+    """
+    n, n_ordered = len(weights), n_bins * n_bins
+    below = np.zeros((2, 257), np.int64)
+    for start, stop, side in runs:
+        below[side, 256] += np.int64(weights[start:stop].sum())
+    n_impostors, n_clients = below[0, 256], below[1, 256]
+    total = n_impostors + n_clients
+    targets = (np.arange(1, FIRST_CUTS + 1) * total // (FIRST_CUTS + 1)).astype(np.int32)
+    # For each class, the weight below: the lowest code, each first cut, and the end of the codes.
+    side_size = FIRST_CUTS + 2
+    sums = np.zeros(2 * side_size, np.int32)
+    impostors, clients = sums[:side_size], sums[side_size:]
+    impostors[-1], clients[-1] = n_impostors, n_clients
+    edges, bounds = np.full(side_size, LOWEST + 128, np.int64), np.zeros(side_size, np.int32)
+    edges[-1] = 256
+    queue, wanted = np.empty((1024, 2), np.int64), np.zeros(256, np.bool_)
+    later_cuts, later_sums = np.zeros(LATER_CUTS, np.int8), np.zeros(2 * LATER_CUTS, np.int32)
+    best, best_threshold, best_errors, best_pair = NO_RANK, np.float32(0), total + 1, 0
+
+    for p in order:
+        k1, k2, at = pairs[p, 0], pairs[p, 1], p * FIRST_CUTS
+        encode(values, k1 * stride, k2 * stride, n, floors[p], codes)
+        for c in range(FIRST_CUTS):
+            impostors[c + 1] = clients[c + 1] = 0
+        for r in range(len(runs)):
+            _count_first(codes, weights, runs[r, 0], runs[r, 1], first_cuts, at, sums, runs[r, 2] * side_size + 1)
+        least, promise[p] = _bound_first(sums, bounds)
+        limit = best_errors - (k1 * n_bins + k2 > best_pair)  # a later pair must do better, not just as well
+        tail = 0
+        if least <= limit:
+            for c in range(FIRST_CUTS):
+                edges[c + 1] = edge = first_cuts[np.uint64(at + c)] + 128
+                below[0, np.uint64(edge)], below[1, np.uint64(edge)] = impostors[c + 1], clients[c + 1]
+            for c in range(FIRST_CUTS + 1):
+                queue[np.uint64(tail), 0], queue[np.uint64(tail), 1] = edges[c], edges[c + 1]
+                tail += bounds[c] <= limit
+        _nudge_first(first_cuts, at, sums, targets)
+        if tail == 0:
+            continue
+        if not _narrow(
+            codes, weights, runs, queue, tail, below, limit, not n_thresholds, later_cuts, later_sums, wanted
+        ):
+            continue
+        if n_thresholds:
+            wanted[:] = True  # which thresholds are candidates depends on all the differences
+        first, second = values[k1 * stride : k1 * stride + n], values[k2 * stride : k2 * stride + n]
+        up, up_threshold, down, down_threshold = _solve(first, second, codes, weights, runs, wanted, n_thresholds)
+        wanted[:] = False
+        for errors, threshold, pair in ((up, up_threshold, k1 * n_bins + k2), (down, down_threshold, k2 * n_bins + k1)):
+            if errors <= total and errors * n_ordered + pair < best:
+                best, best_threshold, best_errors, best_pair = errors * n_ordered + pair, threshold, errors, pair
+    return best, best_threshold
