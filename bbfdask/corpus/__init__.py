@@ -1,0 +1,1 @@
+"""Utterances, protocols, lists and audio."""

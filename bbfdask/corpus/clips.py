@@ -1,0 +1,88 @@
+"""A clip: the samples of one utterance, named by their content."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import soxr
+
+from bbfdask.corpus.decode import AudioError, Source, blocks, open_audio, stamp
+from bbfdask.corpus.probe import Probe
+from bbfdask.keys import digest
+
+Regions = tuple[tuple[float, float], ...]
+_OVERRUN_SECONDS = 0.5  # lists round their times, and decoders disagree a little on lengths
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Samples [start, stop) of the mean of `channels` of `source`. `regions` count seconds from `start`."""
+
+    source: Source
+    stamp: tuple[int, ...]
+    rate: int
+    channels: tuple[int, ...]
+    hashes: tuple[str, ...]
+    start: int
+    stop: int
+    narrowband: bool
+    regions: Regions | None = None
+
+    @classmethod
+    def cut(
+        cls,
+        source: Source,
+        stamp: list[int],
+        probe: Probe,
+        *,
+        channel: int | str | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        regions: Regions | None = None,
+    ) -> "Clip":
+        """The clip for a channel (counted from 0, or "mix") and a span in seconds; `regions` are in the file's time."""
+        n_channels, seconds = len(probe.hashes), probe.n_samples / probe.rate
+        if isinstance(channel, int):
+            if channel >= n_channels:
+                raise AudioError(f"has {n_channels} channel(s), so no channel {chr(ord('A') + channel)}")
+            channels: tuple[int, ...] = (channel,)
+        elif probe.two_party and channel != "mix":
+            raise AudioError(
+                "looks like a two-party call, with a speaker on each channel: give it a channel (A, B or mix) "
+                "in the manifest, or use --set channel=A"
+            )
+        else:
+            channels = tuple(range(n_channels)) if len(set(probe.hashes)) > 1 else (0,)
+        first = round((start or 0) * probe.rate)
+        stop = probe.n_samples if end is None else min(round(end * probe.rate), probe.n_samples)
+        if first >= stop or (end or 0) > seconds + _OVERRUN_SECONDS:
+            raise AudioError(f"lasts {seconds:.2f} s, so it has no span from {start or 0} to {end or 'its end'}")
+        if regions is not None:
+            begin, finish = first / probe.rate, stop / probe.rate
+            regions = tuple((a - begin, b - begin) for a, b in sorted(regions) if b > begin and a < finish)
+        hashes = tuple(probe.hashes[c] for c in channels)
+        return cls(source, tuple(stamp), probe.rate, channels, hashes, first, stop, probe.narrowband, regions)
+
+    @cached_property
+    def content(self) -> str:
+        """Equal for equal samples, whatever the file's name or format."""
+        return digest(sorted(self.hashes), self.start, self.stop, self.regions)
+
+    @property
+    def seconds(self) -> float:
+        return (self.stop - self.start) / self.rate
+
+    def read(self, rate: int) -> Iterator[np.ndarray]:
+        """The samples at `rate` Hz, in float32 blocks."""
+        resampler = soxr.ResampleStream(self.rate, rate, 1) if rate != self.rate else None
+        with open_audio(self.source) as audio:
+            if tuple(stamp(self.source)) != self.stamp:
+                raise AudioError("changed during the run; run again")
+            if self.start:
+                audio.seek(self.start)
+            for block in blocks(audio, self.stop - self.start):
+                mono = block[:, self.channels].mean(axis=1)
+                yield resampler.resample_chunk(mono) if resampler else mono
+        if resampler:
+            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)

@@ -1,0 +1,45 @@
+"""Joining the ids of one list to those of another."""
+
+import numpy as np
+import pandas as pd
+
+AUDIO_SUFFIXES = ("wav", "flac", "ogg", "oga", "opus", "mp3", "sph", "m4a", "aif", "aiff", "au", "w64", "rf64", "nist")
+_SUFFIX = rf"(?i)(?:\.(?:{'|'.join(AUDIO_SUFFIXES)}))+"
+
+
+def without_suffix(paths: pd.Series) -> pd.Series:
+    return paths.str.replace(_SUFFIX + "$", "", regex=True)
+
+
+def _plain(ids: pd.Index) -> pd.Index:
+    """Without what varies between systems and copies: the Unicode form, the slashes and the audio extension."""
+    ids = ids.str.normalize("NFC").str.replace("\\", "/").str.removeprefix("./")
+    return ids.str.replace(_SUFFIX + "(:[ab])?$", r"\1", regex=True)
+
+
+def sided(ids: pd.Index) -> pd.Index:
+    """NIST's names for one side of a call, in one form. Other ids stay as they are.
+
+    >>> list(sided(pd.Index(["data/phonecall/tel/taczw.sph:A", "sre10_phn/taczw-a", "taczw_A", "other/7"])))
+    ['taczw-a', 'taczw-a', 'taczw-a', 'other/7']
+    """
+    ids = _plain(ids)
+    for side in "ab":
+        ids = ids.str.replace(rf"^(?:.*/)?([^/]+)[-_:][{side}{side.upper()}]$", rf"\1-{side}", regex=True)
+    return ids
+
+
+def locate(ids: pd.Index, known: pd.Index) -> np.ndarray:
+    """The position of each id among the distinct `known` ids, or -1.
+
+    An id that is not there as written is matched by a looser spelling, provided that singles out one known id.
+    """
+    ids, known = ids.astype("str"), known.astype("str")
+    found = known.get_indexer(ids)
+    for loosen in (_plain, sided):
+        if not (lost := found < 0).any():
+            break
+        positions = pd.Series(range(len(known)), loosen(known))
+        positions = positions[~positions.index.duplicated(keep=False)]
+        found[lost] = positions.reindex(loosen(ids[lost]), fill_value=-1)
+    return found

@@ -1,0 +1,46 @@
+"""A corpus and a protocol, whatever form they came in."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from bbfdask.corpus.trials import Trials
+
+MAX_UTTERANCES = 10_000_000
+# Text, empty where unknown. `channel` is A, B, ... or "mix"; `command` replaces `path` for a Kaldi pipe.
+TEXT_COLUMNS = ("path", "speaker", "session", "sex", "phrase", "channel", "recording", "command")
+SPAN_COLUMNS = ("start", "end")  # seconds; NaN for the file's own start and end
+
+
+def utterance_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows` indexed by their `utterance` column, with every standard column present."""
+    blanks = dict.fromkeys(TEXT_COLUMNS, "") | dict.fromkeys(SPAN_COLUMNS, float("nan"))
+    rows = rows.assign(**{name: blank for name, blank in blanks.items() if name not in rows})
+    return rows.astype(dict.fromkeys(["utterance", *TEXT_COLUMNS], "str")).set_index("utterance")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Who is enrolled on what, the trials, and the background. None or empty where a list is still to be made.
+
+    `enrolment` has a row for each `model` and `utterance`.
+    """
+
+    background: pd.Index | None = None
+    enrolment: pd.DataFrame | None = None
+    trials: tuple[Trials, ...] = ()
+    dev_trials: Trials | None = None
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Utterances (see `utterance_table`), and the protocol that a standard corpus brings.
+
+    `notes` tell the user how the corpus was understood.
+    """
+
+    path: Path
+    utterances: pd.DataFrame
+    protocol: Protocol = field(default_factory=Protocol)
+    notes: tuple[str, ...] = ()

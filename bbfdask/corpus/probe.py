@@ -1,0 +1,86 @@
+"""One pass over a recording: what identifies its content, and what is wrong with it."""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from bbfdask.corpus.decode import AudioError, Source, blocks, open_audio
+
+MAX_HOURS = 12
+MIN_RATE = 4000
+_STEP = 1024  # samples in a stretch, for the level contours and the spectrum
+_TAPER = np.blackman(_STEP).astype(np.float32)
+_EMPTY_BAND_DB = -50  # 4.6-7 kHz this far under 1-3.4 kHz: telephone audio stored at a higher rate
+
+
+class Probe(NamedTuple):
+    """Facts about a recording. `hashes` has one for the samples of each channel, whatever the file format."""
+
+    rate: int
+    n_samples: int
+    hashes: list[str]
+    narrowband: bool
+    two_party: bool
+
+
+def _is_narrowband(power: np.ndarray, rate: int) -> bool:
+    if rate < 16000:
+        return True
+    hertz = np.arange(len(power)) * rate / _STEP
+    high, low = power[(hertz > 4600) & (hertz < 7000)].mean(), power[(hertz > 1000) & (hertz < 3400)].mean()
+    # Pure tones leave both bands empty, which says nothing of the channel.
+    return bool(low > 1e-5 * power[2:].max() and high < low * 10 ** (_EMPTY_BAND_DB / 10))
+
+
+def _is_two_party(contours: np.ndarray, products: np.ndarray) -> bool:
+    """Microphones in one room rise and fall together; the sides of a call take turns."""
+    if contours.shape[1] != 2 or len(contours) < 4:
+        return False
+    spread = contours.std(axis=0)
+    if spread.min() <= 0.01 * spread.max() or products[0, 1] ** 2 > 0.25 * products[0, 0] * products[1, 1]:
+        return False
+    return bool(np.corrcoef(contours.T)[0, 1] < 0.4)
+
+
+def probe(source: Source) -> Probe:
+    """Decode all of `source`. Raises `AudioError` if it is unreadable, truncated, empty, too long or not finite."""
+    with open_audio(source) as audio:
+        rate, n_channels = audio.samplerate, audio.channels
+        if rate < MIN_RATE:
+            raise AudioError(f"has a sample rate of {rate} Hz; speech needs at least {MIN_RATE}")
+        if audio.frames > MAX_HOURS * 3600 * rate:
+            raise AudioError(f"is longer than the limit of {MAX_HOURS} hours; cut it into shorter files")
+        hashes = [hashlib.sha256(str(rate).encode()) for _ in range(n_channels)]
+        n_samples, contours = 0, [np.empty((0, n_channels))]
+        power, products = np.zeros(_STEP // 2 + 1), np.zeros((n_channels, n_channels))
+        for block in blocks(audio):
+            if not np.abs(block).max() < 1e15:
+                raise AudioError("holds NaN, infinite or absurdly large samples")
+            n_samples += len(block)
+            channels = np.ascontiguousarray(block.T)
+            for channel, running in zip(channels, hashes, strict=True):
+                running.update(channel.data)
+            stretches = channels[:, : len(block) // _STEP * _STEP].reshape(n_channels, -1, _STEP)
+            if rate >= 16000:
+                power += np.square(np.abs(fft.rfft(stretches * _TAPER)), dtype=np.float64).sum(axis=(0, 1))
+            if n_channels == 2:
+                contours.append(stretches.std(axis=2, dtype=np.float64).T)
+                products += np.matmul(channels, block, dtype=np.float64)
+        if not n_samples:
+            raise AudioError("is empty")
+        # An MP3 without a length tag has only an estimate of its length.
+        if n_samples < audio.frames and (audio.format != "MP3" or _has_length_tag(source)):
+            raise AudioError(f"is truncated: {n_samples:,} of {audio.frames:,} samples can be read")
+    two_party = _is_two_party(np.concatenate(contours), products)
+    return Probe(rate, n_samples, [h.hexdigest()[:32] for h in hashes], _is_narrowband(power, rate), two_party)
+
+
+def _has_length_tag(source: Source) -> bool:
+    if not isinstance(source, Path):
+        return False
+    with source.open("rb") as file:
+        head = file.read(2**16)
+    return b"Xing" in head or b"Info\0" in head

@@ -1,0 +1,178 @@
+"""Text tables as people save them. Manifests, trial lists and score files are all read through here."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bbfdask.errors import InputError
+
+_SAMPLE_LINES = 200
+_TITLE_LINES = 12  # a header is looked for this far down
+_CHUNK_CHARACTERS = 2**25
+_BLANK, _COMMENT = ' \t\n,;"\xa0', r"^#(\s|$)"
+_LONGEST_LINE = 2**20
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the usual failures to read a text file into messages."""
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8').") from None
+    except csv.Error as error:
+        raise InputError(f"{path} is not a text table: {error}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The number and text of each line that is neither blank nor a '# ' comment."""
+    with reading(path), path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+            if "\0" in line or len(line) == _LONGEST_LINE:
+                raise InputError(f"{path}, line {number}: this is not a list in UTF-8 text. Save it as UTF-8.")
+            if line.strip(_BLANK) and not re.match(_COMMENT, line):
+                yield number, line.rstrip("\n")
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """The fields of a line, without the empty ones at its end. The delimiter " " stands for any white space."""
+    text = re.sub(r"\s", " ", line).strip() if delimiter == " " else line
+    fields = [field.strip() for field in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
+
+
+def find_delimiter(sample: list[str]) -> str:
+    """The first of tab, semicolon, bar and comma that divides nearly all lines; else " ", for white space."""
+    for delimiter in "\t;|,":
+        rows = [split(line, delimiter) for line in sample]
+        divided = [row for row in rows if len(row) > 1]
+        # `a b 0,5` has a decimal comma, and `a b<tab>target` mixes its white space.
+        spaced = sum(len(row) == 2 and " " in row[0] + row[1] for row in divided) > len(rows) / 2
+        if len(divided) > len(rows) / 2 and not (spaced and len({len(split(line, " ")) for line in sample}) == 1):
+            return delimiter
+    return " "
+
+
+def column_name(text: str) -> str:
+    return re.sub(r"[\W_]+", "_", text.strip().lower()).strip("_")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The layout of a text table. `header` holds column names, if it has them; `sample` its first rows."""
+
+    path: Path
+    delimiter: str
+    header: list[str] | None
+    first_line: int
+    width: int
+    sample: list[list[str]]
+
+    @classmethod
+    def open(cls, path: Path, names: Mapping[str, str]) -> "Table":
+        """Find the layout. `names` maps the spellings of known columns to their names; two of them make a header."""
+        top = list(islice(lines(path), _SAMPLE_LINES))
+        if not top:
+            raise InputError(f"{path} is empty.")
+        with reading(path):
+            header, delimiter = None, None
+            for i, (_, line) in enumerate(top[:_TITLE_LINES]):
+                for candidate in "\t;|, ":
+                    given = [column_name(field) for field in split(line, candidate)]
+                    n_known = len({names[name] for name in given if name in names})
+                    # A title may use these words too, but then the rows below do not line up with it.
+                    fits = candidate != " " or all(len(split(row, " ")) == len(given) for _, row in top[i + 1 : i + 2])
+                    if n_known >= 2 and fits and header is None:
+                        header = [name if names.get(name) in given else names.get(name, name) for name in given]
+                        delimiter, start = candidate, i + 1
+            if header is not None:
+                top = top[start:]
+            if not top:
+                raise InputError(f"{path} has a header but no rows.")
+            delimiter = delimiter or find_delimiter([line for _, line in top])
+            sample = [split(line, delimiter) for _, line in top]
+        width = len(header) if header else Counter(map(len, sample[::-1])).most_common(1)[0][0]
+        if not header and len(sample[0]) != width:
+            raise InputError(
+                f"{path}, line {top[0][0]}: it has {len(sample[0])} field(s) where the other lines have {width}. "
+                "If it is a title, delete it."
+            )
+        return cls(path, delimiter, header, top[0][0], width, [row for row in sample if len(row) == width])
+
+    def refuse(self, line: int, reason: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {reason}")
+
+    def refuse_past(self, limit: int, what: str) -> None:
+        """Refuse a file of more than `limit` lines without parsing it."""
+        n_lines = 0
+        if self.path.stat().st_size > 2 * limit:
+            with self.path.open("rb") as file:
+                while n_lines <= limit + self.first_line and (block := file.read(2**24)):
+                    n_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10))
+        if n_lines > limit + self.first_line:
+            raise InputError(f"{self.path} has more than the limit of {limit:,} {what}. Split it.")
+
+    def chunks(self, *, text: Collection[int] = ()) -> Iterator[pd.DataFrame]:
+        """The rows, indexed by line number, with columns 0, 1, ... Those not in `text` are categorical."""
+        with reading(self.path), self.path.open(encoding="utf-8-sig") as file:
+            number = self.first_line
+            deque(islice(file, number - 1), maxlen=0)
+            while block := file.read(_CHUNK_CHARACTERS) + file.readline():
+                rows = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
+                blank = pc.equal(pc.utf8_trim(rows, _BLANK), "")
+                keep = pc.invert(pc.or_(blank, pc.match_substring_regex(rows, _COMMENT)) if "#" in block else blank)
+                line = number + np.flatnonzero(keep)
+                number += len(rows)
+                if len(line):
+                    yield self._divide(rows.filter(keep), line, quoted='"' in block, text=text)
+
+    def _divide(self, rows: pa.Array, line: np.ndarray, *, quoted: bool, text: Collection[int]) -> pd.DataFrame:
+        if quoted:
+            plain = rows.to_pylist()
+            fields = pa.array([split(row, self.delimiter) for row in plain])
+            for i in np.flatnonzero(pc.count_substring(rows, '"').to_numpy() % 2):
+                if '"' not in "".join(fields[i].as_py()):
+                    raise self.refuse(line[i], "a quote is not closed. Values cannot hold line breaks.")
+        elif self.delimiter == " ":
+            fields = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(rows))
+        else:
+            fields = pc.split_pattern(pc.utf8_rtrim(rows, self.delimiter + " \t\xa0"), self.delimiter)
+        lengths = pc.list_value_length(fields).to_numpy()
+        if lengths.max() > self.width:
+            reason = f"it has more than {self.width} fields. Put quotes around a value that holds the delimiter."
+            raise self.refuse(line[(lengths > self.width).argmax()], reason)
+        values, starts, columns = pc.utf8_trim_whitespace(fields.flatten()), np.cumsum(lengths) - lengths, {}
+        for c in range(self.width):
+            column = values.take(pa.array(starts + c, mask=lengths <= c)).fill_null("")
+            columns[c] = (column if c in text else column.dictionary_encode()).to_pandas().array
+        return pd.DataFrame(columns, index=line)
+
+    def require(self, column: pd.Series, what: str) -> None:
+        if (empty := column == "").any():
+            raise self.refuse(empty.idxmax(), f"the {what} is missing.")
+
+    def numbers(self, column: pd.Series, what: str) -> np.ndarray:
+        """A text column as float64, NaN where it is empty. A decimal comma is read as a point."""
+        text = pc.replace_substring(pc.replace_substring(pa.array(column.astype("str")), ",", "."), "\u2212", "-")
+        try:
+            return pc.cast(pc.if_else(pc.equal(text, ""), None, text), pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            line = (~column.astype("str").str.fullmatch(f"(?:{NUMBER})?", case=False)).idxmax()
+            raise self.refuse(line, f"the {what} {column[line]!r} is not a number.") from None
+
+
+NUMBER = "[-+\u2212]?(?:(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)"

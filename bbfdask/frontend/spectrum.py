@@ -1,0 +1,38 @@
+"""The short-time Fourier transform."""
+
+import numpy as np
+from scipy import fft
+
+from bbfdask.frontend.vad import speech_mask
+from bbfdask.frontend.waveform import Waveform
+
+
+def spectrogram(
+    waveform: Waveform,
+    *,
+    n_fft: int,
+    window_ms: float = 20,
+    shift_ms: float = 10,
+    vad_db: float = 30,
+    peak_normalize: bool = False,
+) -> np.ndarray:
+    """Magnitude spectra (n_speech_frames, n_fft // 2) of Hamming-windowed frames, from 0 Hz to under Nyquist.
+
+    A frame longer than `n_fft` is cut short after windowing, as in the thesis; a shorter one is padded with zeros.
+    `peak_normalize` (the thesis's xnorm) scales the waveform to a peak of one.
+
+    >>> tone = np.sin(2 * np.pi * 1000 * np.arange(16000) / 16000)
+    >>> frames = spectrogram(Waveform.of(tone, 16000), n_fft=256)
+    >>> frames.shape, int(frames[0].argmax()) * 16000 / 256
+    ((99, 128), 1000.0)
+    """
+    window, shift = waveform.n_samples(window_ms), waveform.n_samples(shift_ms)
+    speech = speech_mask(waveform, window, shift, vad_db)
+    spectra = np.empty((speech.sum(), n_fft // 2), np.float32)
+    taper = (np.hamming(window) / (waveform.peak() if peak_normalize and len(spectra) else 1)).astype(np.float32)
+    n_read = n_kept = 0
+    for frames in waveform.frames(window, shift):
+        kept = frames[speech[n_read : n_read + len(frames)]]
+        spectra[n_kept : n_kept + len(kept)] = np.abs(fft.rfft(kept * taper, n_fft)[:, : n_fft // 2])
+        n_read, n_kept = n_read + len(frames), n_kept + len(kept)
+    return spectra

@@ -1,0 +1,34 @@
+"""Voice activity detection."""
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from bbfdask.frontend.waveform import Waveform
+
+_CLICK_MS = 40  # sounds up to this long do not set the reference level
+_FLAT_DB, _FAINT_DB = 4, -70  # a recording both this steady and this faint holds only the converter's noise
+
+
+def levels(waveform: Waveform, window: int, shift: int) -> np.ndarray:
+    """Each frame's variance in dB relative to full scale; -inf for digital silence."""
+    variances = [frames.var(axis=1, dtype=np.float64) for frames in waveform.frames(window, shift)]
+    with np.errstate(divide="ignore"):
+        return 10 * np.log10(np.concatenate([np.empty(0), *variances]))
+
+
+def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float) -> np.ndarray:
+    """Which frames are speech: those within `range_db` of the loudest sustained level, or in the labelled regions."""
+    level = levels(waveform, window, shift)
+    if not len(level):
+        return np.zeros(0, bool)
+    if waveform.regions is not None:
+        centres = (np.arange(len(level)) * shift + window / 2) / waveform.rate
+        starts, ends = np.sort(np.reshape(waveform.regions, (-1, 2)), axis=0).T
+        inside = np.searchsorted(starts, centres, "right") > np.searchsorted(ends, centres, "right")
+        return inside & np.isfinite(level)
+    touched = (waveform.n_samples(_CLICK_MS) + window) // shift
+    sustained = median_filter(level, 2 * touched + 1, mode="mirror")
+    loudest = sustained.max()
+    if loudest < _FAINT_DB and loudest <= np.quantile(sustained, 0.1, method="lower") + _FLAT_DB:
+        return np.zeros(len(level), bool)
+    return level > loudest - range_db

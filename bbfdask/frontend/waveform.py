@@ -1,0 +1,46 @@
+"""A waveform that arrives in blocks, so that hours of audio never sit in memory, and its division into frames."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+_FRAMES_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Waveform:
+    """Mono samples at `rate` Hz. Each call of `blocks` yields them all, from the start.
+
+    `regions` are the (start, end) seconds that outside labels call speech, if there are such labels.
+    """
+
+    rate: int
+    blocks: Callable[[], Iterable[np.ndarray]]
+    regions: tuple[tuple[float, float], ...] | None = None
+
+    @classmethod
+    def of(cls, samples: np.ndarray, rate: int) -> "Waveform":
+        return cls(rate, lambda: [samples])
+
+    def n_samples(self, milliseconds: float) -> int:
+        return max(round(milliseconds * self.rate / 1000), 1)
+
+    def peak(self) -> float:
+        return max((float(np.abs(block).max(initial=0)) for block in self.blocks()), default=0.0)
+
+    def frames(self, window: int, shift: int) -> Iterator[np.ndarray]:
+        """Whole frames of `window` samples, `shift` apart, in batches (n, window).
+
+        >>> [batch.tolist() for batch in Waveform.of(np.arange(5.0), 8000).frames(3, 2)]
+        [[[0.0, 1.0, 2.0], [2.0, 3.0, 4.0]]]
+        """
+        rest, start = np.empty(0, np.float32), 0
+        for block in self.blocks():
+            rest = np.concatenate([rest, block], dtype=np.float32)
+            if len(rest) >= start + window:
+                frames = sliding_window_view(rest[start:], window)[::shift]
+                yield from (frames[i : i + _FRAMES_AT_ONCE] for i in range(0, len(frames), _FRAMES_AT_ONCE))
+                start += len(frames) * shift
+            rest, start = rest[start:], max(start - len(rest), 0)

@@ -1,0 +1,14 @@
+"""Names derived from content."""
+
+import hashlib
+import json
+
+
+def digest(*parts: object) -> str:
+    """32 hex digits that identify JSON-like `parts`."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def number(*parts: object) -> int:
+    """A 60-bit `digest`, to seed a random stream or to sort by."""
+    return int(digest(*parts)[:15], 16)

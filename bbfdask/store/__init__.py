@@ -1,0 +1,1 @@
+"""The workspace on disk: immutable zarr groups, found by key."""

@@ -1,0 +1,116 @@
+"""Zarr groups that appear whole or not at all, and whose damage is noticed."""
+
+import errno
+import json
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import Crc32cCodec
+from zarr.storage import LocalStore
+
+from bbfdask.errors import WorkspaceError
+
+CHUNK_BYTES = 2**21
+PARTIAL = ".partial"
+
+
+class DamagedError(WorkspaceError):
+    """A stored group lost or changed a file. Discarding it lets the run compute it again."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.path = path
+
+    def __str__(self) -> str:
+        return f"{self.path} is damaged or missing. Run the experiment again to rebuild it."
+
+
+class _StrictStore(LocalStore):
+    """Zarr would read a missing chunk as zeros."""
+
+    async def get(self, key: str, *args: Any, **kwargs: Any) -> Any:
+        value = await super().get(key, *args, **kwargs)
+        if value is None and key.startswith("c."):
+            raise FileNotFoundError(key)
+        return value
+
+
+def write_group(
+    path: Path,
+    arrays: Mapping[str, np.ndarray],
+    *,
+    dims: Mapping[str, Sequence[str]] | None = None,
+    attributes: Mapping[str, Any] | None = None,
+) -> None:
+    """Commit `arrays`, chunked along their first axis. If another writer got there first, its group stands."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    try:
+        for name, array in arrays.items():
+            rows = max(min(CHUNK_BYTES // max(array[:1].nbytes, 1), len(array)), 1)
+            stored = zarr.create_array(
+                LocalStore(scratch / name), shape=array.shape, dtype=array.dtype, compressors=Crc32cCodec(),
+                chunks=(rows, *(max(n, 1) for n in array.shape[1:])),
+                chunk_key_encoding={"name": "default", "separator": "."}, config={"write_empty_chunks": True},
+                dimension_names=(dims or {}).get(name, [f"{name}_{axis}" for axis in range(array.ndim)]),
+            )  # fmt: skip
+            for start in range(0, len(array), 16 * rows):  # in steps, since zarr copies what it is given
+                stored[start : start + 16 * rows] = array[start : start + 16 * rows]
+        sizes = {file.relative_to(scratch).as_posix(): file.stat().st_size for file in scratch.glob("*/*")}
+        zarr.create_group(
+            LocalStore(scratch), attributes={**(attributes or {}), "arrays": list(arrays), "sizes": sizes}
+        )
+        try:
+            scratch.rename(path)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _noticing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:  # a failed checksum is a ValueError
+        raise DamagedError(path) from error
+
+
+def read_attributes(path: Path) -> dict[str, Any]:
+    """A group's attributes, once all its files are found at their full size."""
+    with _noticing_damage(path):
+        attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
+        if any((path / name).stat().st_size != size for name, size in attributes["sizes"].items()):
+            raise DamagedError(path)
+    return attributes
+
+
+def read_array(path: Path, name: str, rows: slice = slice(None)) -> np.ndarray:
+    with _noticing_damage(path):
+        stored = zarr.open_array(_StrictStore(path / name, read_only=True), zarr_format=3)
+        return np.asarray(stored[rows])
+
+
+def read_group(path: Path) -> dict[str, np.ndarray]:
+    return {name: read_array(path, name) for name in read_attributes(path)["arrays"]}
+
+
+def discard(path: Path) -> None:
+    """Remove a group, all at once as others see it."""
+    with suppress(FileNotFoundError):
+        shutil.rmtree(path.rename(path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")), ignore_errors=True)
+
+
+def sound_groups(folder: Path, pattern: str = "*") -> Iterator[tuple[Path, dict[str, Any]]]:
+    """The groups in `folder` and their attributes. Damaged ones are discarded on the way."""
+    for path in sorted(folder.glob(f"{pattern}.zarr")):
+        try:
+            yield path, read_attributes(path)
+        except DamagedError:
+            discard(path)

@@ -1,0 +1,157 @@
+"""What a system is made of: stages of four kinds, each a frozen dataclass.
+
+A stage's fields are its settings and the stages that it reads. Its cache key is made of those, its `name` and its
+`version`, so equal stages are shared between systems. Raise `version` when a stage's results change.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+Fitted = Mapping["Fit", Arrays]  # the results of the fits among a stage's fields
+
+
+class Utterance(NamedTuple):
+    """A background utterance. Both `content` and `speaker` derive from the audio, never from names."""
+
+    content: str
+    speaker: int
+
+
+class Enrolment(NamedTuple):
+    """What a model is trained on. `own` are the background speakers who are this client; `key` stands for it all."""
+
+    key: str
+    data: list[np.ndarray]
+    own: tuple[int, ...]
+
+
+class Background(Protocol):
+    """The background utterances that a fit selected, as its source stage has them."""
+
+    def __iter__(self) -> Iterator[tuple[Utterance, np.ndarray]]: ...
+
+
+@dataclass(frozen=True)
+class Stage(ABC):
+    name: ClassVar[str]  # names the folder and the tasks
+    version: ClassVar[int] = 1
+
+    def keyed_fields(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata.get("keyed", True)}
+
+    def fits(self) -> list["Fit"]:
+        return [value for value in self.keyed_fields().values() if isinstance(value, Fit)]
+
+
+@dataclass(frozen=True)
+class PerUtterance(Stage):
+    """Turns each utterance into a matrix. No rows means no speech."""
+
+    dims: ClassVar[tuple[str, str]] = ("frame", "feature")
+
+    @abstractmethod
+    def compute(self, data: Any, content: str, fitted: Fitted) -> np.ndarray:
+        """`data` is a `Waveform` or the source's matrix. Seed any randomness from `content`."""
+
+    def nbytes(self, seconds: float) -> float:
+        """About how much one utterance takes on disk."""
+        return 0
+
+
+@dataclass(frozen=True)
+class FromAudio(PerUtterance):
+    rate: int
+
+
+@dataclass(frozen=True)
+class Derived(PerUtterance):
+    source: PerUtterance
+
+
+@dataclass(frozen=True)
+class Fit(Stage):
+    """Learns arrays from the background, once for all models."""
+
+    source: PerUtterance
+
+    def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
+        """The utterances that the fit depends on."""
+        return background
+
+    @abstractmethod
+    def fit(self, data: Background, fitted: Fitted) -> Arrays: ...
+
+
+@dataclass(frozen=True)
+class PerModel(Stage):
+    """Makes a matrix for each enrolled speaker."""
+
+    source: PerUtterance
+    dims: ClassVar[tuple[str, str]] = ("row", "column")
+
+
+@dataclass(frozen=True)
+class OneShot(PerModel):
+    """A model that is quick to make, so that one task makes many."""
+
+    @abstractmethod
+    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray: ...
+
+
+class Stepper(Protocol):
+    """A model in training. Steppers that are given the same rows propose the same next step."""
+
+    def propose(self) -> Any:
+        """The best candidate in this stepper's part of the search. The least of all parts' candidates wins."""
+
+    def weigh(self, candidate: Any) -> np.ndarray:
+        """The row for the winning candidate."""
+
+    def add(self, row: np.ndarray) -> None: ...
+
+
+@dataclass(frozen=True)
+class Stepwise(PerModel):
+    """A model that grows by a row a step. It can be checkpointed, continued later, and searched by several workers."""
+
+    n_steps: int = field(metadata={"keyed": False})
+
+    @abstractmethod
+    def start(self, enrolment: Enrolment, fitted: Fitted, part: tuple[int, int]) -> Stepper: ...
+
+    @abstractmethod
+    def step_seconds(self, n_rows: int, shapes: Callable[[Fit, str], tuple[int, ...]]) -> float:
+        """About how long the divisible work of a step takes, for an enrolment of `n_rows` and the fits' `shapes`."""
+
+
+@dataclass(frozen=True)
+class Scorer(Stage):
+    """Scores tests, as `source` has them, against `models`. Higher means more likely the same speaker."""
+
+    source: PerUtterance
+    models: PerModel
+
+    @abstractmethod
+    def score(
+        self, models: Sequence[np.ndarray], tests: Iterable[tuple[np.ndarray, np.ndarray]], fitted: Fitted
+    ) -> Iterator[np.ndarray]:
+        """For each test's matrix and positions in `models`, the scores. None may depend on the other trials."""
+
+
+def upstream(stage: Stage) -> list[Stage]:
+    """`stage` and all that it reads, directly or not."""
+    inputs = [value for value in stage.keyed_fields().values() if isinstance(value, Stage)]
+    return list(dict.fromkeys([stage, *(found for value in inputs for found in upstream(value))]))
+
+
+def front_end(stage: PerUtterance) -> FromAudio:
+    """The stage that reads the audio for `stage`."""
+    while isinstance(stage, Derived):
+        stage = stage.source
+    assert isinstance(stage, FromAudio)
+    return stage
