@@ -1,1 +1,28 @@
+"""Speaker-verification experiments with Boosted Binary Features, on Dask."""
+
+from importlib import import_module
+from typing import Any
+
 __version__ = "0.1.0"
+
+# Imported on first use, so that the command line and the workers load only what they need.
+_PUBLIC = {
+    "run": "pipeline.run",
+    "demo": "pipeline.demo",
+    "check": "pipeline.check",
+    "status": "pipeline.upkeep",
+    "clean": "pipeline.upkeep",
+    "Speakers": "pipeline.speakers",
+    "evaluate": "evaluation.files",
+    "calibrate": "evaluation.files",
+    "fuse": "evaluation.files",
+    "export": "evaluation.export",
+    "BbfdaskError": "errors",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'bbfdask' has no attribute {name!r}")
+    return getattr(import_module(f"bbfdask.{_PUBLIC[name]}"), name)

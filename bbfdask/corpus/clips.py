@@ -53,7 +53,9 @@ class Clip:
                 "in the manifest, or use --set channel=A"
             )
         else:
-            channels = tuple(range(n_channels)) if len(set(probe.hashes)) > 1 else (0,)
+            channels = tuple({name: c for c, name in enumerate(probe.hashes) if name}.values())
+        if not any(probe.hashes[c] for c in channels):
+            raise AudioError("is silent")
         first = round((start or 0) * probe.rate)
         stop = probe.n_samples if end is None else min(round(end * probe.rate), probe.n_samples)
         if first >= stop or (end or 0) > seconds + _OVERRUN_SECONDS:

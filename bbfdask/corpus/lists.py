@@ -8,6 +8,7 @@ import pandas as pd
 
 from bbfdask.corpus.ids import locate
 from bbfdask.corpus.tables import column_name, find_delimiter, lines, reading, split
+from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError, listing
 
 _HEADINGS = {"model", "model_id", "modelid", "speaker", "utterance", "utterances", "utt", "segment", "segmentid", "id"}
@@ -61,3 +62,11 @@ def read_enrolment(path: Path, known: pd.Index) -> pd.DataFrame:
     rows = read_enrolment_rows(path)
     rows["utterance"] = _utterances(path, list(zip(rows["line"], rows["utterance"], strict=True)), known)
     return rows[["model", "utterance"]].drop_duplicates()
+
+
+def first_lines(trials: Trials, side: str) -> np.ndarray:
+    """The line on which each "model" or "test" first stands."""
+    column = getattr(trials, side)
+    found = np.zeros(len(column.categories), np.int32)
+    found[column.codes[::-1]] = trials.line[::-1]
+    return found

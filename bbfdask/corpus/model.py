@@ -32,6 +32,10 @@ class Protocol:
     trials: tuple[Trials, ...] = ()
     dev_trials: Trials | None = None
 
+    @property
+    def lists(self) -> tuple[Trials, ...]:
+        return (*self.trials, self.dev_trials) if self.dev_trials else self.trials
+
 
 @dataclass(frozen=True)
 class Corpus:

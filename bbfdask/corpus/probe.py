@@ -17,7 +17,9 @@ _EMPTY_BAND_DB = -50  # 4.6-7 kHz this far under 1-3.4 kHz: telephone audio stor
 
 
 class Probe(NamedTuple):
-    """Facts about a recording. `hashes` has one for the samples of each channel, whatever the file format."""
+    """Facts about a recording. `hashes` has one for the samples of each channel, whatever the file format;
+    it is empty for a channel of zeros.
+    """
 
     rate: int
     n_samples: int
@@ -54,7 +56,7 @@ def probe(source: Source) -> Probe:
         if audio.frames > MAX_HOURS * 3600 * rate:
             raise AudioError(f"is longer than the limit of {MAX_HOURS} hours; cut it into shorter files")
         hashes = [hashlib.sha256(str(rate).encode()) for _ in range(n_channels)]
-        n_samples, contours = 0, [np.empty((0, n_channels))]
+        n_samples, contours, sounding = 0, [np.empty((0, n_channels))], np.zeros(n_channels, bool)
         power, products = np.zeros(_STEP // 2 + 1), np.zeros((n_channels, n_channels))
         for block in blocks(audio):
             if not np.abs(block).max() < 1e15:
@@ -64,6 +66,7 @@ def probe(source: Source) -> Probe:
             for channel, running in zip(channels, hashes, strict=True):
                 running.update(channel.data)
             stretches = channels[:, : len(block) // _STEP * _STEP].reshape(n_channels, -1, _STEP)
+            sounding |= channels.any(axis=1)
             if rate >= 16000:
                 power += np.square(np.abs(fft.rfft(stretches * _TAPER)), dtype=np.float64).sum(axis=(0, 1))
             if n_channels == 2:
@@ -75,7 +78,8 @@ def probe(source: Source) -> Probe:
         if n_samples < audio.frames and (audio.format != "MP3" or _has_length_tag(source)):
             raise AudioError(f"is truncated: {n_samples:,} of {audio.frames:,} samples can be read")
     two_party = _is_two_party(np.concatenate(contours), products)
-    return Probe(rate, n_samples, [h.hexdigest()[:32] for h in hashes], _is_narrowband(power, rate), two_party)
+    names = [each.hexdigest()[:32] if sounds else "" for each, sounds in zip(hashes, sounding, strict=True)]
+    return Probe(rate, n_samples, names, _is_narrowband(power, rate), two_party)
 
 
 def _has_length_tag(source: Source) -> bool:

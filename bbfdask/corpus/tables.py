@@ -57,6 +57,7 @@ def split(line: str, delimiter: str) -> list[str]:
 
 def find_delimiter(sample: list[str]) -> str:
     """The first of tab, semicolon, bar and comma that divides nearly all lines; else " ", for white space."""
+    sample = [re.sub(r'"[^"]*"', "x", line) for line in sample]
     for delimiter in "\t;|,":
         rows = [split(line, delimiter) for line in sample]
         divided = [row for row in rows if len(row) > 1]

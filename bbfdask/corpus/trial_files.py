@@ -51,6 +51,7 @@ def _roles(table: Table, scores: bool) -> list[str]:
         roles += table.header[len(roles) :]
         if ({"model", "test"} <= set(roles) or (scores and "label" in roles)) and (not scores or "score" in roles):
             return roles
+    if table.header and table.width < 5:  # wider ones are NIST's, and known by their order
         wanted = "model, test and score" if scores else "model and test"
         raise InputError(f"{table.path}: the header needs columns named {wanted}; it has {', '.join(table.header)}.")
     labelled = [kind in ("bit", "word") for kind in kinds]
@@ -109,6 +110,10 @@ def _with_side(table: Table, test: pd.Series, side: pd.Series) -> pd.Categorical
 
 def _read_text(path: Path, scores: bool) -> Trials:
     table = Table.open(path, _NAMES)
+    if not table.header and table.width > 4 and not scores and table.sample[0][3].lower() not in _LABELS:
+        table = replace(
+            table, first_line=table.first_line + 1, sample=table.sample[1:] or table.sample
+        )  # a key's header
     table.refuse_past(MAX_TRIALS, "trials")
     roles = _roles(table, scores)
     at = {role: roles.index(role) for role in _SPELLINGS if role in roles and (scores or role != "score")}

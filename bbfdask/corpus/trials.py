@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.ids import locate
-from bbfdask.errors import listing
+from bbfdask.errors import InputError, listing
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,14 @@ class Trials:
     def pairs(self) -> np.ndarray:
         """A number for each row, equal for the same model and test."""
         return self.model.codes.astype(np.int64) * len(self.test.categories) + self.test.codes
+
+    def in_condition(self, condition: int | None) -> "Trials":
+        """The trials of one of a NIST key's common conditions, counted from 1; all of them for None."""
+        if condition is None:
+            return self
+        if self.flags is None or not 1 <= condition <= self.flags.shape[1] or not self.flags[:, condition - 1].any():
+            raise InputError(f"{self.path} marks no trials of condition {condition}. That needs a NIST key.")
+        return self[self.flags[:, condition - 1]]
 
     def fingerprint(self) -> str:
         """A hash of the trials and their order, whatever the file's form."""

@@ -97,6 +97,11 @@ def read_array(path: Path, name: str, rows: slice = slice(None)) -> np.ndarray:
         return np.asarray(stored[rows])
 
 
+def read_shape(path: Path, name: str) -> tuple[int, ...]:
+    with _noticing_damage(path):
+        return zarr.open_array(LocalStore(path / name, read_only=True), zarr_format=3).shape
+
+
 def read_group(path: Path) -> dict[str, np.ndarray]:
     return {name: read_array(path, name) for name in read_attributes(path)["arrays"]}
 

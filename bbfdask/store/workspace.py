@@ -63,6 +63,14 @@ class Workspace:
     def store(self) -> Path:
         return self.root / "store"
 
+    @property
+    def marker(self) -> Path:
+        return self.root / MARKER
+
+    def relative(self, path: Path) -> str:
+        """How records name a path, so that the workspace can be moved."""
+        return path.relative_to(self.root).as_posix()
+
     def folder(self, kind: str, name: str, key: str) -> Path:
         """Where the artifacts of one stage lie."""
         return self.store / kind / f"{name}-{key[:16]}"
@@ -96,5 +104,7 @@ class Workspace:
                 say(f"Another run is using {self.root}; waiting for it to end.")
             with self._lock:
                 for left in self.store.glob("*/*/.*.partial"):
+                    shutil.rmtree(left, ignore_errors=True)
+                for left in self.root.glob(".keys-*"):
                     shutil.rmtree(left, ignore_errors=True)
                 yield

@@ -1,0 +1,38 @@
+"""The command line. Each command is one call into the library, which is imported only then."""
+
+import signal
+import sys
+
+import typer
+
+from bbfdask import __version__
+from bbfdask.cli import experiments, scores, speakers
+from bbfdask.errors import BbfdaskError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for group in (experiments, scores, speakers):
+    app.add_typer(group.app)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"bbfdask {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: bool = typer.Option(False, "--version", callback=_version, is_eager=True, help="Show the version."),
+) -> None:
+    """Speaker-verification experiments with Boosted Binary Features, on Dask."""
+
+
+def main() -> None:
+    # A batch system or a closed terminal ends the driver with these; its jobs must be cancelled as after Ctrl-C.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    try:
+        app(prog_name="bbfdask")
+    except (BbfdaskError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,38 @@
+"""Printing results."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from bbfdask.report import summary
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=1, allow_nan=False))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  " + "   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_list(found: Mapping[str, Any]) -> None:
+    if found["systems"]:
+        print_table(summary.rows(found["systems"]))
+    for note in summary.list_notes(found):
+        print(f"  {note}")
+
+
+def print_run(metrics: Mapping[str, Any], out: object) -> None:
+    for name, found in metrics["lists"].items():
+        print(f"\n{name}{' (development list)' * found['development']}")
+        print_list(found)
+    print()
+    for warning in summary.run_warnings(metrics):
+        print(warning)
+    print(f"Scores, metrics.json and report.html are in {out}")

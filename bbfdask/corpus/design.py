@@ -1,0 +1,192 @@
+"""Making the lists of a protocol that the user did not give."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bbfdask.corpus.ids import locate
+from bbfdask.corpus.leaks import Overlaps, resolve
+from bbfdask.corpus.lists import first_lines, require_known
+from bbfdask.corpus.model import Protocol
+from bbfdask.corpus.sides import sessions
+from bbfdask.corpus.trials import Trials
+from bbfdask.errors import InputError, listing
+from bbfdask.keys import digest
+
+ENROLMENT_SECONDS = 30
+_MOST_CLIENTS, _MOST_TESTS = 1000, 50  # in all, and for one speaker
+_DEV_SHARE, _LEAST_FOR_DEV = 0.4, 10  # of the clients
+
+
+def enrol_for(lists: tuple[Trials, ...], utterances: pd.DataFrame) -> pd.DataFrame:
+    """An enrolment for given lists. A model named like an utterance is that one, as in VoxCeleb.
+
+    A model named like a speaker gets their untested utterances, from untested sessions where they have any.
+    """
+    speakers, session = pd.Index(utterances["speaker"].unique()), sessions(utterances)
+    tested = np.zeros(len(utterances), bool)
+    for trials in lists:
+        tested[locate(trials.test.categories, utterances.index)] = True
+    sitting = utterances["speaker"] + "\n" + session
+    heard = sitting.isin(sitting[tested]) & (session != "")
+    spare = utterances[~tested & (~heard | (heard | tested).groupby(utterances["speaker"]).transform("all"))]
+    parts = []
+    for trials in lists:
+        names = trials.model.categories
+        own = np.where(speakers.get_indexer(names) < 0, locate(names, utterances.index), -1)
+        parts.append(pd.DataFrame({"model": names[own >= 0], "utterance": utterances.index[own[own >= 0]]}))
+        problem = "model(s) are neither utterances nor speakers of the corpus, and there is no --enroll"
+        named = speakers[
+            require_known(names[own < 0], first_lines(trials, "model")[own < 0], speakers, trials.path, problem)
+        ]
+        if len(lacking := named.difference(spare["speaker"])):
+            reason = "every utterance of these speakers is tested, so none is left to enrol on. Give --enroll"
+            raise InputError(f"{trials.path}: {reason}:{listing(lacking, len(lacking))}")
+        theirs = spare[spare["speaker"].isin(named)]
+        parts.append(pd.DataFrame({"model": theirs["speaker"].to_numpy(), "utterance": theirs.index}))
+    return pd.concat(parts).drop_duplicates()
+
+
+def evaluated(protocol: Protocol, utterances: pd.DataFrame) -> pd.Index:
+    """The utterances that a protocol enrols or tests."""
+    names = [] if protocol.enrolment is None else [protocol.enrolment["utterance"].to_numpy()]
+    names += [utterances.index[locate(each.test.categories, utterances.index)].to_numpy() for each in protocol.lists]
+    return pd.Index(np.concatenate(names) if names else [], dtype="str").unique()
+
+
+class Designer:
+    """Draws a protocol from the usable utterances. Its lots come from the seed and the audio, not from names."""
+
+    def __init__(self, utterances: pd.DataFrame, overlaps: Overlaps, *, seed: int, max_trials: int) -> None:
+        self._all, self._overlaps, self._max_trials = utterances, overlaps, max_trials
+        rows = utterances.assign(session=sessions(utterances)).loc[list(overlaps.clips)]
+        content = np.array([clip.content for clip in overlaps.clips.values()], object)
+        rows = rows[["speaker", "session", "sex"]].assign(
+            seconds=[clip.seconds for clip in overlaps.clips.values()],
+            lot=pd.util.hash_array(content, hash_key=digest(seed)[:16]),
+        )
+        rows = rows[rows["speaker"] != ""].sort_index().sort_values("lot", kind="stable")
+        # One copy of repeated audio stays, or none if it is filed under several speakers.
+        self._rows = rows[~rows["lot"].duplicated() & (rows.groupby("lot")["speaker"].transform("nunique") == 1)]
+        n_copies = len(rows) - len(self._rows)
+        self.notes = [f"Left out {n_copies:,} utterances that repeat another's audio."] if n_copies else []
+
+    def _speakers(self, names: pd.Index) -> set[str]:
+        return set(self._all.loc[names, "speaker"])
+
+    def _choose_clients(self, free: pd.DataFrame, most: int) -> list[str]:
+        """Speakers who can be both enrolled and tested, in an order that spreads the sexes evenly."""
+        people = free.groupby("speaker", sort=False).agg(sex=("sex", "first"), n=("lot", "size"))
+        n_sessions = (
+            free[free["session"] != ""].groupby("speaker")["session"].nunique().reindex(people.index, fill_value=0)
+        )
+        able = people[n_sessions > 1] if (n_sessions > 1).sum() > 1 else people[people["n"] > 1]
+        by_sex = able.groupby("sex")["n"]
+        place = (by_sex.cumcount() + 0.5) / by_sex.transform("size")
+        return list(place.sort_values(kind="stable").index[:most])
+
+    def _enrol(self, speakers: list[str]) -> pd.DataFrame:
+        """About `ENROLMENT_SECONDS` of each speaker, from at most half of their sessions or else utterances."""
+        parts = []
+        for speaker, rows in self._rows[self._rows["speaker"].isin(speakers)].groupby("speaker"):
+            known = rows[rows["session"] != ""]
+            unit, rows = (
+                (pd.factorize(known["session"])[0], known)
+                if known["session"].nunique() > 1
+                else (np.arange(len(rows)), rows)
+            )
+            order = np.argsort(unit, kind="stable")
+            rows = rows.iloc[order[unit[order] < (unit.max() + 1) // 2]]
+            rows = rows[rows["seconds"].cumsum() - rows["seconds"] < ENROLMENT_SECONDS]
+            parts.append(pd.DataFrame({"model": speaker, "utterance": rows.index}))
+        return pd.concat(parts)
+
+    def _trials(self, enrolment: pd.DataFrame, name: str) -> Trials:
+        """Every test against every model of its sex, or against as many as `max_trials` allows."""
+        enrolled = enrolment.join(
+            self._all.assign(session=sessions(self._all))[["speaker", "session", "sex"]], on="utterance"
+        )
+        models = enrolled.drop_duplicates("model").sort_values("model")
+        tests = self._rows[
+            self._rows["speaker"].isin(models["speaker"]) & ~self._rows.index.isin(enrolled["utterance"])
+        ]
+        sittings = [each["speaker"] + "\n" + each["session"] for each in (tests, enrolled)]
+        fresh = ~sittings[0].isin(sittings[1]) & (tests["session"] != "")
+        if tests[fresh]["speaker"].nunique() > 1:
+            tests = tests[fresh | ~tests["speaker"].isin(enrolled.loc[enrolled["session"] != "", "speaker"])]
+        sex = models.groupby("speaker")["sex"].first()
+        if sex.value_counts().max() < 2:  # no two of one sex: impostors across sexes are better than none
+            sex[:] = ""
+        each = np.clip(
+            self._max_trials // max((models["speaker"].map(sex).value_counts() ** 2).sum(), 1), 1, _MOST_TESTS
+        )
+        tests = tests.groupby("speaker").head(each).sort_index()
+        parts, rivals = [], max(self._max_trials // max(len(tests), 1), 2)
+        for _, group in models.groupby(models["speaker"].map(sex)):
+            group = group.sort_values("speaker", kind="stable")
+            theirs = tests[tests["speaker"].isin(group["speaker"])]
+            start = np.searchsorted(group["speaker"].to_numpy(), theirs["speaker"].to_numpy())
+            model = ((start[:, None] + np.arange(min(rivals, len(group)))) % len(group)).ravel()
+            test = np.repeat(np.arange(len(theirs)), min(rivals, len(group)))
+            label = group["speaker"].to_numpy()[model] == theirs["speaker"].to_numpy()[test]
+            parts.append(
+                pd.DataFrame({"model": group["model"].to_numpy()[model], "test": theirs.index[test], "label": label})
+            )
+        rows = pd.concat(parts).sort_values(["model", "test"])
+        if rows["label"].all() or not rows["label"].any():
+            raise InputError("Trials need at least two enrolled speakers, with utterances besides their enrolment.")
+        trials = Trials.of(Path(name), rows["model"], rows["test"], rows["label"].to_numpy())
+        return trials[~self._overlaps.self_tests(trials, enrolment, self._all.index)]
+
+    def _with_trials(self, given: Protocol, fixed_enrolment: bool) -> Protocol:
+        enrolment = given.enrolment
+        dev = evaluated(Protocol(dev_trials=given.dev_trials), self._all)
+        if enrolment is not None and given.dev_trials:
+            models = resolve(given.dev_trials, enrolment, self._all.index)[0]
+            dev = dev.union(pd.Index(enrolment.loc[enrolment["model"].isin(models), "utterance"]))
+        taken = self._speakers(dev)
+        if fixed_enrolment:
+            assert enrolment is not None
+            mine = enrolment[~self._all.loc[enrolment["utterance"], "speaker"].isin(taken).to_numpy()]
+            return replace(given, trials=(self._trials(mine, "trials"),))
+        taken |= set() if given.background is None else self._speakers(given.background)
+        free = self._rows[~self._rows["speaker"].isin(taken)]
+        n_free = free["speaker"].nunique()
+        most = min(n_free // 2 if given.background is None else n_free, _MOST_CLIENTS, math.isqrt(self._max_trials))
+        if len(clients := self._choose_clients(free, most)) < 2:
+            n_able = len(self._choose_clients(free, n_free))
+            more = ", and two more for the background (or give --background another corpus)" * (
+                given.background is None
+            )
+            raise InputError(
+                f"Too few speakers: {n_free} are free, and {n_able} of them have two or more utterances. An experiment "
+                f"needs two such speakers{more}. About 20 allow calibration; 50 give a useful figure."
+            )
+        n_dev = round(_DEV_SHARE * len(clients)) if len(clients) >= _LEAST_FOR_DEV and not given.dev_trials else 0
+        made = self._enrol(clients)
+        in_dev = made["model"].isin(clients[:n_dev])
+        if not n_dev and not given.dev_trials:
+            self.notes.append(
+                f"With under {_LEAST_FOR_DEV} clients there is no development list, and so no calibration."
+            )
+        return replace(
+            given,
+            enrolment=pd.concat([made] if enrolment is None else [enrolment, made]),
+            trials=(self._trials(made[~in_dev], "trials"),),
+            dev_trials=self._trials(made[in_dev], "dev-trials") if n_dev else given.dev_trials,
+        )
+
+    def complete(self, given: Protocol, *, fixed_enrolment: bool) -> Protocol:
+        """`given`, with trials and a background. Unless `fixed_enrolment`, making trials adds models."""
+        protocol = given if given.trials else self._with_trials(given, fixed_enrolment)
+        if protocol.background is None:
+            used = evaluated(protocol, self._all)
+            rest = self._rows.index[~self._rows["speaker"].isin(self._speakers(used))]
+            rest = rest.difference(self._overlaps.between(rest, used)["first"])
+            if rest.empty:
+                raise InputError("No speaker is left for the background. Give other speakers with --background CORPUS.")
+            protocol = replace(protocol, background=rest)
+        return protocol

@@ -1,0 +1,62 @@
+"""Writing lists that the readers, and other toolkits, take back."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bbfdask.corpus.trials import Trials
+from bbfdask.files import replacing, write_text
+
+_ROWS_AT_ONCE = 500_000
+Column = pd.Categorical | np.ndarray | str
+
+
+def _quoted(ids: pd.Index) -> pa.Array:
+    ids = ids.astype("str")
+    awkward = ids.str.contains(r'[\s\xa0",;|]|^#$')
+    return pa.array(ids.where(~awkward, '"' + ids.str.replace('"', '""') + '"').tolist(), pa.string())
+
+
+def write_columns(path: Path, columns: Sequence[Column], *, delimiter: str = " ", header: Sequence[str] = ()) -> None:
+    """Write ids, numbers and constants as lines. Numbers read back exactly; ids are quoted only where they must be."""
+    n_rows = max(len(column) for column in columns if not isinstance(column, str))
+    names = {i: _quoted(column.categories) for i, column in enumerate(columns) if isinstance(column, pd.Categorical)}
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        if header:
+            file.write(f"{delimiter.join(header)}\n".encode())
+        for start in range(0, n_rows, _ROWS_AT_ONCE):
+            rows, fields = slice(start, start + _ROWS_AT_ONCE), []
+            for i, column in enumerate(columns):
+                if isinstance(column, pd.Categorical):
+                    fields.append(names[i].take(column.codes[rows]))
+                elif isinstance(column, np.ndarray):
+                    # A whole number keeps its point, or it could be taken for an id or a label.
+                    fields.append(
+                        pc.replace_substring_regex(pa.array(column[rows]).cast(pa.string()), r"^(-?\d+)$", r"\1.0")
+                    )
+                else:
+                    fields.append(column)
+            lines = pc.binary_join_element_wise(*fields, delimiter)
+            file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
+            file.write(b"\n")
+
+
+def write_trials(path: Path, trials: Trials) -> None:
+    columns = [trials.model, trials.test]
+    if trials.label is not None:
+        columns.append(pd.Categorical.from_codes(trials.label.astype(np.int8), ["nontarget", "target"]))
+    write_columns(path, columns)
+
+
+def write_enrolment(path: Path, enrolment: pd.DataFrame) -> None:
+    rows = pd.DataFrame({name: _quoted(pd.Index(enrolment[name])).to_pylist() for name in ("model", "utterance")})
+    write_text(path, "".join(f"{model} {' '.join(names)}\n" for model, names in rows.groupby("model")["utterance"]))
+
+
+def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
+    """`model test score`, as Kaldi has it."""
+    write_columns(path, [trials.model, trials.test, scores])

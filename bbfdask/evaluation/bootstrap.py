@@ -1,0 +1,71 @@
+"""Confidence intervals from resampling speakers, since the trials of one speaker are far from independent."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bbfdask.evaluation.costs import OperatingPoint
+from bbfdask.evaluation.metrics import Roc
+
+N_DRAWS = 500
+MIN_SPEAKERS = 5
+_MOST = 100_000  # of a class's hardest trials are kept whole, and this many stand for the rest
+
+
+def _thin(rows: np.ndarray, hardness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows that stand for `rows`, and the weight of each."""
+    if len(rows) <= 2 * _MOST:
+        return rows, np.ones(len(rows))
+    rows = rows[np.argsort(-hardness[rows])]
+    rest = np.linspace(_MOST, len(rows) - 1, _MOST).astype(np.int64)
+    return np.concatenate([rows[:_MOST], rows[rest]]), np.repeat([1, (len(rows) - _MOST) / _MOST], _MOST)
+
+
+def resample(
+    scores: np.ndarray,
+    is_target: np.ndarray,
+    model_speaker: np.ndarray,
+    test_speaker: np.ndarray,
+    points: Mapping[str, OperatingPoint],
+    seed: int = 0,
+) -> dict[str, np.ndarray]:
+    """The EER and each point's minimum cost, in `N_DRAWS` draws of the speakers with replacement.
+
+    Speakers are numbered from 0, and -1 is a test of an unknown one. A trial counts as often as its model's speaker
+    was drawn, times its test's if that is someone else. Equal speakers and seed give equal draws, so that the results
+    of two systems pair up.
+    """
+    n_speakers = int(max(model_speaker.max(), test_speaker.max())) + 1
+    kept = [_thin(np.flatnonzero(is_target), -scores), _thin(np.flatnonzero(~is_target), scores)]
+    rows = np.concatenate([rows for rows, _ in kept])
+    thresholds = Roc.of(scores[rows], is_target[rows]).thresholds
+    classes = [
+        (
+            np.searchsorted(thresholds, scores[rows], "right") - 1,
+            model_speaker[rows].astype(np.intp),
+            np.where(test_speaker[rows] == model_speaker[rows], -1, test_speaker[rows]).astype(np.intp),
+            weight,
+        )
+        for rows, weight in kept
+    ]
+    rng, draws = np.random.default_rng(seed), np.full((N_DRAWS, 1 + len(points)), np.nan)
+    for draw in draws:
+        times = np.append(np.bincount(rng.integers(n_speakers, size=n_speakers), minlength=n_speakers), 1.0)
+        counts = [np.bincount(at, times[a] * times[b] * weight, len(thresholds)) for at, a, b, weight in classes]
+        if counts[0].any() and counts[1].any():
+            roc = Roc(thresholds, *counts)
+            draw[:] = [roc.eer(), *(roc.min_dcf(point) for point in points.values())]
+    return dict(zip(["eer", *points], draws.T, strict=True))
+
+
+def interval(draws: np.ndarray) -> list[float]:
+    """The middle 95% of the draws."""
+    return np.nanpercentile(draws, [2.5, 97.5]).tolist()
+
+
+def compare(first: np.ndarray, second: np.ndarray) -> dict[str, object]:
+    """Whether paired draws of a metric differ: the interval of first - second, and a two-sided p-value."""
+    gaps = (first - second)[~np.isnan(first - second)]
+    low, high = interval(gaps)
+    p_value = min(2 * (min((gaps <= 0).sum(), (gaps >= 0).sum()) + 1) / (len(gaps) + 1), 1)
+    return {"interval": [low, high], "p_value": float(p_value), "differ": bool(low > 0 or high < 0)}

@@ -1,0 +1,83 @@
+"""Detection metrics. A trial is accepted when its score reaches the threshold, and no threshold splits a tie."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.special import xlogy
+
+from bbfdask.errors import InputError
+from bbfdask.evaluation.costs import OperatingPoint
+
+
+@dataclass(frozen=True)
+class Roc:
+    """The targets and nontargets in each of some ascending ranges of scores, which start at `thresholds`.
+
+    >>> roc = Roc.of(np.array([0.1, 0.4, 0.35, 0.8]), np.array([False, False, True, True]))
+    >>> roc.eer(), roc.hull.eer()
+    (0.5, 0.25)
+    """
+
+    thresholds: np.ndarray
+    targets: np.ndarray
+    nontargets: np.ndarray
+
+    @classmethod
+    def of(cls, scores: np.ndarray, is_target: np.ndarray) -> "Roc":
+        targets, nontargets = np.sort(scores[is_target]), np.sort(scores[~is_target])
+        if not len(targets) or not len(nontargets):
+            raise InputError(
+                f"Metrics need both kinds of trial; got {len(targets)} targets and {len(nontargets)} nontargets."
+            )
+        if np.isnan(targets[-1]) or np.isnan(nontargets[-1]):
+            raise InputError("Some scores are NaN.")
+        # Between two scores of the smaller class lies a straight stretch of the curve, which needs no points.
+        few, many = sorted((targets, nontargets), key=len)
+        following = many[np.searchsorted(many, few, "right").clip(max=len(many) - 1)]
+        thresholds = np.unique(np.concatenate([few, following, many[:1]]))
+        counts = (np.diff(np.searchsorted(each, thresholds), append=len(each)) for each in (targets, nontargets))
+        return cls(thresholds, *counts)
+
+    @cached_property
+    def rates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The miss and false-alarm rates at each threshold, and above all scores."""
+        missed, rejected = (np.concatenate([[0], np.cumsum(each)]) for each in (self.targets, self.nontargets))
+        return missed / missed[-1], (rejected[-1] - rejected) / rejected[-1]
+
+    @cached_property
+    def hull(self) -> "Roc":
+        """The convex hull, by pooling adjacent violators."""
+        sizes = self.targets + self.nontargets
+        starts = isotonic_regression(self.targets / sizes, weights=sizes).blocks[:-1]
+        return Roc(
+            self.thresholds[starts], *(np.add.reduceat(each, starts) for each in (self.targets, self.nontargets))
+        )
+
+    def eer(self) -> float:
+        """The rate at which the curve, in straight lines from point to point, has as many misses as false alarms."""
+        miss, false_alarm = self.rates
+        return float(np.interp(0, miss - false_alarm, miss))
+
+    def costs(self, point: OperatingPoint) -> np.ndarray:
+        return point.weights[0] * self.rates[0] + point.weights[1] * self.rates[1]
+
+    def min_dcf(self, point: OperatingPoint) -> float:
+        return float(self.costs(point).min())
+
+    def min_cllr(self) -> float:
+        """Cllr after the best calibration that keeps the scores' order, in bits."""
+        shares = [each / each.sum() for each in (self.hull.targets, self.hull.nontargets)]
+        return float(abs(sum(xlogy(share, share / sum(shares)).sum() for share in shares)) / (2 * np.log(2)))
+
+
+def actual_dcf(llr: np.ndarray, is_target: np.ndarray, point: OperatingPoint) -> float:
+    """The normalized cost of deciding at the Bayes threshold."""
+    accepted = llr >= point.threshold
+    return float(point.weights[0] * (~accepted[is_target]).mean() + point.weights[1] * accepted[~is_target].mean())
+
+
+def cllr(llr: np.ndarray, is_target: np.ndarray) -> float:
+    """The cost of natural-log likelihood ratios over all operating points, in bits (Brümmer and du Preez, 2006)."""
+    return float((np.logaddexp(0, -llr[is_target]).mean() + np.logaddexp(0, llr[~is_target]).mean()) / (2 * np.log(2)))

@@ -1,0 +1,1 @@
+"""Running stages on a cluster, with a cache. The only package that imports Dask."""

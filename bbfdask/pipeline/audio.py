@@ -1,0 +1,100 @@
+"""From a table of utterances to clips: reading each file once, and finding all that is wrong before any training."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.decode import AudioError, Command, Source, stamp
+from bbfdask.corpus.probe import Probe
+from bbfdask.corpus.regions import read_regions
+from bbfdask.errors import InputError
+from bbfdask.pipeline import tasks
+from bbfdask.pipeline.engine import batches
+from bbfdask.pipeline.runner import Runner
+from bbfdask.pipeline.settings import Options
+from bbfdask.store.workspace import Workspace
+
+_BATCH_BYTES = 2**24
+_SAVE_SECONDS = 30
+
+
+def _probe_all(
+    workspace: Workspace, runner: Runner, sources: Sequence[Source]
+) -> dict[Source, tuple[list[int], Probe] | str]:
+    """Each source's stamp and facts, or its fault. A file whose stamp has not changed is not read again."""
+    known, found, stamps = workspace.recall("audio"), dict[Source, tuple[list[int], Probe] | str](), {}
+    for source in sources:
+        try:
+            now = stamp(source)
+        except (OSError, ValueError) as error:
+            found[source] = f"cannot be opened ({getattr(error, 'strerror', error)})"
+            continue
+        if now and (entry := known.get(str(source))) and entry[0] == now:
+            found[source] = now, Probe(*entry[1])
+        else:
+            stamps[source] = now
+    if stamps:
+        sizes = [each[0] + 2**15 if each else _BATCH_BYTES / 8 for each in stamps.values()]
+        groups, saved = batches(list(stamps), sizes, _BATCH_BYTES, runner.n_workers), time.monotonic()
+        jobs = ((i, (group,)) for i, group in enumerate(groups))
+        try:
+            for i, results in runner.map("check-audio", tasks.probe_files, jobs, len(groups)):
+                for source, result in zip(groups[i], results, strict=True):
+                    found[source] = result if isinstance(result, str) else (stamps[source], result)
+                    if isinstance(source, Path) and not isinstance(result, str):
+                        known[str(source)] = found[source]
+                if time.monotonic() - saved > _SAVE_SECONDS:
+                    workspace.record("audio", known)
+                    saved = time.monotonic()
+        finally:
+            workspace.record("audio", known)
+    return found
+
+
+def find_clips(
+    workspace: Workspace, runner: Runner, utterances: pd.DataFrame, options: Options
+) -> tuple[dict[str, Clip], dict[str, str]]:
+    """The clip of each usable utterance, and a line about each of the others."""
+    regions = read_regions(options.speech_labels, utterances) if options.speech_labels else None
+    columns = [utterances[name].tolist() for name in ("path", "command", "channel", "start", "end")]
+    sources = [Command(command) if command else Path(path) for path, command in zip(*columns[:2], strict=True)]
+    facts = _probe_all(workspace, runner, list(dict.fromkeys(sources)))
+    clips, problems = {}, {}
+    for name, source, channel, start, end in zip(utterances.index, sources, *columns[2:], strict=True):
+        try:
+            if isinstance(fact := facts[source], str):
+                raise AudioError(fact)
+            channel = channel or (options.channel if len(fact[1].hashes) > 1 else None)
+            clips[name] = Clip.cut(
+                source, *fact, channel=ord(channel) - ord("A") if channel and channel != "mix" else channel,
+                start=None if math.isnan(start) else start, end=None if math.isnan(end) else end,
+                regions=None if regions is None else regions.get(name, ()),
+            )  # fmt: skip
+        except AudioError as error:
+            problems[name] = f"{source} {error}"
+    return clips, problems
+
+
+def no_speech(name: str, clip: Clip) -> str:
+    reason = "it is silent or too short" if clip.regions is None else "the speech labels mark none in it"
+    return f"{clip.source} has no speech in utterance {name}: {reason}"
+
+
+def choose_rate(clips: Mapping[str, Clip], setting: int | None) -> int:
+    """The run's one sample rate."""
+    files: dict[bool, set[Source]] = defaultdict(set)
+    for clip in clips.values():
+        files[clip.narrowband].add(clip.source)
+    if setting is None and len(files) > 1:
+        narrow, wide = (f"{len(files[band]):,} (such as {min(map(str, files[band]))})" for band in (True, False))
+        raise InputError(
+            f"The corpus mixes bandwidths. Narrowband files: {narrow}. Wideband files: {wide}. "
+            "A system would learn the bandwidth in place of the voice. "
+            "Use --set sample_rate=8000 to treat all as narrowband, or sample_rate=16000 to keep the difference."
+        )
+    return setting or (8000 if True in files else 16000)

@@ -1,0 +1,126 @@
+"""Where a run's workers come from: this machine, a running scheduler, or the caller's own client."""
+
+import getpass
+import logging
+import os
+import socket
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from bbfdask.errors import ClusterError, InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Say = Callable[[str], None]
+# Left to itself, Dask serves its pages on every interface.
+DASHBOARD, WORKER_PAGES = "127.0.0.1:8787", "127.0.0.1:0"
+
+
+class Cluster:
+    """A source of workers. `size` is how many tasks it can run at once, where that is known before connecting."""
+
+    size: int | None = None
+    advice = "Start workers for this scheduler."
+
+    def connect(self, say: Say) -> AbstractContextManager["Client"]:
+        raise NotImplementedError
+
+    def tend(self, n_tasks: int) -> None:
+        """Called every second while `n_tasks` are left in a stage."""
+
+
+@contextmanager
+def own_scheduler() -> Iterator[None]:
+    """Dask's configuration while a cluster of our own runs."""
+    import dask
+    import distributed  # noqa: F401 - sets up the logger that is quietened below
+
+    config = {
+        "distributed.worker.profile.interval": "100ms",
+        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+    }
+    log = logging.getLogger("distributed")
+    level = log.level
+    log.setLevel(logging.CRITICAL)  # lost workers are routine, and what matters comes back as an error
+    try:
+        with dask.config.set(config), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Port \d+ is already in use")
+            yield
+    finally:
+        log.setLevel(level)
+
+
+def announce(link: str, say: Say) -> None:
+    port = urlsplit(link).port
+    say(f"Dashboard: http://127.0.0.1:{port}/status")
+    say(f"  from another machine: ssh -N -L {port}:127.0.0.1:{port} {getpass.getuser()}@{socket.gethostname()}")
+
+
+class Local(Cluster):
+    """Single-threaded worker processes on this machine, on loopback, under TLS keys that last for the run."""
+
+    advice = "The worker processes do not start; a script that calls run() needs `if __name__ == '__main__':`."
+
+    def __init__(self, workers: int | None = None) -> None:
+        from dask.system import CPU_COUNT
+        from distributed.system import MEMORY_LIMIT
+
+        if workers is not None and workers < 1:
+            raise InputError("--workers must be at least 1.")
+        self.size = workers or max(min(CPU_COUNT, MEMORY_LIMIT // 2**31), 1)
+
+    @contextmanager
+    def connect(self, say: Say) -> Iterator["Client"]:
+        from distributed import Client, LocalCluster
+
+        options: dict[str, Any] = {
+            "n_workers": self.size, "threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tls://", "security": True,
+            "dashboard_address": DASHBOARD, "worker_dashboard_address": WORKER_PAGES, "silence_logs": logging.CRITICAL,
+            "memory_limit": 0,  # one long recording may need more than an even share
+        }  # fmt: skip
+        with own_scheduler(), LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+            announce(cluster.dashboard_link, say)
+            yield client
+
+
+@dataclass
+class Remote(Cluster):
+    """A scheduler that is already running, with the PEM files that it asks of clients."""
+
+    address: str
+    ca_file: Path | None = None
+    cert: Path | None = None
+    key: Path | None = None
+
+    @contextmanager
+    def connect(self, say: Say) -> Iterator["Client"]:
+        from distributed import Client, Security
+
+        files = {"tls_ca_file": self.ca_file, "tls_client_cert": self.cert, "tls_client_key": self.key}
+        files_given = {name: os.fspath(path) for name, path in files.items() if path}
+        try:
+            security = Security(require_encryption=True, **files_given) if files_given else None
+            address = f"tls://{self.address}" if files_given and "://" not in self.address else self.address
+            client = Client(address, security=security, timeout=15, set_as_default=False)
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            remedy = "Check the address, and for a tls:// scheduler give --tls-ca-file, --tls-cert and --tls-key."
+            raise ClusterError(f"Cannot join the scheduler at {self.address}: {error}. {remedy}") from None
+        with client:
+            say(f"Dashboard: {client.dashboard_link}")
+            yield client
+
+
+@dataclass
+class Borrowed(Cluster):
+    """The caller's own client, which stays open."""
+
+    client: "Client"
+
+    def connect(self, say: Say) -> AbstractContextManager["Client"]:
+        return nullcontext(self.client)

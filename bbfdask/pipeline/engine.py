@@ -1,0 +1,150 @@
+"""Working out what a stage still lacks, and having it computed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from bbfdask.corpus.clips import Clip
+from bbfdask.keys import digest
+from bbfdask.pipeline import split, tasks
+from bbfdask.pipeline.runner import Runner
+from bbfdask.pipeline.settings import Options
+from bbfdask.store.groups import read_shape, sound_groups
+from bbfdask.store.packs import Item, find_items
+from bbfdask.store.workspace import Workspace
+from bbfdask.systems.stages import Derived, Fit, PerModel, PerUtterance, Scorer, Stage, Stepwise, Utterance
+
+T = TypeVar("T")
+KINDS: dict[type[Stage], str] = {PerUtterance: "features", Fit: "fits", PerModel: "models", Scorer: "scores"}
+_PACK_SECONDS = 600  # of audio in one task
+
+
+@dataclass(frozen=True)
+class Client:
+    """A speaker to enrol. `own` are the background speakers who are the same person."""
+
+    name: str
+    clips: tuple[Clip, ...]
+    own: tuple[int, ...] = ()
+
+    @cached_property
+    def ordered(self) -> list[Clip]:
+        return [clip for _, clip in sorted({clip.content: clip for clip in self.clips}.items())]
+
+    @cached_property
+    def key(self) -> str:
+        return digest([clip.content for clip in self.ordered], sorted(self.own))
+
+
+def batches(things: Sequence[T], sizes: Sequence[float], most: float, n_workers: int) -> list[list[T]]:
+    """Neighbouring things in batches of up to `most`, or less if that gives every worker several."""
+    most = max(min(most, sum(sizes) / (4 * n_workers)), most / 20)
+    made: list[list[T]] = []
+    room = 0.0
+    for thing, size in zip(things, sizes, strict=True):
+        if size > room or not made:
+            made.append([])
+            room = most
+        made[-1].append(thing)
+        room -= size
+    return made
+
+
+class Engine:
+    """Computes stages for one background, which maps each of its utterances to a clip."""
+
+    def __init__(
+        self, workspace: Workspace, runner: Runner, options: Options, background: dict[Utterance, Clip]
+    ) -> None:
+        self.workspace, self.runner, self._options = workspace, runner, options
+        self._background = dict(sorted(background.items()))
+        self._keys: dict[Stage, str] = {}
+        self._found: dict[Path, dict[str, Item]] = {}
+
+    def key(self, stage: Stage) -> str:
+        if stage not in self._keys:
+            fields = {name: self._describe(value) for name, value in stage.keyed_fields().items()}
+            learnt_on = stage.select(list(self._background)) if isinstance(stage, Fit) else None
+            self._keys[stage] = digest(stage.name, stage.version, fields, learnt_on)
+        return self._keys[stage]
+
+    def _describe(self, value: Any) -> Any:
+        if isinstance(value, Stepwise):
+            return [self.key(value), value.n_steps]
+        return self.key(value) if isinstance(value, Stage) else value
+
+    def folder(self, stage: Stage) -> Path:
+        kind = next(kind for base, kind in KINDS.items() if isinstance(stage, base))
+        return self.workspace.folder(kind, stage.name, self.key(stage))
+
+    def stored(self, stage: Stage) -> dict[str, Item]:
+        folder = self.folder(stage)
+        if folder not in self._found:
+            self._found[folder] = find_items(folder)
+        return self._found[folder]
+
+    def _compute(self, stage: Stage, function: Any, jobs: Sequence[tuple[object, tuple]]) -> None:
+        common = (stage, self.folder(stage), self.fits(stage))
+        named: Iterator[tuple[object, tuple]] = ((name, common + args) for name, args in jobs)
+        for _, items in self.runner.map(stage.name, function, named, len(jobs)):
+            self.stored(stage).update(items)
+
+    def utterances(self, stage: PerUtterance, clips: Sequence[Clip]) -> list[Item]:
+        stored = self.stored(stage)
+        if missing := list({clip.content: clip for clip in clips if clip.content not in stored}.values()):
+            if isinstance(stage, Derived):
+                sources = dict(
+                    zip((clip.content for clip in missing), self.utterances(stage.source, missing), strict=True)
+                )
+                missing.sort(key=lambda clip: sources[clip.content])
+            else:
+                missing.sort(key=lambda clip: (str(clip.source), clip.start))
+            packs = batches(missing, [clip.seconds for clip in missing], _PACK_SECONDS, self.runner.n_workers)
+            if isinstance(stage, Derived):
+                jobs = [(i, ({clip.content: sources[clip.content] for clip in pack},)) for i, pack in enumerate(packs)]
+                self._compute(stage, tasks.derive, jobs)
+            else:
+                self._compute(stage, tasks.read_clips, [(i, (pack,)) for i, pack in enumerate(packs)])
+        return [stored[clip.content] for clip in clips]
+
+    def fits(self, stage: Stage) -> dict[Fit, Path]:
+        """The fits that `stage` reads."""
+        return {fit: self.fit(fit) for fit in stage.fits()}
+
+    def fit(self, stage: Fit) -> Path:
+        path = self.folder(stage) / "fit.zarr"
+        if not list(sound_groups(path.parent)):
+            chosen = stage.select(list(self._background))
+            data = tasks.StoredBackground(chosen, self.utterances(stage.source, [self._background[u] for u in chosen]))
+            list(self.runner.map(stage.name, tasks.fit, [(0, (stage, path, self.fits(stage), data))], 1))
+        return path
+
+    def has_model(self, stage: PerModel, key: str) -> bool:
+        item = self.stored(stage).get(key)
+        return item is not None and not (isinstance(stage, Stepwise) and item.n_rows < stage.n_steps)
+
+    def models(self, stage: PerModel, clients: Sequence[Client]) -> list[Item]:
+        if missing := list({c.key: c for c in clients if not self.has_model(stage, c.key)}.values()):
+            items = iter(self.utterances(stage.source, [clip for client in missing for clip in client.ordered]))
+            enrolments = [tasks.StoredEnrolment(c.key, [next(items) for _ in c.ordered], c.own) for c in missing]
+            if isinstance(stage, Stepwise):
+                self._grow(stage, [client.name for client in missing], enrolments)
+            else:
+                seconds = [sum(clip.seconds for clip in client.clips) for client in missing]
+                groups = batches(enrolments, seconds, 4 * _PACK_SECONDS, self.runner.n_workers)
+                self._compute(stage, tasks.train, [(i, (group,)) for i, group in enumerate(groups)])
+        found = [self.stored(stage)[client.key] for client in clients]
+        return [item.head(stage.n_steps) for item in found] if isinstance(stage, Stepwise) else found
+
+    def _grow(self, stage: Stepwise, names: list[str], enrolments: list[tasks.StoredEnrolment]) -> None:
+        fits, seconds = self.fits(stage), self._options.checkpoint_seconds
+        n_rows = max(sum(item.n_rows for item in enrolment.items) for enrolment in enrolments)
+        step = stage.step_seconds(n_rows, lambda fit, name: read_shape(fits[fit], name))
+        if n_parts := split.plan(self._options.parallel, len(enrolments), self.runner.n_workers, step):
+            grown = split.grow(self.runner, stage, self.folder(stage), fits, enrolments, n_parts, seconds)
+            self.stored(stage).update(grown)
+        else:
+            jobs = [(name, (enrolment, seconds)) for name, enrolment in zip(names, enrolments, strict=True)]
+            self._compute(stage, tasks.grow, jobs)

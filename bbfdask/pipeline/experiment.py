@@ -1,0 +1,170 @@
+"""An experiment that is ready to run: its protocol bound to usable audio, and checked for leaks."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.design import evaluated
+from bbfdask.corpus.leaks import Overlaps, resolve
+from bbfdask.corpus.model import Protocol
+from bbfdask.corpus.trials import Trials
+from bbfdask.errors import InputError, listing
+from bbfdask.keys import number
+from bbfdask.pipeline.engine import Client
+from bbfdask.systems.base import Context, System
+from bbfdask.systems.stages import Utterance
+
+_LEAST_COHORT = 3
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`protocol` is whole. `clips` has the usable utterances, and `problems` a line about each of the others."""
+
+    utterances: pd.DataFrame
+    protocol: Protocol
+    clips: Mapping[str, Clip]
+    problems: Mapping[str, str]
+    rate: int
+    seed: int
+
+    def on(self, protocol: Protocol) -> "Experiment":
+        return self if protocol is self.protocol else replace(self, protocol=protocol)
+
+    def without(self, problems: Mapping[str, str]) -> "Experiment":
+        clips = {name: clip for name, clip in self.clips.items() if name not in problems}
+        return replace(self, clips=clips, problems={**self.problems, **problems})
+
+    @cached_property
+    def enrolment(self) -> pd.DataFrame:
+        """The usable enrolment of the models that some list tests."""
+        rows = self.protocol.enrolment
+        assert rows is not None
+        tested = np.concatenate([resolve(each, rows, self.utterances.index)[0] for each in self.protocol.lists])
+        return rows[rows["model"].isin(tested) & ~rows["utterance"].isin(list(self.problems))]
+
+    @cached_property
+    def evaluated(self) -> list[str]:
+        names = evaluated(replace(self.protocol, enrolment=self.enrolment), self.utterances)
+        return [name for name in names.tolist() if name in self.clips]
+
+    @cached_property
+    def background(self) -> dict[str, Utterance]:
+        assert self.protocol.background is not None
+        speakers: dict[str, list[str]] = defaultdict(list)
+        for name, speaker in self.utterances.loc[self.protocol.background, "speaker"].items():
+            if name in self.clips:
+                speakers[speaker].append(name)
+        found = {}
+        for names in speakers.values():
+            token = number(sorted({self.clips[name].content for name in names}))
+            found |= {name: Utterance(self.clips[name].content, token) for name in names}
+        return found
+
+    @cached_property
+    def context(self) -> Context:
+        distinct = {utterance: self.clips[name].seconds for name, utterance in self.background.items()}
+        n_speakers = len({utterance.speaker for utterance in distinct})
+        return Context(self.rate, self.seed, n_speakers, round(sum(sorted(distinct.values()))))
+
+    @cached_property
+    def _overlaps(self) -> Overlaps:
+        return Overlaps(self.clips)
+
+    @cached_property
+    def _shared_audio(self) -> pd.DataFrame:
+        return self._overlaps.between(self.background, self.evaluated)
+
+    @cached_property
+    def _shared_speakers(self) -> dict[str, int]:
+        """The evaluation speakers who are in the background, with their numbers there."""
+        speaker = self.utterances["speaker"]
+        tokens = dict(
+            zip(speaker.loc[list(self.background)], (each.speaker for each in self.background.values()), strict=True)
+        )
+        return {name: tokens[name] for name in sorted(set(speaker.loc[self.evaluated]) & set(tokens) - {""})}
+
+    @cached_property
+    def clients(self) -> dict[str, Client]:
+        own: dict[str, set[int]] = defaultdict(set)
+        for theirs, name in self._shared_audio.itertuples(index=False):
+            own[name].add(self.background[theirs].speaker)
+        members: dict[str, list[str]] = defaultdict(list)
+        for model, name, speaker in self.enrolment.join(self.utterances["speaker"], on="utterance").itertuples(
+            index=False
+        ):
+            members[model].append(name)
+            if speaker in self._shared_speakers:
+                own[name].add(self._shared_speakers[speaker])
+        return {
+            model: Client(
+                model, tuple(self.clips[n] for n in names), tuple(sorted({s for n in names for s in own.get(n, ())}))
+            )
+            for model, names in members.items()
+        }
+
+    def usable(self, trials: Trials) -> Trials:
+        """The trials that have both a model and a test."""
+        if not self.problems:
+            return trials
+        assert self.protocol.enrolment is not None
+        models, tests = resolve(trials, self.protocol.enrolment, self.utterances.index)
+        kept = trials[
+            models.isin(list(self.clients))[trials.model.codes] & ~tests.isin(list(self.problems))[trials.test.codes]
+        ]
+        if not len(kept):
+            raise InputError(f"No trial of {trials.path} is left once the bad files are skipped.")
+        return kept
+
+    def leaks(self, allowed: bool) -> dict[str, Any] | None:
+        """Refuse what would flatter the results or, if `allowed`, count it."""
+        assert self.protocol.enrolment is not None
+        found, n_self_tests = [], 0
+        for trials in self.protocol.lists:
+            rows = np.flatnonzero(self._overlaps.self_tests(trials, self.protocol.enrolment, self.utterances.index))
+            if len(rows):
+                n_self_tests += len(rows)
+                found.append(
+                    f"{trials.path}: {len(rows):,} trial(s) test a model on audio from its own enrolment:{trials.describe(rows)}"
+                )
+        if speakers := self._shared_speakers:
+            found.append(
+                f"{len(speakers):,} evaluation speaker(s) are in the background:{listing(speakers, len(speakers))}"
+            )
+        if len(audio := self._shared_audio):
+            pairs = (f"{theirs} (background) overlaps {ours}" for theirs, ours in audio.itertuples(index=False))
+            found.append(f"Evaluation audio is in the background:{listing(pairs, len(audio))}")
+        if found and not allowed:
+            remedy = "The results would be too good. Correct the lists, or add --allow-overlap to go on and have it recorded."
+            raise InputError("\n".join([*found, remedy]))
+        counts = {"trials_in_own_enrolment": n_self_tests, "speakers_in_background": len(speakers)}
+        return counts | {"utterances_in_background": audio["second"].nunique()} if found else None
+
+    def divide(self, system: System) -> tuple[dict[Utterance, Clip], dict[Utterance, Clip]]:
+        """The background that `system` trains on, and its cohort: the longest utterance of some other speakers."""
+        everything = {utterance: self.clips[name] for name, utterance in self.background.items()}
+        if not everything:
+            raise InputError("The background has no usable speech. Give other speakers with --background.")
+        if system.norm == "none":
+            return everything, {}
+        longest = {each.speaker: each for each in sorted(everything, key=lambda each: (everything[each].seconds, each))}
+        barred = {
+            *self._shared_speakers.values(),
+            *(self.background[name].speaker for name in self._shared_audio["first"]),
+        }
+        chosen = sorted(set(longest) - barred, key=lambda speaker: number(self.seed, "cohort", speaker))
+        chosen = chosen[: min(system.cohort_size, len(longest) // 2)]
+        if len(chosen) < _LEAST_COHORT:
+            raise InputError(
+                f"Score normalization needs {2 * _LEAST_COHORT} background speakers who are not evaluated; there are "
+                f"{len(set(longest) - barred)}. Add speakers, or use --set norm=none."
+            )
+        cohort = {longest[speaker]: everything[longest[speaker]] for speaker in chosen}
+        apart = set(chosen)
+        return {each: clip for each, clip in everything.items() if each.speaker not in apart}, cohort

@@ -1,0 +1,113 @@
+"""The settings of a run, from a TOML file and from `[SYSTEM.]KEY=VALUE`."""
+
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
+
+from pydantic import Field, ValidationError, field_validator
+
+from bbfdask.corpus.tables import reading
+from bbfdask.errors import InputError
+from bbfdask.evaluation.costs import operating_points
+from bbfdask.systems import DEFAULT, SYSTEMS
+from bbfdask.systems.base import Settings, System
+
+S = TypeVar("S", bound=Settings)
+
+
+class Options(Settings):
+    """The settings that belong to no one system."""
+
+    seed: int = Field(0, ge=0, description="Seeds every random choice.")
+    sample_rate: int | None = Field(
+        None, ge=4000, le=48000, description="The run's rate; none means 16000 for wideband audio, 8000 for narrowband."
+    )
+    channel: str | None = Field(
+        None, pattern="^([A-Z]|mix)$", description="The channel (A, B or mix) of multi-channel files that name none."
+    )
+    speech_labels: Path | None = Field(None, description="Speech regions (RTTM, or `id start end`) to replace the VAD.")
+    pattern: str | None = Field(None, description="How file names give speakers, such as `{phrase}_{speaker}_{take}`.")
+    background_pattern: str | None = Field(None, description="The same for a background corpus.")
+    sex: Literal["m", "f"] | None = Field(None, description="Keep one sex of the corpus and the background.")
+    condition: int | None = Field(None, ge=1, le=9, description="Keep one common condition of a NIST SRE key.")
+    task: str | None = Field(None, description="The NIST SRE task; none means core-core or short2-short3.")
+    max_trials: int = Field(1_000_000, ge=100, description="The most trials in a list that the run makes itself.")
+    by: tuple[str, ...] = Field(("sex",), description="Manifest columns to break the metrics down by.")
+    costs: tuple[str, ...] = Field((), description="More operating points, each as `Ptarget:Cmiss:Cfa`.")
+    calibration_prior: float = Field(0.5, gt=0, lt=1, description="The target prior that calibration is best at.")
+    parallel: Literal["auto", "clients", "split"] = Field(
+        "auto", description="A task for each client, or each round's search split over the workers."
+    )
+    checkpoint_seconds: float = Field(30, ge=0, description="How often a model in training is saved.")
+    worker_timeout: float = Field(3600, gt=0, description="Seconds to wait while there is no worker.")
+
+    @field_validator("by", "costs", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+class RunSettings(NamedTuple):
+    options: Options
+    systems: dict[str, System]
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    known = sorted(known)
+    close = get_close_matches(name, known, n=1)
+    hint = f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
+    return InputError(f"There is no {what} {name!r}. {hint}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with reading(path):
+            return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def build(kind: type[S], values: Mapping[str, Any], owner: str = "") -> S:
+    """Validate `values`, where "none" or "all" stands for None."""
+    optional = {name for name, field in kind.model_fields.items() if type(None) in get_args(field.annotation)}
+    values = {key: None if key in optional and value in ("none", "all") else value for key, value in values.items()}
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        faults = (
+            f"{owner}{fault['loc'][0]}{'' if fault['type'] == 'missing' else '=' + repr(fault['input'])}: {fault['msg']}."
+            for fault in error.errors()
+        )
+        raise InputError(f"Bad setting {' '.join(faults)}") from None
+
+
+def resolve(
+    names: Sequence[str] = (), settings: Mapping[str, Any] | None = None, config: Path | None = None
+) -> RunSettings:
+    """`settings` beat `config`, and in either a system's own key beats a bare one, which goes to all that have it."""
+    stored = read_toml(config) if config else {}
+    listed = stored.pop("systems", [DEFAULT])
+    names = names or ([listed] if isinstance(listed, str) else listed)
+    if strange := [name for name in names if name not in SYSTEMS]:
+        raise unknown("system", str(strange[0]), SYSTEMS)
+    kinds: dict[str, type[Settings]] = {"": Options, **{name: SYSTEMS[name] for name in names}}
+    flat = {key: value for key, value in stored.items() if not isinstance(value, dict)}
+    for name, table in stored.items():
+        if isinstance(table, dict) and (name in names or name not in SYSTEMS):  # a file may cover other systems too
+            flat |= {f"{name}.{key}": value for key, value in table.items()}
+    values: dict[str, dict[str, Any]] = {owner: {} for owner in kinds}
+    for layer in (flat, settings or {}):
+        for full_key in sorted(layer, key=lambda key: "." in key):
+            prefix, _, key = full_key.rpartition(".")
+            if prefix not in kinds:
+                raise unknown("system in this run named", prefix, names)
+            owners = [prefix] if prefix else list(kinds)
+            if not (takers := [owner for owner in owners if key in kinds[owner].model_fields]):
+                raise unknown("setting", key, {key for owner in owners for key in kinds[owner].model_fields})
+            for owner in takers:
+                values[owner][key] = layer[full_key]
+    options = build(Options, values[""])
+    operating_points(options.costs)
+    return RunSettings(options, {name: build(SYSTEMS[name], values[name], f"{name}.") for name in names})

@@ -1,0 +1,128 @@
+"""One system on one experiment: its models, its normalized scores, and what is kept to use it later."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bbfdask.corpus.leaks import resolve
+from bbfdask.corpus.trials import Trials
+from bbfdask.evaluation.normalization import NEEDS, normalize
+from bbfdask.pipeline import tasks
+from bbfdask.pipeline.engine import Client, Engine
+from bbfdask.pipeline.experiment import Experiment
+from bbfdask.pipeline.runner import Runner
+from bbfdask.pipeline.scoring import Sheet, score
+from bbfdask.pipeline.settings import Options
+from bbfdask.store.packs import find_items
+from bbfdask.store.workspace import Workspace
+from bbfdask.systems.base import System
+from bbfdask.systems.stages import Fit, Stepwise, upstream
+
+
+def _grid(rows: np.ndarray, columns: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:
+    return np.repeat(rows, len(columns) * wanted), np.tile(columns, len(rows) * wanted)
+
+
+class SystemRun:
+    def __init__(
+        self,
+        system: System,
+        experiment: Experiment,
+        lists: Sequence[Trials],
+        workspace: Workspace,
+        runner: Runner,
+        options: Options,
+    ) -> None:
+        self._system, self._experiment, self._workspace = system, experiment, workspace
+        self._scorer = system.recipe(experiment.context)
+        training, self._cohort = experiment.divide(system)
+        self._engine = Engine(workspace, runner, options, training)
+        spelt = [resolve(each, experiment.enrolment, experiment.utterances.index) for each in lists]
+        models, tests = (pd.Index(np.concatenate(side)).unique() for side in zip(*spelt, strict=True))
+        self._sizes, self._n_models, self._n_tests = [len(each) for each in lists], len(models), len(tests)
+        self._model = np.concatenate(
+            [
+                models.get_indexer(m).astype(np.int32)[each.model.codes]
+                for (m, _), each in zip(spelt, lists, strict=True)
+            ]
+        )
+        self._test = np.concatenate(
+            [tests.get_indexer(t).astype(np.int32)[each.test.codes] for (_, t), each in zip(spelt, lists, strict=True)]
+        )
+        # The cohort's models and segments are ordinary ones, after the lists' own.
+        self._needs = NEEDS[system.norm]
+        self._cohort_clients = [
+            Client(f"cohort-{i}", (clip,)) for i, clip in enumerate(self._cohort.values())
+        ] * self._needs.tests
+        self._clients = [experiment.clients[name] for name in models] + self._cohort_clients
+        self._clips = [experiment.clips[name] for name in tests] + list(self._cohort.values())
+        self._within = np.empty(0)
+
+    def plan(self) -> dict[str, Any]:
+        """What this system will have stored when it is done, for `status`."""
+        stage, folder = self._scorer.models, self._engine.folder
+        return {
+            "models": {
+                "folder": self._workspace.relative(folder(stage)),
+                "keys": sorted({client.key for client in self._clients}),
+                "rows": stage.n_steps if isinstance(stage, Stepwise) else 0,
+            },
+            "scores": {"folder": self._workspace.relative(folder(self._scorer))},
+        }
+
+    def scores(self) -> list[np.ndarray]:
+        """The normalized scores of each list."""
+        n = len(self._cohort)
+        models, tests, cohort = (np.arange(size, dtype=np.int32) for size in (self._n_models, self._n_tests, n))
+        parts = [
+            (self._model, self._test),
+            _grid(models, self._n_tests + cohort, self._needs.models),
+            _grid(tests, self._n_models + cohort, self._needs.tests)[::-1],
+            _grid(self._n_models + cohort, self._n_tests + cohort, self._needs.cohort),
+        ]
+        model, test = (np.concatenate(side) for side in zip(*parts, strict=True))
+        others = (model < self._n_models) | (
+            model - self._n_models != test - self._n_tests
+        )  # no cohort model on itself
+        values = np.full(len(model), np.nan)
+        values[others] = score(
+            self._engine, self._scorer, Sheet(self._clients, self._clips, model[others], test[others])
+        )
+        raw, *rest = np.split(values, np.cumsum([len(part[0]) for part in parts[:-1]]))
+        by_model, by_test, self._within = (part.reshape(-1, max(n, 1)) for part in rest)
+        cohort_scores = {"by_model": by_model, "by_test": by_test, "within": self._within}
+        normalized = normalize(
+            self._system.norm, raw, self._model, self._test, top=self._system.cohort_top, **cohort_scores
+        )
+        return np.split(normalized, np.cumsum(self._sizes[:-1]))
+
+    def trained(self) -> dict[str, Any]:
+        """What `enroll`, `verify` and `identify` need, with neither the corpus nor the stored features."""
+        engine, relative, stages = self._engine, self._workspace.relative, upstream(self._scorer)
+        segments = list(self._cohort.values()) * self._needs.models
+        kept = self._workspace.folder("cohorts", self._scorer.source.name, engine.key(self._scorer.source))
+        stored = find_items(kept)
+        if missing := [clip for clip in segments if clip.content not in stored]:
+            items = engine.utterances(self._scorer.source, missing)
+            jobs = [
+                (i, (kept, clip.content, item, self._scorer.source.dims))
+                for i, (clip, item) in enumerate(zip(missing, items, strict=True))
+            ]
+            list(engine.runner.map("keep-cohort", tasks.copy_item, jobs, len(jobs)))
+        return {
+            "settings": self._system.model_dump(),
+            "context": self._experiment.context._asdict(),
+            "versions": [[stage.name, stage.version] for stage in stages],
+            "fits": [relative(engine.fit(stage)) for stage in stages if isinstance(stage, Fit)],
+            "models_folder": relative(engine.folder(self._scorer.models)),
+            "models": {client.name: client.key for client in self._clients[: self._n_models]},
+            "cohort": {
+                "folder": relative(kept),
+                "speakers": [each.speaker for each in self._cohort],
+                "segments": [clip.content for clip in segments],
+                "models": [client.key for client in self._cohort_clients],
+                "within": np.nan_to_num(self._within).tolist(),
+            },
+        }

@@ -1,0 +1,179 @@
+"""What runs on the workers. Each task reads from the store, commits to it, and returns only where things lie."""
+
+import socket
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.decode import AudioError, Source
+from bbfdask.corpus.probe import Probe, probe
+from bbfdask.errors import ClusterError, InputError
+from bbfdask.frontend.waveform import Waveform
+from bbfdask.store.groups import discard, read_group, write_group
+from bbfdask.store.packs import Item, find_items, read_items, write_pack
+from bbfdask.store.scores import write_scores
+from bbfdask.systems.stages import (
+    Arrays,
+    Derived,
+    Enrolment,
+    Fit,
+    Fitted,
+    FromAudio,
+    OneShot,
+    PerModel,
+    Scorer,
+    Stepwise,
+    Utterance,
+)
+
+Fits = Mapping[Fit, Path]
+MODEL_BYTES = 2**27  # of models in one scoring task
+_KEEP_SECONDS = 900  # a clip up to this long is decoded once, however often the front end passes over it
+_models: LRUCache[Item, np.ndarray] = LRUCache(2 * MODEL_BYTES, getsizeof=lambda model: model.nbytes)
+_models_lock = threading.Lock()
+
+
+class StoredEnrolment(NamedTuple):
+    key: str
+    items: list[Item]
+    own: tuple[int, ...]
+
+    def load(self) -> Enrolment:
+        return Enrolment(self.key, list(read_items(self.items)), self.own)
+
+
+@dataclass(frozen=True)
+class StoredBackground:
+    utterances: Sequence[Utterance]
+    items: Sequence[Item]
+
+    def __iter__(self) -> Iterator[tuple[Utterance, np.ndarray]]:
+        return zip(self.utterances, read_items(self.items), strict=True)
+
+
+@cached(LRUCache(2**29, getsizeof=lambda arrays: sum(array.nbytes for array in arrays.values())), lock=threading.Lock())
+def _read_fit(path: Path) -> Arrays:
+    return read_group(path)
+
+
+def load_fits(fits: Fits) -> Fitted:
+    return {stage: _read_fit(path) for stage, path in fits.items()}
+
+
+def load_models(items: Sequence[Item]) -> list[np.ndarray]:
+    with _models_lock:
+        found = {item: _models[item] for item in items if item in _models}
+        missing = sorted(set(items) - set(found))
+        for item, model in zip(missing, read_items(missing), strict=True):
+            found[item] = model.copy()  # a view would hold on to all that was read with it
+            if model.nbytes <= MODEL_BYTES:
+                _models[item] = found[item]
+    return [found[item] for item in items]
+
+
+def _require_visible(source: Source) -> None:
+    if isinstance(source, Path) and not source.exists():
+        remedy = "The audio must be on a shared file system, under the same path."
+        raise ClusterError(f"The worker on {socket.gethostname()} cannot see the audio ({source}). {remedy}")
+
+
+def probe_files(sources: Sequence[Source]) -> list[Probe | str]:
+    """Each source's facts, or what is wrong with it."""
+    found: list[Probe | str] = []
+    for source in sources:
+        _require_visible(source)
+        try:
+            found.append(probe(source))
+        except AudioError as error:
+            found.append(str(error))
+    return found
+
+
+def from_audio(stage: FromAudio, clip: Clip, fitted: Fitted) -> np.ndarray:
+    _require_visible(clip.source)
+    blocks = (
+        cache(lambda: list(clip.read(stage.rate))) if clip.seconds <= _KEEP_SECONDS else lambda: clip.read(stage.rate)
+    )
+    try:
+        return stage.compute(Waveform(stage.rate, blocks, clip.regions), clip.content, fitted)
+    except AudioError as error:
+        raise InputError(f"{clip.source} {error}.") from None
+
+
+def read_clips(stage: FromAudio, folder: Path, fits: Fits, clips: Sequence[Clip]) -> dict[str, Item]:
+    fitted = load_fits(fits)
+    return write_pack(folder, {clip.content: from_audio(stage, clip, fitted) for clip in clips}, stage.dims)
+
+
+def derive(stage: Derived, folder: Path, fits: Fits, items: Mapping[str, Item]) -> dict[str, Item]:
+    fitted, sources = load_fits(fits), zip(items, read_items(items.values()), strict=True)
+    return write_pack(folder, {key: stage.compute(data, key, fitted) for key, data in sources}, stage.dims)
+
+
+def fit(stage: Fit, path: Path, fits: Fits, background: StoredBackground) -> None:
+    write_group(path, stage.fit(background, load_fits(fits)))
+
+
+def train(stage: OneShot, folder: Path, fits: Fits, enrolments: Sequence[StoredEnrolment]) -> dict[str, Item]:
+    fitted = load_fits(fits)
+    return write_pack(folder, {each.key: stage.train(each.load(), fitted) for each in enrolments}, stage.dims)
+
+
+class Checkpoints:
+    """The rows of one model in training. A checkpoint is simply the shorter model, which the next one replaces."""
+
+    def __init__(self, stage: PerModel, folder: Path, key: str, seconds: float) -> None:
+        self._stage, self._folder, self._key, self._seconds = stage, folder, key, seconds
+        self._stored = find_items(folder, alone=key).get(key)
+        self.rows = list(next(read_items([self._stored]))) if self._stored else []
+        self._saved = time.monotonic()
+
+    def add(self, row: np.ndarray) -> None:
+        self.rows.append(row)
+        if time.monotonic() - self._saved >= self._seconds:
+            self.commit()
+
+    def commit(self) -> dict[str, Item]:
+        earlier = self._stored
+        if earlier is None or earlier.n_rows < len(self.rows):
+            self._stored = write_pack(self._folder, {self._key: np.array(self.rows)}, self._stage.dims)[self._key]
+            self._saved = time.monotonic()
+            if earlier:
+                discard(earlier.pack)
+        assert self._stored
+        return {self._key: self._stored}
+
+
+def grow(stage: Stepwise, folder: Path, fits: Fits, enrolment: StoredEnrolment, seconds: float) -> dict[str, Item]:
+    model = Checkpoints(stage, folder, enrolment.key, seconds)
+    stepper = stage.start(enrolment.load(), load_fits(fits), (0, 1))
+    for row in model.rows:
+        stepper.add(row)
+    while len(model.rows) < stage.n_steps:
+        model.add(stepper.weigh(stepper.propose()))
+        stepper.add(model.rows[-1])
+    return model.commit()
+
+
+def score(
+    stage: Scorer, folder: Path, fits: Fits, models: Mapping[str, Item], tests: Mapping[str, Item], pairs: np.ndarray
+) -> Path:
+    """Score `pairs` (n, 2) of positions in `models` and `tests`, which are grouped by test."""
+    chosen = np.split(pairs[:, 0], np.flatnonzero(np.diff(pairs[:, 1])) + 1)
+    trials = zip(read_items(tests.values()), chosen, strict=True)
+    scores = np.concatenate(list(stage.score(load_models(list(models.values())), trials, load_fits(fits))))
+    if not np.isfinite(scores).all():
+        raise InputError(f"The stage {stage.name} gave scores that are not finite. Check its settings.")
+    return write_scores(folder, list(models), list(tests), pairs, scores.astype(np.float64))
+
+
+def copy_item(folder: Path, key: str, item: Item, dims: Sequence[str]) -> None:
+    write_pack(folder, {key: next(read_items([item]))}, dims)

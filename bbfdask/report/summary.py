@@ -1,0 +1,102 @@
+"""Metrics as rows and sentences, for the terminal and the page alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Metrics = Mapping[str, Any]
+
+
+def _with_interval(value: float, interval: list[float] | None, form: str, scale: float = 1) -> str:
+    text = format(value * scale, form)
+    return f"{text} [{interval[0] * scale:{form}}, {interval[1] * scale:{form}}]" if interval else text
+
+
+def eer(metrics: Metrics) -> str:
+    return _with_interval(metrics["eer"], (metrics.get("intervals") or {}).get("eer"), ".2f", 100)
+
+
+def rows(systems: Mapping[str, Metrics]) -> list[list[str]]:
+    """A table with a column for each system, its header first."""
+    every = list(systems.values())
+    table = [
+        ["", *systems],
+        ["EER (%)", *map(eer, every)],
+        ["ROCCH-EER (%)", *(f"{100 * m['rocch_eer']:.2f}" for m in every)],
+    ]
+    for point in every[0]["min_dcf"]:
+        intervals = [m["intervals"] and m["intervals"]["min_dcf"][point] for m in every]
+        table.append(
+            [
+                f"minDCF {point}",
+                *(_with_interval(m["min_dcf"][point], i, ".3f") for m, i in zip(every, intervals, strict=True)),
+            ]
+        )
+    table.append(["minCllr", *(f"{m['min_cllr']:.3f}" for m in every)])
+    if all(m["act_dcf"] for m in every):
+        table.append(["Cllr", *("infinite" if m["cllr"] is None else f"{m['cllr']:.3f}" for m in every)])
+        table += [[f"actDCF {point}", *(f"{m['act_dcf'][point]:.3f}" for m in every)] for point in every[0]["act_dcf"]]
+    for column, groups in every[0]["by"].items():
+        measurable = [value for value, group in groups.items() if group["eer"] is not None]
+        table += [
+            [f"EER (%), {column} = {value}", *(eer(m["by"][column][value]) for m in every)] for value in measurable
+        ]
+    if found := every[0]["identification"]:
+        gallery = "-".join(dict.fromkeys(map(str, found["gallery"])))
+        table += [
+            [f"Top-{k} of {gallery} (%)", *(f"{100 * m['identification'][f'top{k}']:.1f}" for m in every)]
+            for k in (1, 5)
+        ]
+        for rate in [rate for rate in ("0.01", "0.1") if rate in found["open_set"]]:
+            label = f"Open set, found at {float(rate):.0%} false alarms (%)"
+            table.append([label, *(f"{100 * m['identification']['open_set'][rate]:.1f}" for m in every)])
+    return table
+
+
+def list_notes(found: Metrics) -> list[str]:
+    """What a reader must know about one list's figures."""
+    notes = []
+    for count, text in (
+        ("skipped_trials", "trials were left out for bad files."),
+        ("trials_not_in_key", "scored trials are not in the key, and so not in the metrics."),
+        ("unscored_in_key", "trials are marked as unscored in the key."),
+        ("failed_trials", "trials have no score, and count as rejected."),
+    ):
+        if found.get(count):
+            notes.append(f"{found[count]:,} {text}")
+    if "no_metrics" in found:
+        return [*notes, f"{found['trials']:,} trials were scored. No metrics: {found['no_metrics']}."]
+    first = next(iter(found["systems"].values()))
+    notes.insert(0, f"{first['targets']:,} target and {first['nontargets']:,} nontarget trials.")
+    same, cross = found["same_session_targets"], found["cross_sex_impostors"]
+    if same is None:
+        notes.append("Sessions are unknown, so the figures are probably optimistic.")
+    else:
+        notes.append(f"{same:.0%} of targets share a session with the enrolment{', which is optimistic' * (same > 0)}.")
+    notes.append(
+        "Sexes are unknown, so some impostors may be easy."
+        if cross is None
+        else f"{cross:.0%} of impostors are cross-sex."
+    )
+    if first["intervals"]:
+        notes.append(f"Brackets are 95% intervals from a bootstrap over {first['intervals']['over']}.")
+    else:
+        notes.append("No intervals: they need five or more named models or speakers.")
+    if first["not_calibrated"]:
+        what = "Cllr, actual cost or fusion figures" if "fusion_not_measured" in found else "Cllr or actual cost"
+        notes.append(f"No {what}: {first['not_calibrated']}.")
+    for each in found["comparisons"]:
+        gap = _with_interval(each["eer_difference"], each["interval"], "+.2f", 100)
+        verdict = "they differ" if each["differ"] else "may be chance"
+        notes.append(f"EER of {' minus '.join(each['systems'])}: {gap} points; {verdict} (p = {each['p_value']:.3f}).")
+    return notes
+
+
+def run_warnings(metrics: Metrics) -> list[str]:
+    """What holds for every list of a run."""
+    notes = [metrics["note"]] if metrics["note"] else []
+    if (skipped := metrics["skipped"])["files"]:
+        notes.append(f"Skipped {len(skipped['files']):,} bad file(s), and with them {skipped['trials']:,} trial(s).")
+    if overlap := metrics["allowed_overlap"]:
+        counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in overlap.items())
+        notes.append(f"Overlap was allowed, so the figures are too good ({counts}).")
+    return notes
