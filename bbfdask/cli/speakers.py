@@ -1,3 +1,90 @@
+"""The commands that use a trained system."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
+from typer import Option
+
+import bbfdask
+from bbfdask.cli.experiments import Workspace
+from bbfdask.cli.output import AsJson, print_json, print_table
 
 app = typer.Typer()
+System = Annotated[str | None, Option(help="A trained system, or fusion. [default: the last run's first]")]
+Channel = Annotated[str | None, Option(help="A, B or mix, for a two-channel recording.")]
+Cost = Annotated[str, Option(metavar="PTARGET:CMISS:CFA", help="The prior and the costs to decide at.")]
+
+
+def _print_basis(found: dict[str, Any]) -> None:
+    costs = "Decided at Ptarget {p_target:g}, Cmiss {c_miss:g}, Cfa {c_fa:g}.".format(**found["cost"])
+    models = "enrolled speakers" if found["models"] == "enrolled" else "the run's own models"
+    print(f"System {found['system']}, on {models}. {found['note'] or costs}")
+
+
+@app.command()
+def enroll(
+    workspace: Workspace, name: str, audio: list[Path],
+    replace: Annotated[bool, Option("--replace", help="Overwrite an enrolment of this name.")] = False,
+    system: System = None, channel: Channel = None, as_json: AsJson = False,
+) -> None:  # fmt: skip
+    """Enrol a speaker on recordings."""
+    found = bbfdask.Speakers(workspace, system, channel=channel).enroll(name, audio, replace=replace)
+    if as_json:
+        return print_json(found)
+    print(f"Enrolled {name} on {found['recordings']} recording(s), {found['seconds']} s.")
+
+
+@app.command()
+def verify(
+    workspace: Workspace, name: str, audio: Path, cost: Cost = "0.5:1:1",
+    system: System = None, channel: Channel = None, as_json: AsJson = False,
+) -> None:  # fmt: skip
+    """Decide whether a recording is the named speaker."""
+    found = bbfdask.Speakers(workspace, system, channel=channel).verify(name, audio, cost=cost)
+    if as_json:
+        return print_json(found)
+    decided = (
+        "{decision}: LLR {llr:.2f} against a threshold of {threshold:.2f}; ".format(**found)
+        if found["decision"]
+        else ""
+    )
+    print(f"{decided}score {found['score']:.6g}")
+    _print_basis(found)
+
+
+@app.command()
+def identify(
+    workspace: Workspace, audio: Path, cost: Cost = "0.5:1:1",
+    top: Annotated[int, Option(min=1, help="How many candidates to show.")] = 5,
+    system: System = None, channel: Channel = None, as_json: AsJson = False,
+) -> None:  # fmt: skip
+    """Name the speaker of a recording, or answer "unknown"."""
+    found = bbfdask.Speakers(workspace, system, channel=channel).identify(audio, cost=cost, top=top)
+    if as_json:
+        return print_json(found)
+    if found["identity"]:
+        print(f"{found['identity']} (posterior {found['posterior']:.3f}, among {found['gallery']} speakers)")
+    print_table(
+        [
+            [c["name"], f"score {c['score']:.6g}", "" if c["llr"] is None else f"LLR {c['llr']:.2f}"]
+            for c in found["candidates"]
+        ]
+    )
+    _print_basis(found)
+
+
+@app.command()
+def speakers(workspace: Workspace, as_json: AsJson = False) -> None:
+    """List the enrolled speakers."""
+    names = bbfdask.Speakers(workspace).names()
+    if as_json:
+        return print_json({"speakers": names})
+    print(*names or ["No one is enrolled."], sep="\n")
+
+
+@app.command()
+def remove(workspace: Workspace, name: str) -> None:
+    """Delete an enrolled speaker's recordings and models."""
+    bbfdask.Speakers(workspace).remove(name)
+    print(f"Removed {name}.")

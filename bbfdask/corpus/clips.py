@@ -36,21 +36,21 @@ class Clip:
         stamp: list[int],
         probe: Probe,
         *,
-        channel: int | str | None = None,
+        channel: str | None = None,
         start: float | None = None,
         end: float | None = None,
         regions: Regions | None = None,
     ) -> "Clip":
-        """The clip for a channel (counted from 0, or "mix") and a span in seconds; `regions` are in the file's time."""
+        """The clip for a channel (A, B, ... or "mix") and a span in seconds; `regions` are in the file's time."""
         n_channels, seconds = len(probe.hashes), probe.n_samples / probe.rate
-        if isinstance(channel, int):
-            if channel >= n_channels:
-                raise AudioError(f"has {n_channels} channel(s), so no channel {chr(ord('A') + channel)}")
-            channels: tuple[int, ...] = (channel,)
+        if channel and channel != "mix":
+            channels: tuple[int, ...] = (ord(channel) - ord("A"),)
+            if channels[0] >= n_channels:
+                raise AudioError(f"has {n_channels} channel(s), so no channel {channel}")
         elif probe.two_party and channel != "mix":
             raise AudioError(
                 "looks like a two-party call, with a speaker on each channel: give it a channel (A, B or mix) "
-                "in the manifest, or use --set channel=A"
+                "in the manifest, or use --set channel=A (--channel A to enroll or verify)"
             )
         else:
             channels = tuple({name: c for c, name in enumerate(probe.hashes) if name}.values())

@@ -37,7 +37,7 @@ def shared_reason(sides: Sides, dev: Sides) -> str | None:
 def detection(
     scores: np.ndarray, is_target: np.ndarray, points: Points, llr: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """The detection metrics. Those of calibration are None without `llr`."""
+    """The detection metrics. Those of calibration are None without `llr`, and so is an infinite Cllr."""
     roc = Roc.of(scores, is_target)
     return {
         "targets": int(roc.targets.sum()),
@@ -47,7 +47,7 @@ def detection(
         "min_dcf": {name: roc.min_dcf(point) for name, point in points.items()},
         "min_cllr": roc.min_cllr(),
         "act_dcf": None if llr is None else {name: actual_dcf(llr, is_target, point) for name, point in points.items()},
-        "cllr": None if llr is None else cllr(llr, is_target),
+        "cllr": bits if llr is not None and np.isfinite(bits := cllr(llr, is_target)) else None,
     }
 
 

@@ -5,7 +5,7 @@ from scipy.ndimage import median_filter
 
 from bbfdask.frontend.waveform import Waveform
 
-_CLICK_MS = 40  # sounds up to this long do not set the reference level
+_CLICK_MS, _CLICK_DB = 40, 6  # a click is at most this long, and this far above all longer sounds
 _FLAT_DB, _FAINT_DB = 4, -70  # a recording both this steady and this faint holds only the converter's noise
 
 
@@ -17,7 +17,7 @@ def levels(waveform: Waveform, window: int, shift: int) -> np.ndarray:
 
 
 def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float) -> np.ndarray:
-    """Which frames are speech: those within `range_db` of the loudest sustained level, or in the labelled regions."""
+    """Which frames are speech: those within `range_db` of the loudest, clicks aside; or the labelled ones."""
     level = levels(waveform, window, shift)
     if not len(level):
         return np.zeros(0, bool)
@@ -28,7 +28,7 @@ def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float) ->
         return inside & np.isfinite(level)
     touched = (waveform.n_samples(_CLICK_MS) + window) // shift
     sustained = median_filter(level, 2 * touched + 1, mode="mirror")
-    loudest = sustained.max()
-    if loudest < _FAINT_DB and loudest <= np.quantile(sustained, 0.1, method="lower") + _FLAT_DB:
+    steady = sustained.max()
+    if steady < _FAINT_DB and steady <= np.quantile(sustained, 0.1, method="lower") + _FLAT_DB:
         return np.zeros(len(level), bool)
-    return level > loudest - range_db
+    return level > level[level <= steady + _CLICK_DB].max() - range_db

@@ -71,7 +71,7 @@ def find_clips(
                 raise AudioError(fact)
             channel = channel or (options.channel if len(fact[1].hashes) > 1 else None)
             clips[name] = Clip.cut(
-                source, *fact, channel=ord(channel) - ord("A") if channel and channel != "mix" else channel,
+                source, *fact, channel=channel,
                 start=None if math.isnan(start) else start, end=None if math.isnan(end) else end,
                 regions=None if regions is None else regions.get(name, ()),
             )  # fmt: skip

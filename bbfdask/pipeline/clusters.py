@@ -4,7 +4,6 @@ import getpass
 import logging
 import os
 import socket
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 
 Say = Callable[[str], None]
 # Left to itself, Dask serves its pages on every interface.
-DASHBOARD, WORKER_PAGES = "127.0.0.1:8787", "127.0.0.1:0"
+PAGES = "127.0.0.1:0"
 
 
 class Cluster:
@@ -49,8 +48,7 @@ def own_scheduler() -> Iterator[None]:
     level = log.level
     log.setLevel(logging.CRITICAL)  # lost workers are routine, and what matters comes back as an error
     try:
-        with dask.config.set(config), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"Port \d+ is already in use")
+        with dask.config.set(config):
             yield
     finally:
         log.setLevel(level)
@@ -81,7 +79,7 @@ class Local(Cluster):
 
         options: dict[str, Any] = {
             "n_workers": self.size, "threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tls://", "security": True,
-            "dashboard_address": DASHBOARD, "worker_dashboard_address": WORKER_PAGES, "silence_logs": logging.CRITICAL,
+            "dashboard_address": PAGES, "worker_dashboard_address": PAGES, "silence_logs": logging.CRITICAL,
             "memory_limit": 0,  # one long recording may need more than an even share
         }  # fmt: skip
         with own_scheduler(), LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
@@ -124,3 +122,7 @@ class Borrowed(Cluster):
 
     def connect(self, say: Say) -> AbstractContextManager["Client"]:
         return nullcontext(self.client)
+
+
+def as_cluster(given: "Cluster | Client | None") -> Cluster:
+    return given if isinstance(given, Cluster) else Borrowed(given) if given else Local()

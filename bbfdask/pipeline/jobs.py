@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from pydantic import ConfigDict, Field
 
 from bbfdask.errors import ClusterError, InputError
-from bbfdask.pipeline.clusters import DASHBOARD, WORKER_PAGES, Cluster, Say, announce, own_scheduler
+from bbfdask.pipeline.clusters import PAGES, Cluster, Say, announce, own_scheduler
 from bbfdask.pipeline.settings import build, read_toml
 from bbfdask.systems.base import Settings
 
@@ -96,7 +96,7 @@ class Jobs(Cluster):
         extra = {"job_name": "bbfdask", "death_timeout": 60, "python": shlex.quote(sys.executable)} | self._extra
         tls = [word for key, flag in _KEY_FILES.items() for word in (flag, shlex.quote(str(keys / key)))]
         ours = {
-            "worker_extra_args": ["--dashboard-address", WORKER_PAGES, *tls],
+            "worker_extra_args": ["--dashboard-address", PAGES, *tls],
             "job_script_prologue": [f"exec >>{shlex.quote(str(self._log(name)))} 2>&1 || exit 1"],
             "job_extra_directives": [] if "log_directory" in extra else self._dialect.no_log,
         }
@@ -130,7 +130,7 @@ class Jobs(Cluster):
             own_scheduler(),
             tempfile.TemporaryDirectory(prefix=".keys-", dir=self._folder) as keys,  # only its owner can enter it
             LocalCluster(
-                n_workers=0, protocol="tls://", security=security, dashboard_address=DASHBOARD,
+                n_workers=0, protocol="tls://", security=security, dashboard_address=PAGES,
                 silence_logs=logging.CRITICAL, **place,
             ) as cluster,
             Client(cluster, set_as_default=False) as client,

@@ -17,7 +17,7 @@ from bbfdask.errors import InputError, listing
 from bbfdask.files import write_json
 from bbfdask.pipeline import results
 from bbfdask.pipeline.audio import choose_rate, find_clips, no_speech
-from bbfdask.pipeline.clusters import Borrowed, Cluster, Local
+from bbfdask.pipeline.clusters import Cluster, as_cluster
 from bbfdask.pipeline.engine import Engine
 from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.progress import Progress
@@ -115,6 +115,24 @@ def _prepare(
     return experiment.without(silent) if silent else experiment
 
 
+def _train_and_score(
+    experiment: Experiment,
+    lists: Sequence[results.TrialList],
+    settings: RunSettings,
+    workspace: Workspace,
+    runner: Runner,
+) -> tuple[dict[str, list[np.ndarray]], dict[str, Any]]:
+    trials = [each.trials for each in lists]
+    runs = {
+        name: SystemRun(system, experiment, trials, workspace, runner, settings.options)
+        for name, system in settings.systems.items()
+    }
+    workspace.record(
+        "run", {"state": "training and scoring", "systems": {name: each.plan() for name, each in runs.items()}}
+    )
+    return {name: each.scores() for name, each in runs.items()}, {name: each.trained() for name, each in runs.items()}
+
+
 def run(
     corpus: File,
     out: File,
@@ -145,11 +163,10 @@ def run(
     options = chosen.options
     listed = [Path(each) for each in ([trials] if isinstance(trials, str | PathLike) else trials)]
     lists = Lists(_path(background), _path(enroll), listed, _path(dev_trials), _path(key))
-    selection = options.model_dump(include={"pattern", "task", "sex", "condition", "seed"})
-    source = read_corpus(Path(corpus), allow_commands=allow_commands, **selection)
+    source = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection)
     if strange := [column for column in options.by if column not in source.utterances or column in ("start", "end")]:
         raise unknown("text column in the corpus named", strange[0], source.utterances.columns.drop(["start", "end"]))
-    workers = cluster if isinstance(cluster, Cluster) else Borrowed(cluster) if cluster else Local()
+    workers = as_cluster(cluster)
     workspace = Workspace.open(Path(out), create=True)
     with workspace.locked(progress.say):
         planner = Planner(source, lists, options, workspace, allow_commands)
@@ -165,19 +182,9 @@ def run(
                 progress.say(line)
             ready = results.prepare_lists(experiment, planner.key, workspace)
 
-            def start(name: str) -> SystemRun:
-                return SystemRun(
-                    chosen.systems[name], experiment, [each.trials for each in ready], workspace, runner, options
-                )
-
-            def finish(name: str) -> tuple[list[np.ndarray], dict[str, Any]]:
-                return _persist(lambda: ((system := start(name)).scores(), system.trained()), workspace, progress)
-
-            plan = {name: start(name).plan() for name in chosen.systems}
-            workspace.record("run", {"state": "training and scoring", "systems": plan})
-            scores, trained = {}, {}
-            for name in chosen.systems:
-                scores[name], trained[name] = finish(name)
+            scores, trained = _persist(
+                lambda: _train_and_score(experiment, ready, chosen, workspace, runner), workspace, progress
+            )
         with progress.timing("metrics"):
             calibrations = results.calibrate(ready, scores, options.calibration_prior)
             measured, drawn = results.write_lists(workspace, ready, scores, calibrations, options)
@@ -210,7 +217,7 @@ def run(
             write_report(workspace.root, metrics, drawn)
         metrics["seconds"] = round(time.monotonic() - began, 3)
         write_json(workspace.root / "metrics.json", metrics)
-        workspace.record("run", {"state": "finished", "systems": plan})
+        workspace.record("run", workspace.recall("run") | {"state": "finished"})
     return metrics
 
 

@@ -43,6 +43,11 @@ class Options(Settings):
     checkpoint_seconds: float = Field(30, ge=0, description="How often a model in training is saved.")
     worker_timeout: float = Field(3600, gt=0, description="Seconds to wait while there is no worker.")
 
+    @property
+    def selection(self) -> dict[str, Any]:
+        """The options of `read_corpus`."""
+        return self.model_dump(include={"pattern", "task", "sex", "condition", "seed"})
+
     @field_validator("by", "costs", mode="before")
     @classmethod
     def _listed(cls, value: Any) -> Any:

@@ -15,6 +15,7 @@ from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.scoring import Sheet, score
 from bbfdask.pipeline.settings import Options
+from bbfdask.store.groups import sound_groups
 from bbfdask.store.packs import find_items
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.base import System
@@ -59,6 +60,20 @@ class SystemRun:
         self._clients = [experiment.clients[name] for name in models] + self._cohort_clients
         self._clips = [experiment.clips[name] for name in tests] + list(self._cohort.values())
         self._within = np.empty(0)
+        n = len(self._cohort)
+        models, tests, cohort = (np.arange(size, dtype=np.int32) for size in (self._n_models, self._n_tests, n))
+        parts = [
+            (self._model, self._test),
+            _grid(models, self._n_tests + cohort, self._needs.models),
+            _grid(tests, self._n_models + cohort, self._needs.tests)[::-1],
+            _grid(self._n_models + cohort, self._n_tests + cohort, self._needs.cohort),
+        ]
+        model, test = (np.concatenate(side) for side in zip(*parts, strict=True))
+        self._scored = (model < self._n_models) | (
+            model - self._n_models != test - self._n_tests
+        )  # no cohort model on itself
+        self._sheet = Sheet(self._clients, self._clips, model[self._scored], test[self._scored])
+        self._edges = np.cumsum([len(part[0]) for part in parts[:-1]])
 
     def plan(self) -> dict[str, Any]:
         """What this system will have stored when it is done, for `status`."""
@@ -69,29 +84,20 @@ class SystemRun:
                 "keys": sorted({client.key for client in self._clients}),
                 "rows": stage.n_steps if isinstance(stage, Stepwise) else 0,
             },
-            "scores": {"folder": self._workspace.relative(folder(self._scorer))},
+            "scores": {
+                "folder": self._workspace.relative(folder(self._scorer)),
+                "total": len(self._sheet.codes),
+                "done": len(self._sheet.codes) - len(self._sheet.fill(folder(self._scorer))),
+                "stored": sum(attributes["n_trials"] for _, attributes in sound_groups(folder(self._scorer))),
+            },
         }
 
     def scores(self) -> list[np.ndarray]:
         """The normalized scores of each list."""
-        n = len(self._cohort)
-        models, tests, cohort = (np.arange(size, dtype=np.int32) for size in (self._n_models, self._n_tests, n))
-        parts = [
-            (self._model, self._test),
-            _grid(models, self._n_tests + cohort, self._needs.models),
-            _grid(tests, self._n_models + cohort, self._needs.tests)[::-1],
-            _grid(self._n_models + cohort, self._n_tests + cohort, self._needs.cohort),
-        ]
-        model, test = (np.concatenate(side) for side in zip(*parts, strict=True))
-        others = (model < self._n_models) | (
-            model - self._n_models != test - self._n_tests
-        )  # no cohort model on itself
-        values = np.full(len(model), np.nan)
-        values[others] = score(
-            self._engine, self._scorer, Sheet(self._clients, self._clips, model[others], test[others])
-        )
-        raw, *rest = np.split(values, np.cumsum([len(part[0]) for part in parts[:-1]]))
-        by_model, by_test, self._within = (part.reshape(-1, max(n, 1)) for part in rest)
+        values = np.full(len(self._scored), np.nan)
+        values[self._scored] = score(self._engine, self._scorer, self._sheet)
+        raw, *rest = np.split(values, self._edges)
+        by_model, by_test, self._within = (part.reshape(-1, max(len(self._cohort), 1)) for part in rest)
         cohort_scores = {"by_model": by_model, "by_test": by_test, "within": self._within}
         normalized = normalize(
             self._system.norm, raw, self._model, self._test, top=self._system.cohort_top, **cohort_scores
@@ -112,6 +118,8 @@ class SystemRun:
             ]
             list(engine.runner.map("keep-cohort", tasks.copy_item, jobs, len(jobs)))
         return {
+            "wideband": self._experiment.rate >= 16000
+            and not any(c.narrowband for c in self._experiment.clips.values()),
             "settings": self._system.model_dump(),
             "context": self._experiment.context._asdict(),
             "versions": [[stage.name, stage.version] for stage in stages],

@@ -154,12 +154,8 @@ class Checkpoints:
 
 def grow(stage: Stepwise, folder: Path, fits: Fits, enrolment: StoredEnrolment, seconds: float) -> dict[str, Item]:
     model = Checkpoints(stage, folder, enrolment.key, seconds)
-    stepper = stage.start(enrolment.load(), load_fits(fits), (0, 1))
-    for row in model.rows:
-        stepper.add(row)
-    while len(model.rows) < stage.n_steps:
-        model.add(stepper.weigh(stepper.propose()))
-        stepper.add(model.rows[-1])
+    for row in stage.steps(enrolment.load(), load_fits(fits), model.rows[:]):
+        model.add(row)
     return model.commit()
 
 

@@ -16,7 +16,7 @@ def write_scores(
     folder: Path, models: Sequence[str], tests: Sequence[str], pairs: np.ndarray, scores: np.ndarray
 ) -> Path:
     """Commit scores for `pairs` (n, 2), which are positions in the keys `models` and `tests`."""
-    attributes = {"models": list(models), "tests": list(tests)}
+    attributes = {"models": list(models), "tests": list(tests), "n_trials": len(pairs)}
     path = folder / f"{digest(attributes, hashlib.sha256(pairs.tobytes()).hexdigest())}.zarr"
     dims = {"pair": (*_TRIAL, "side"), "score": _TRIAL}
     write_group(path, {"pair": pairs, "score": scores}, dims=dims, attributes=attributes)

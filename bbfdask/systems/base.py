@@ -26,7 +26,9 @@ class Settings(BaseModel):
 class System(Settings):
     """A system's fields are its settings."""
 
-    min_seconds: ClassVar[float] = 0.5  # of speech, for enrolling or verifying one speaker
+    # The least speech that `enroll` and `verify` take.
+    min_enrolment_seconds: ClassVar[float] = 1.0
+    min_test_seconds: ClassVar[float] = 0.3
 
     norm: Norm = Field("none", description="Score normalization: Z-, T-, ZT-, S- or adaptive S-norm.")
     cohort_size: int = Field(

@@ -124,6 +124,15 @@ class Stepwise(PerModel):
     @abstractmethod
     def start(self, enrolment: Enrolment, fitted: Fitted, part: tuple[int, int]) -> Stepper: ...
 
+    def steps(self, enrolment: Enrolment, fitted: Fitted, earlier: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        """The rows that follow `earlier`, with the whole search in this process."""
+        stepper = self.start(enrolment, fitted, (0, 1))
+        for row in earlier:
+            stepper.add(row)
+        for _ in range(len(earlier), self.n_steps):
+            yield (row := stepper.weigh(stepper.propose()))
+            stepper.add(row)
+
     @abstractmethod
     def step_seconds(self, n_rows: int, shapes: Callable[[Fit, str], tuple[int, ...]]) -> float:
         """About how long the divisible work of a step takes, for an enrolment of `n_rows` and the fits' `shapes`."""

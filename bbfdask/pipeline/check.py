@@ -1,0 +1,98 @@
+"""A corpus's size, and everything that is wrong with it, without training anything."""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.reading import read_corpus
+from bbfdask.corpus.sides import sessions
+from bbfdask.errors import InputError
+from bbfdask.frontend.vad import speech_mask
+from bbfdask.frontend.waveform import Waveform
+from bbfdask.pipeline.audio import choose_rate, find_clips, no_speech
+from bbfdask.pipeline.clusters import Cluster, as_cluster
+from bbfdask.pipeline.engine import Engine
+from bbfdask.pipeline.progress import Progress
+from bbfdask.pipeline.run import File
+from bbfdask.pipeline.runner import Runner
+from bbfdask.pipeline.settings import resolve
+from bbfdask.store.workspace import Workspace
+from bbfdask.systems.features import Framed, FramingSettings
+from bbfdask.systems.stages import Fitted
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+@dataclass(frozen=True)
+class SpeechFrames(Framed):
+    """A row for each frame of speech."""
+
+    name = "find-speech"
+
+    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+        speech = speech_mask(data, data.n_samples(self.window_ms), data.n_samples(self.shift_ms), self.vad_db)
+        return speech[speech, None]
+
+
+def _contradictions(utterances: pd.DataFrame, clips: Mapping[str, Clip]) -> list[str]:
+    names = defaultdict(list)
+    for name, clip in clips.items():
+        names[clip.content].append(name)
+    found = [
+        f"The same audio is there under several names: {', '.join(same)}" for same in names.values() if len(same) > 1
+    ]
+    sexes = utterances[(utterances["sex"] != "") & (utterances["speaker"] != "")].groupby("speaker")["sex"].nunique()
+    return found + [f"Speaker {speaker} is listed with more than one sex" for speaker in sexes.index[sexes > 1]]
+
+
+def check(
+    corpus: File,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    allow_commands: bool = False,
+    cluster: "Cluster | Client | None" = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Decode all of `corpus`. Returns its counts, and under `problems` a line for each fault."""
+    options, framing = resolve(settings=settings).options, FramingSettings()
+    source = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection)
+    with tempfile.TemporaryDirectory(prefix="bbfdask-") as scratch:
+        workspace = Workspace.open(Path(scratch), create=True)
+        with Runner(
+            as_cluster(cluster), workspace.marker, Progress(quiet=quiet), timeout=options.worker_timeout
+        ) as runner:
+            clips, faults = find_clips(workspace, runner, source.utterances, options)
+            try:
+                rate, problems = choose_rate(clips, options.sample_rate), []
+            except InputError as error:
+                rate, problems = 8000, [str(error)]
+            stage = SpeechFrames(rate, **framing.model_dump())
+            speech = Engine(workspace, runner, options, {}).utterances(stage, list(clips.values()))
+    faults |= {
+        name: no_speech(name, clip) for (name, clip), item in zip(clips.items(), speech, strict=True) if not item.n_rows
+    }
+    people = source.utterances.assign(session=sessions(source.utterances)).query("speaker != ''")
+    n_sessions = people[people["session"] != ""].groupby("speaker")["session"].nunique()
+    files = {clip.source: clip for clip in clips.values()}.values()
+    return {
+        "notes": list(source.notes),
+        "utterances": len(source.utterances),
+        "speakers": people["speaker"].nunique(),
+        "sexes": dict(Counter(sex or "unknown" for sex in people.drop_duplicates("speaker")["sex"])),
+        "sessions": int(n_sessions.sum()) or None,
+        "speakers_with_several_sessions": int((n_sessions > 1).sum()) if len(n_sessions) else None,
+        "hours": round(sum(clip.seconds for clip in clips.values()) / 3600, 3),
+        "hours_of_speech": round(sum(item.n_rows for item in speech) * framing.shift_ms / 3.6e6, 3),
+        "rates": dict(
+            Counter(f"{clip.rate} Hz{' (narrowband)' * (clip.narrowband and clip.rate >= 16000)}" for clip in files)
+        ),
+        "problems": sorted(set(faults.values())) + problems + _contradictions(source.utterances, clips),
+    }

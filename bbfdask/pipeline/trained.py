@@ -1,0 +1,159 @@
+"""A trained system, used in this process: the stages of a batch run, with no cluster and no corpus."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.decode import AudioError, stamp
+from bbfdask.corpus.probe import probe
+from bbfdask.errors import InputError, WorkspaceError
+from bbfdask.evaluation.normalization import NEEDS, normalize
+from bbfdask.frontend.vad import speech_mask
+from bbfdask.frontend.waveform import Waveform
+from bbfdask.keys import digest
+from bbfdask.pipeline import tasks
+from bbfdask.pipeline.engine import Client
+from bbfdask.store.groups import read_group, sound_groups, write_group
+from bbfdask.store.packs import find_items, read_items
+from bbfdask.store.voices import Voice
+from bbfdask.store.workspace import Workspace
+from bbfdask.systems import SYSTEMS
+from bbfdask.systems.base import Context
+from bbfdask.systems.stages import (
+    Derived,
+    Enrolment,
+    Fit,
+    Fitted,
+    FromAudio,
+    OneShot,
+    PerUtterance,
+    Stage,
+    Stepwise,
+    upstream,
+)
+
+Model = tuple[np.ndarray, Sequence[int]]  # the matrix, and the background speakers who are the same person
+
+
+def open_clip(path: Path, channel: str | None) -> Clip:
+    try:
+        facts = probe(path)
+        return Clip.cut(path, stamp(path), facts, channel=channel if len(facts.hashes) > 1 else None)
+    except AudioError as error:
+        raise InputError(f"{path} {error}.") from None
+
+
+class Trained:
+    """One system as the last run that had it left it."""
+
+    def __init__(self, workspace: Workspace, name: str, record: dict[str, Any]) -> None:
+        self.name, self._workspace, self._record, self._cohort = name, workspace, record, record["cohort"]
+        self._system, self._context = SYSTEMS[name](**record["settings"]), Context(**record["context"])
+        self._scorer = self._system.recipe(self._context)
+        stages = upstream(self._scorer)
+        if [[stage.name, stage.version] for stage in stages] != record["versions"]:
+            raise WorkspaceError(
+                f"{name} was trained by another version of bbfdask. Run the experiment again; speakers are kept."
+            )
+        fits = [stage for stage in stages if isinstance(stage, Fit)]
+        self._fits = {stage: workspace.root / path for stage, path in zip(fits, record["fits"], strict=True)}
+
+    def _fitted(self, stage: Stage) -> Fitted:
+        return tasks.load_fits({fit: self._fits[fit] for fit in stage.fits()})
+
+    def _apply(self, stage: PerUtterance, clip: Clip) -> np.ndarray:
+        if isinstance(stage, Derived):
+            return stage.compute(self._apply(stage.source, clip), clip.content, self._fitted(stage))
+        assert isinstance(stage, FromAudio)
+        if not len(frames := tasks.from_audio(stage, clip, self._fitted(stage))):
+            raise InputError(f"{clip.source} has no speech: it is silent or too short.")
+        return frames
+
+    def accept(self, clips: Sequence[Clip], least_seconds: float) -> None:
+        """Refuse audio for which this system's answer would mean nothing."""
+        seconds = 0.0
+        for clip in clips:
+            if clip.narrowband and self._record["wideband"]:
+                raise InputError(
+                    f"{clip.source} is narrowband (telephone) audio, but {self.name} was trained on wideband. "
+                    "Use a wideband recording, or run the experiment with --set sample_rate=8000."
+                )
+            waveform = Waveform(clip.rate, partial(clip.read, clip.rate))
+            if not (n_frames := speech_mask(waveform, waveform.n_samples(20), waveform.n_samples(10), 30).sum()):
+                raise InputError(f"{clip.source} has no speech: it is silent or too short.")
+            seconds += n_frames / 100
+        if seconds < least_seconds:
+            names = ", ".join(str(clip.source) for clip in clips)
+            raise InputError(
+                f"Too little speech in {names}: {seconds:.2f} s, where {self.name} needs {least_seconds:g} s."
+            )
+
+    def accept_test(self, clip: Clip) -> None:
+        self.accept([clip], self._system.min_test_seconds)
+
+    def train(self, clips: Sequence[Clip]) -> Model:
+        self.accept(Client("", tuple(clips)).ordered, self._system.min_enrolment_seconds)
+        speakers, stage = self._workspace.recall("background"), self._scorer.models
+        client = Client("", tuple(clips), tuple(sorted({speakers[c.content] for c in clips if c.content in speakers})))
+        enrolment = Enrolment(client.key, [self._apply(stage.source, clip) for clip in client.ordered], client.own)
+        if isinstance(stage, OneShot):
+            return stage.train(enrolment, self._fitted(stage)), client.own
+        assert isinstance(stage, Stepwise)
+        return np.array(list(stage.steps(enrolment, self._fitted(stage), []))), client.own
+
+    def _cache(self, voice: Voice) -> Path:
+        return voice.folder / f"{self.name}-{digest(self._record['models_folder'], self._record['settings'])}.zarr"
+
+    def keep(self, voice: Voice, model: Model) -> None:
+        write_group(self._cache(voice), {"model": model[0], "own": np.array(model[1], np.int64)})
+
+    def model_of(self, voice: Voice) -> Model:
+        """An enrolled speaker's model, made anew from their recordings if the system has changed."""
+        if not list(sound_groups(voice.folder, self._cache(voice).stem)):
+            try:
+                self.keep(voice, self.train([open_clip(path, voice.channel) for path in voice.recordings]))
+            except InputError as error:
+                raise InputError(f"The enrolment of {voice.name!r} does not suit {self.name}. {error}") from None
+        stored = read_group(self._cache(voice))
+        return stored["model"], stored["own"].tolist()
+
+    def _stored(self, folder: str, keys: Sequence[str], n_rows: int | None = None) -> list[np.ndarray]:
+        path = self._workspace.root / folder
+        items = (find_items(path, alone=keys[0]) if len(keys) == 1 else {}) or (find_items(path) if keys else {})
+        if any(key not in items or items[key].n_rows < (n_rows or 0) for key in keys):
+            raise WorkspaceError(f"Something is missing from {path}. Run the experiment again; speakers are kept.")
+        return [matrix[:n_rows] for matrix in read_items(items[key] for key in keys)]
+
+    def _stored_models(self, keys: Sequence[str]) -> list[np.ndarray]:
+        stage = self._scorer.models
+        return self._stored(self._record["models_folder"], keys, stage.n_steps if isinstance(stage, Stepwise) else None)
+
+    @property
+    def run_models(self) -> list[str]:
+        """The names of the models that the run itself trained."""
+        return sorted(self._record["models"])
+
+    def models_of_run(self, names: Sequence[str]) -> list[Model]:
+        return [(matrix, ()) for matrix in self._stored_models([self._record["models"][name] for name in names])]
+
+    def score(self, models: Sequence[Model], clip: Clip) -> np.ndarray:
+        """The normalized score of `clip` against each of `models`."""
+        n, needs = len(models), NEEDS[self._system.norm]
+        matrices = [matrix for matrix, _ in models] + self._stored_models(self._cohort["models"])
+        segments = self._stored(self._cohort["folder"], self._cohort["segments"])
+        tests = [
+            (self._apply(self._scorer.source, clip), np.arange(len(matrices))),
+            *((each, np.arange(n)) for each in segments),
+        ]
+        first, *rest = self._scorer.score(matrices, tests, self._fitted(self._scorer))
+        by_model = np.reshape(rest, (-1, n)).T.copy()
+        if needs.models:
+            by_model[[np.isin(self._cohort["speakers"], own) for _, own in models]] = np.nan
+        return normalize(
+            self._system.norm, first[:n], np.arange(n), np.zeros(n, int), by_model=by_model, by_test=first[None, n:],
+            within=np.array(self._cohort["within"]), top=self._system.cohort_top,
+        )  # fmt: skip

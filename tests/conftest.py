@@ -1,0 +1,76 @@
+import shutil
+
+import pytest
+from support import FAST, SHARED
+
+import bbfdask
+from bbfdask.corpus.synthetic import write_corpus
+from bbfdask.pipeline.clusters import Local
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.exists():
+        pytest.skip("needs the real speech and sample files in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def client():
+    with Local(2).connect(lambda _: None) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="session")
+def voices(tmp_path_factory):
+    """Synthetic speech with lists: voices 0-3 are evaluated, 4-7 are for development, and 8-15 are the background."""
+    folder = tmp_path_factory.mktemp("voices")
+    write_corpus(folder, n_speakers=16, n_takes=2, seconds=1.5)
+    names = [f"voice{i:02}" for i in range(16)]
+    (folder / "enroll.txt").write_text("".join(f"{n} {n}/s0/0 {n}/s0/1\n" for n in names[:8]))
+    (folder / "background.txt").write_text("".join(f"{n}/s{s}/0\n" for n in names[8:] for s in (0, 1)))
+    for stem, group in (("eval", names[:4]), ("dev", names[4:8])):
+        rows = (f"{m} {n}/s1/{t} {'target' if m == n else 'nontarget'}\n" for m in group for n in group for t in (0, 1))
+        (folder / f"{stem}.trials").write_text("".join(rows))
+    return folder
+
+
+@pytest.fixture
+def corpus(voices, tmp_path):
+    """A copy of `voices` to change."""
+    return shutil.copytree(voices, tmp_path / "corpus")
+
+
+@pytest.fixture(scope="session")
+def run(client):
+    """`bbfdask.run` with few rounds, on the shared cluster."""
+
+    def call(corpus, out, settings=None, **options):
+        options = {"cluster": client, "quiet": True, "systems": ["bbf-classic"]} | options
+        return bbfdask.run(corpus, out, settings=FAST | (settings or {}), **options)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def run_lists(run):
+    """`run` on a folder like `voices`, with its lists."""
+
+    def call(folder, out, settings=None, **options):
+        lists = {"background": folder / "background.txt", "enroll": folder / "enroll.txt"}
+        return run(folder / "manifest.csv", out, settings, **lists | {"trials": folder / "eval.trials"} | options)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def finished(voices, run_lists, tmp_path_factory):
+    """The workspace of an undisturbed run on `voices`."""
+    run_lists(voices, out := tmp_path_factory.mktemp("finished"))
+    return out
+
+
+@pytest.fixture
+def one_client(corpus):
+    (corpus / "eval.trials").write_text("voice00 voice00/s1/0 target\nvoice00 voice01/s1/0 nontarget\n")
+    return corpus

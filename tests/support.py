@@ -1,0 +1,96 @@
+"""What several test files share, besides fixtures."""
+
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+FAST = {"n_rounds": 16}
+COMMAND = [sys.executable, "-m", "bbfdask"]
+
+
+def score_text(out, name="eval", system="bbf-classic"):
+    return (out / "scores" / name / f"{system}.txt").read_text()
+
+
+def scores(out, name="eval", system="bbf-classic"):
+    return {(m, t): float(s) for m, t, s in map(str.split, score_text(out, name, system).splitlines())}
+
+
+def tasks(metrics):
+    """The number of tasks in each stage that had any."""
+    return {name: stage["tasks"] for name, stage in metrics["stages"].items() if stage["tasks"]}
+
+
+def cli(*args, prefix=()):
+    done = subprocess.run([*prefix, *COMMAND, *map(str, args)], capture_output=True, text=True, timeout=400)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def run_args(folder, out, **settings):
+    lists = ["--background", folder / "background.txt", "--enroll", folder / "enroll.txt"]
+    sets = [f"--set={key}={value}" for key, value in (FAST | settings).items()]
+    return [
+        "run",
+        folder / "manifest.csv",
+        *lists,
+        "--trials",
+        folder / "eval.trials",
+        "--out",
+        out,
+        "--system=bbf-classic",
+        *sets,
+    ]
+
+
+@contextmanager
+def started(*args, prefix=()):
+    """A command in the background, whose messages can be read line by line."""
+    command = [*prefix, *COMMAND, *map(str, args)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def read_until(process, text):
+    seen = []
+    for line in process.stderr:
+        if text in line:
+            return line
+        seen.append(line)
+    raise AssertionError(f"{text!r} never came:\n{''.join(seen)}")
+
+
+def finish(process):
+    rest = process.stderr.read()
+    assert process.wait() == 0, rest
+    return rest
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return found
+
+
+def worker_processes(process):
+    found = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [child] * ("spawn_main" in " ".join(child.cmdline()))
+    return found
+
+
+def saved(out):
+    """The most rounds that any stored model has."""
+    return max((int(path.stem.rpartition("-")[2]) for path in out.glob("store/models/*/*.zarr")), default=0)

@@ -1,0 +1,139 @@
+"""Real one-node Slurm and Grid Engine, each in a network namespace of its own."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager
+
+import pytest
+from support import cli, finish, read_until, run_args, saved, score_text, started, wait_for
+
+_NETWORK = "ip link set lo up; ip addr add 127.0.0.2/8 dev lo"
+_HOLD = "sh -c 'echo ready; cat'"
+
+
+class Queue:
+    def __init__(self, name, prefix):
+        self.name, self.prefix = name, prefix
+
+    def call(self, *command):
+        return subprocess.run([*self.prefix, *command], capture_output=True, text=True, check=True).stdout
+
+    def jobs(self):
+        listing = self.call("squeue", "-h", "-o", "%i") if self.name == "slurm" else self.call("qstat")
+        return [line.split()[0] for line in listing.splitlines() if line.split()[0].isdigit()]
+
+    def cancel(self):
+        for job in self.jobs():
+            subprocess.run([*self.prefix, "scancel" if self.name == "slurm" else "qdel", job], capture_output=True)
+
+    def profile(self, folder, extra="", jobs=2):
+        (path := folder / "profile.toml").write_text(
+            f'scheduler = "{self.name}"\njobs = {jobs}\nmemory = "2GB"\nhost = "127.0.0.1"\n{extra}'
+        )
+        return path
+
+
+@contextmanager
+def _running(name, program, script, environment=()):
+    if not shutil.which(program) or os.geteuid() != 0:
+        pytest.skip(f"needs {program}, and root")
+    command = ["unshare", "-n", "-u", "bash", "-c", f"{_NETWORK}; {script}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
+        assert "ready\n" in iter(holder.stdout.readline, "")
+        try:
+            yield Queue(name, ["nsenter", f"--target={holder.pid}", "-n", "-u", "env", *environment])
+        finally:
+            holder.stdin.close()
+            holder.wait()
+
+
+@pytest.fixture(scope="module")
+def slurm(shared):
+    with tempfile.TemporaryDirectory() as folder:
+        tool = f"bash {shared}/tools/slurm.sh"
+        script = f"{tool} start {folder} && {_HOLD}; {tool} stop {folder}"
+        with _running("slurm", "slurmctld", script, [f"SLURM_CONF={folder}/slurm.conf"]) as queue:
+            yield queue
+
+
+@pytest.fixture(scope="module")
+def sge(shared):
+    environment = ["SGE_ROOT=/var/lib/gridengine", "SGE_CELL=default"]
+    with _running("sge", "/usr/lib/gridengine/sge_execd", f"bash {shared}/tools/sge.sh {_HOLD}", environment) as queue:
+        yield queue
+
+
+@pytest.fixture(params=["slurm", "sge"])
+def queue(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_a_small_job(queue, voices, finished, tmp_path):
+    out = tmp_path / "work space"
+    with started(*run_args(voices, out), "--cluster", queue.profile(tmp_path), prefix=queue.prefix) as driver:
+        read_until(driver, "spectrogram: 0/")
+        (keys,) = out.glob(".keys-*")
+        assert keys.stat().st_mode & 0o077 == 0
+        listeners = [line.split()[3] for line in queue.call("ss", "-Hltnp").splitlines() if "python" in line]
+        assert len(listeners) >= 4
+        assert all(address.startswith("127.") for address in listeners)
+        finish(driver)
+    assert score_text(out) == score_text(finished)
+    assert not keys.exists()
+    wait_for(lambda: not queue.jobs(), 30)
+
+
+def test_five_cancelled_jobs_are_replaced(slurm, one_client, run_lists, tmp_path):
+    args = run_args(one_client, out := tmp_path / "out", n_rounds=5000, checkpoint_seconds=0.1)
+    with started(*args, "--cluster", slurm.profile(tmp_path, "cores = 2", jobs=1), prefix=slurm.prefix) as driver:
+        reached = 0
+        for _ in range(5):
+            wait_for(lambda reached=reached: saved(out) > reached)
+            slurm.cancel()
+            read_until(driver, "another takes its place")
+            reached = saved(out)
+        assert reached < 5000
+        finish(driver)
+    run_lists(one_client, tmp_path / "calm", {"n_rounds": 5000})
+    assert score_text(out) == score_text(tmp_path / "calm")
+
+
+def test_a_walltime_shorter_than_one_training(sge, one_client, tmp_path):
+    # Grid Engine counts walltime in seconds; Slurm's shortest is a minute.
+    args = run_args(one_client, out := tmp_path / "out", n_rounds=100_000, n_fft=1024, checkpoint_seconds=0.5)
+    with started(
+        *args, "--cluster", sge.profile(tmp_path, 'walltime = "00:00:12"', jobs=1), prefix=sge.prefix
+    ) as driver:
+        wait_for(lambda: saved(out))
+        read_until(driver, "another takes its place")
+        reached = saved(out)
+        wait_for(lambda: saved(out) > reached)
+        driver.terminate()
+        driver.wait()
+    wait_for(lambda: not sge.jobs(), 30)
+
+
+def test_spare_jobs_are_released_and_ctrl_c_leaves_none(slurm, one_client, tmp_path):
+    args = run_args(one_client, tmp_path / "out", n_rounds=100_000)
+    profile = slurm.profile(tmp_path, "idle_seconds = 4", jobs=3)
+    with started(*args, "--cluster", profile, prefix=[*slurm.prefix, "env", "--default-signal=INT"]) as driver:
+        wait_for(lambda: len(slurm.jobs()) > 1)
+        read_until(driver, "boost: 0/")
+        wait_for(lambda: len(slurm.jobs()) == 1)
+        driver.send_signal(signal.SIGINT)
+        assert "Traceback" not in driver.stderr.read()
+        assert driver.wait() != 0
+    wait_for(lambda: not slurm.jobs(), 30)
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [('python = "/no/python"', "/no/python: No such file"), ('queue = "nowhere"', "invalid partition")],
+)
+def test_jobs_that_cannot_work_are_explained(slurm, voices, tmp_path, extra, message):
+    done = cli(*run_args(voices, tmp_path / "out"), "--cluster", slurm.profile(tmp_path, extra), prefix=slurm.prefix)
+    assert (done.returncode, message in done.stderr) == (1, True), done.stderr
+    wait_for(lambda: not slurm.jobs(), 30)
