@@ -107,15 +107,22 @@ class _Copy:
             convert(source, target)
 
 
-def _refuse_truncated(audio: sf.SoundFile, head: bytes) -> None:
-    """libsndfile reads what there is of a cut-off WAV, SPHERE or Ogg file, and only notes the gap in its log."""
+def _ends_inside_a_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 2**16, 0))
+        page = file.read().rpartition(b"OggS\0")[2]
+    return len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]])
+
+
+def _refuse_truncated(audio: sf.SoundFile, path: Path, head: bytes) -> None:
+    """libsndfile reads what there is of a cut-off WAV, SPHERE or Ogg file, and at most notes the gap in its log."""
     declared = re.search(rb"\nsample_count -i (\d+)", head) if audio.format == "NIST" else None
     short = re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", audio.extra_info, re.MULTILINE)
     if (
         (declared and int(declared[1]) > audio.frames)
         # A program that writes to a pipe cannot know the length, and declares about 2 or 4 GB.
         or (short and int(short[2]) + 1 < int(short[1]) < 0x7FFF0000)
-        or (audio.format == "OGG" and (audio.frames == 2**63 - 1 or "lacks an end-of-stream" in audio.extra_info))
+        or (audio.format == "OGG" and (audio.frames == 2**63 - 1 or _ends_inside_a_page(path)))
     ):
         raise AudioError("is truncated: it ends before its header says it should")
 
@@ -137,7 +144,7 @@ def open_audio(source: Source) -> Iterator[sf.SoundFile]:
                 else:
                     # By descriptor, so that the name's extension has no say.
                     with sf.SoundFile(os.dup(file.fileno())) as audio:
-                        _refuse_truncated(audio, head)
+                        _refuse_truncated(audio, source, head)
                         if audio.seekable():
                             yield audio
                             return

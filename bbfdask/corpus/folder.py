@@ -122,7 +122,9 @@ def read_folder(root: Path, files: list[str], pattern: str | None = None) -> Cor
     rows["utterance"] = ids.where(~ids.duplicated(keep=False), paths)
     rows["path"], rows["speaker"] = f"{root.absolute()}{os.sep}" + paths, rows["speaker"].str.normalize("NFC")
     rows["sex"] = (
-        rows["sex"].str.lower().replace(SEXES) if "sex" in rows else rows["speaker"].map(_sexes(root)).fillna("")
+        rows["sex"].str.lower().replace(SEXES)
+        if "sex" in rows
+        else rows["speaker"].map(_sexes(root)).astype("str").fillna("")
     )
     layout = f"names like {pattern}" if pattern else "SPEAKER/SESSION/FILE" if rows["session"].any() else "SPEAKER/FILE"
     note = f"Read {root} as {layout}: {len(rows):,} audio files of {rows['speaker'].nunique():,} speakers."

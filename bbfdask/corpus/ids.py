@@ -30,6 +30,15 @@ def sided(ids: pd.Index) -> pd.Index:
     return ids
 
 
+def _first_side(ids: pd.Index) -> pd.Index:
+    """NIST lists give a file of one channel the side a."""
+    return _plain(ids).str.replace(":[aA]$", "", regex=True)
+
+
+def _is_path(ids: pd.Index) -> np.ndarray:
+    return ids.str.contains(r"[/\\]") & ~ids.str.contains(":[abAB]$")
+
+
 def locate(ids: pd.Index, known: pd.Index) -> np.ndarray:
     """The position of each id among the distinct `known` ids, or -1.
 
@@ -37,10 +46,13 @@ def locate(ids: pd.Index, known: pd.Index) -> np.ndarray:
     """
     ids, known = ids.astype("str"), known.astype("str")
     found = known.get_indexer(ids)
-    for loosen in (_plain, sided):
+    for loosen in (_plain, sided, _first_side):
         if not (lost := found < 0).any():
             break
         positions = pd.Series(range(len(known)), loosen(known))
         positions = positions[~positions.index.duplicated(keep=False)]
-        found[lost] = positions.reindex(loosen(ids[lost]), fill_value=-1)
+        guess = positions.reindex(loosen(ids[lost]), fill_value=-1).to_numpy()
+        if loosen is sided and len(known):  # two plain paths in different folders are different files
+            guess = np.where(_is_path(ids[lost]) & _is_path(known[guess]), -1, guess)
+        found[lost] = guess
     return found

@@ -75,10 +75,6 @@ def read_manifest(path: Path) -> Corpus:
     table.refuse_past(MAX_UTTERANCES, "utterances")
     rows = pd.concat(table.chunks(text=range(table.width))).set_axis(header, axis=1)
     rows = rows.rename(columns={"command": "command_"})  # a manifest runs nothing
-    repeated_header = rows["path"].str.lower().isin(_SPELLINGS["path"].split()) & rows["speaker"].str.lower().isin(
-        NAMES
-    )
-    rows = rows[~repeated_header]
     for name in ("path", "speaker", "utterance"):
         if name in rows:
             table.require(rows[name], name)

@@ -18,7 +18,7 @@ _EMPTY_BAND_DB = -50  # 4.6-7 kHz this far under 1-3.4 kHz: telephone audio stor
 
 class Probe(NamedTuple):
     """Facts about a recording. `hashes` has one for the samples of each channel, whatever the file format;
-    it is empty for a channel of zeros.
+    it is empty for a channel that never moves.
     """
 
     rate: int
@@ -58,6 +58,7 @@ def probe(source: Source) -> Probe:
         hashes = [hashlib.sha256(str(rate).encode()) for _ in range(n_channels)]
         n_samples, contours, sounding = 0, [np.empty((0, n_channels))], np.zeros(n_channels, bool)
         power, products = np.zeros(_STEP // 2 + 1), np.zeros((n_channels, n_channels))
+        first = None
         for block in blocks(audio):
             if not np.abs(block).max() < 1e15:
                 raise AudioError("holds NaN, infinite or absurdly large samples")
@@ -66,7 +67,8 @@ def probe(source: Source) -> Probe:
             for channel, running in zip(channels, hashes, strict=True):
                 running.update(channel.data)
             stretches = channels[:, : len(block) // _STEP * _STEP].reshape(n_channels, -1, _STEP)
-            sounding |= channels.any(axis=1)
+            first = channels[:, :1] if first is None else first
+            sounding |= (channels != first).any(axis=1)
             if rate >= 16000:
                 power += np.square(np.abs(fft.rfft(stretches * _TAPER)), dtype=np.float64).sum(axis=(0, 1))
             if n_channels == 2:

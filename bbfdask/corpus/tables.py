@@ -82,6 +82,7 @@ class Table:
     first_line: int
     width: int
     sample: list[list[str]]
+    header_line: str = ""
 
     @classmethod
     def open(cls, path: Path, names: Mapping[str, str]) -> "Table":
@@ -90,7 +91,7 @@ class Table:
         if not top:
             raise InputError(f"{path} is empty.")
         with reading(path):
-            header, delimiter = None, None
+            header, delimiter, header_line = None, None, ""
             for i, (_, line) in enumerate(top[:_TITLE_LINES]):
                 for candidate in "\t;|, ":
                     given = [column_name(field) for field in split(line, candidate)]
@@ -99,9 +100,10 @@ class Table:
                     fits = candidate != " " or all(len(split(row, " ")) == len(given) for _, row in top[i + 1 : i + 2])
                     if n_known >= 2 and fits and header is None:
                         header = [name if names.get(name) in given else names.get(name, name) for name in given]
-                        delimiter, start = candidate, i + 1
+                        delimiter, header_line = candidate, line
             if header is not None:
-                top = top[start:]
+                start = [line for _, line in top].index(header_line)
+                top = [(number, line) for number, line in top[start:] if line != header_line]
             if not top:
                 raise InputError(f"{path} has a header but no rows.")
             delimiter = delimiter or find_delimiter([line for _, line in top])
@@ -112,7 +114,7 @@ class Table:
                 f"{path}, line {top[0][0]}: it has {len(sample[0])} field(s) where the other lines have {width}. "
                 "If it is a title, delete it."
             )
-        return cls(path, delimiter, header, top[0][0], width, [row for row in sample if len(row) == width])
+        return cls(path, delimiter, header, top[0][0], width, [row for row in sample if len(row) == width], header_line)
 
     def refuse(self, line: int, reason: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {reason}")
@@ -134,7 +136,8 @@ class Table:
             deque(islice(file, number - 1), maxlen=0)
             while block := file.read(_CHUNK_CHARACTERS) + file.readline():
                 rows = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
-                blank = pc.equal(pc.utf8_trim(rows, _BLANK), "")
+                # Files that were joined repeat their header.
+                blank = pc.or_(pc.equal(pc.utf8_trim(rows, _BLANK), ""), pc.equal(rows, self.header_line))
                 keep = pc.invert(pc.or_(blank, pc.match_substring_regex(rows, _COMMENT)) if "#" in block else blank)
                 line = number + np.flatnonzero(keep)
                 number += len(rows)

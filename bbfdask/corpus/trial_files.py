@@ -103,7 +103,7 @@ def _with_side(table: Table, test: pd.Series, side: pd.Series) -> pd.Categorical
     table.require(side, "side")
     n_sides = len(side.cat.categories)
     codes, pairs = pd.factorize(test.cat.codes.to_numpy(np.int64) * n_sides + side.cat.codes.to_numpy())
-    names = test.cat.categories[pairs // n_sides] + "-" + side.cat.categories[pairs % n_sides].str.lower()
+    names = test.cat.categories[pairs // n_sides] + ":" + side.cat.categories[pairs % n_sides].str.lower()
     merged, names = names.factorize()
     return pd.Categorical.from_codes(merged[codes], names)
 

@@ -4,7 +4,7 @@ import pickle
 import queue
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from itertools import islice
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bbfdask.pipeline.clusters import Cluster
 
 _NOTICE_SECONDS = 10
+_REMEDY = "Give them more memory or a longer walltime, or lower checkpoint_seconds. Finished work is kept."
 
 
 class WorkersLostError(ClusterError):
@@ -129,20 +130,17 @@ class Runner:
                     self._tend(1)
         except (KilledWorker, CancelledError) as error:
             self._tend(1)
-            raise WorkersLostError(
-                f"Workers keep dying in the task {future.key}. Give them more memory or a longer walltime, "
-                "or lower checkpoint_seconds. Finished work is kept."
-            ) from error
+            raise WorkersLostError(f"Workers keep dying in the task {future.key}. {_REMEDY}") from error
         if problem:
             raise ClusterError(problem) if isinstance(problem, str) else problem
         return value
 
     def gather(
-        self, futures: Iterable["Future"], total: int, window: int, demand: int = 0
+        self, futures: Iterable["Future"], total: int, window: int, pinned: Collection[str] = ()
     ) -> Iterator[tuple[int, Any]]:
         """Positions and results as they come, drawing on `futures` so that at most `window` are under way.
 
-        `demand` is the least number of workers to ask for.
+        Dask leaves a task waiting for good if its worker has gone, so the loss of a `pinned` one is an error.
         """
         from distributed import as_completed
 
@@ -154,12 +152,13 @@ class Runner:
                     running[future] = position
                     done.add(future)
                 while True:
-                    self._tend(max(n_left, demand))
+                    self._tend(total if pinned else n_left)
                     try:
                         future = done.queue.get(timeout=0.5)
                         break
                     except queue.Empty:
-                        continue
+                        if pinned and not set(pinned) <= set(self.workers()):
+                            raise WorkersLostError(f"Workers keep dying in a split search. {_REMEDY}") from None
                 value = self._result(future)
                 yield running.pop(future), value
         finally:

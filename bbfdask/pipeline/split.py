@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bbfdask.pipeline import tasks
-from bbfdask.pipeline.runner import Runner
+from bbfdask.pipeline.runner import Runner, WorkersLostError
 from bbfdask.store.packs import Item
 from bbfdask.systems.stages import Stepper, Stepwise
 
@@ -71,6 +71,22 @@ def propose(
     return outcome
 
 
+def _step(runner: Runner, label: str, searches: dict[int, tuple], tries: int = 4) -> dict[int, Any]:
+    """Run each search on the worker whose turn its number is, which is where it ran before unless workers changed."""
+    workers = runner.workers()
+    places = [workers[number % len(workers)] if workers else None for number in searches]
+    futures = [
+        runner.submit(label, n, propose, *args, worker=at)
+        for (n, args), at in zip(searches.items(), places, strict=True)
+    ]
+    try:
+        return dict(runner.gather(futures, len(futures), len(futures), pinned=list(filter(None, places))))
+    except WorkersLostError:
+        if tries == 1:
+            raise
+        return _step(runner, label, searches, tries - 1)
+
+
 def grow(
     runner: Runner,
     stage: Stepwise,
@@ -88,16 +104,12 @@ def grow(
         for first in range(0, len(enrolments), at_once):
             members, wave = list(enumerate(enrolments[first : first + at_once])), uuid.uuid4().hex
             while growing := [(slot, each) for slot, each in members if len(models[each.key].rows) < stage.n_steps]:
-                workers = runner.workers() or [""]
-                futures = [
-                    runner.submit(
-                        f"{stage.name}-search", part, propose, wave, stage, fits, each, (part, n_parts),
-                        np.array(models[each.key].rows), worker=workers[(slot * n_parts + part) % len(workers)],
-                    )
+                searches = {
+                    slot * n_parts + part: (wave, stage, fits, each, (part, n_parts), np.array(models[each.key].rows))
                     for slot, each in growing
                     for part in range(n_parts)
-                ]  # fmt: skip
-                found = dict(runner.gather(futures, len(futures), len(futures), demand=len(futures)))
+                }
+                found = _step(runner, f"{stage.name}-search", searches)
                 for i, (_, each) in enumerate(growing):
                     candidates = [found[i * n_parts + part] for part in range(n_parts)]
                     models[each.key].add(min(candidates, key=lambda outcome: outcome[0])[1])

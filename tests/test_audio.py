@@ -1,0 +1,190 @@
+import os
+import shutil
+import sys
+
+import av
+import numpy as np
+import pytest
+import soundfile as sf
+import soxr
+
+from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.decode import AudioError, Command, stamp
+from bbfdask.corpus.probe import probe
+from bbfdask.corpus.synthetic import Voice
+from bbfdask.errors import InputError
+from bbfdask.pipeline.audio import choose_rate
+
+FORMATS = [
+    *(("WAV", subtype) for subtype in ("PCM_16", "PCM_24", "FLOAT", "ULAW", "ALAW", "GSM610")),
+    ("FLAC", "PCM_16"), ("OGG", "VORBIS"), ("OGG", "OPUS"), ("MP3", "MPEG_LAYER_III"), ("NIST", "PCM_16"), ("NIST", "ULAW"),
+]  # fmt: skip
+
+
+def speech(seed=0, seconds=3, rate=16000):
+    return Voice(np.random.default_rng(seed), "m").say(np.random.default_rng(seed), seconds, rate)
+
+
+def clip(path, **options):
+    return Clip.cut(path, stamp(path), probe(path), **options)
+
+
+def samples(path, rate=16000, **options):
+    return np.concatenate(list(clip(path, **options).read(rate)))
+
+
+def written(path, sound, rate=16000, subtype="FLOAT", form="WAV"):
+    sf.write(path, sound, rate, subtype, format=form)
+    return path
+
+
+def likeness(a, b):
+    return np.corrcoef(a[: len(b)], b[: len(a)])[0, 1]
+
+
+@pytest.mark.parametrize(("form", "subtype"), FORMATS)
+def test_formats_are_read_by_content_and_noticed_when_cut_off(tmp_path, form, subtype):
+    path = written(tmp_path / "misnamed.raw", speech(), subtype=subtype, form=form)
+    assert likeness(samples(path), speech()) > 0.95
+    assert likeness(samples(path, start=1, end=2), speech()[16000:32000]) > 0.95
+    os.truncate(path, path.stat().st_size * 3 // 4)
+    with pytest.raises(AudioError, match="truncated"):
+        probe(path)
+
+
+def test_m4a(tmp_path, monkeypatch):
+    with av.open(tmp_path / "a.m4a", "w") as container:
+        stream = container.add_stream("aac", rate=16000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(speech()[None].astype(np.float32), format="fltp", layout="mono")
+        frame.rate, frame.pts = 16000, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert likeness(samples(shutil.copy(tmp_path / "a.m4a", tmp_path / "a.wav")), speech()) > 0.95
+    data = (tmp_path / "a.m4a").read_bytes()
+    (tmp_path / "cut.m4a").write_bytes(data[: len(data) // 2])
+    with pytest.raises(AudioError, match="damaged"):
+        probe(tmp_path / "cut.m4a")
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(AudioError, match="'m4a' extra"):
+        probe(tmp_path / "a.m4a")
+
+
+def shortened_sphere(values):
+    """A shorten stream of version 2 with no prediction, written from the format's description."""
+
+    def unsigned(value, n_bits):
+        return "0" * (value >> n_bits) + "1" + (format(value % 2**n_bits, f"0{n_bits}b") if n_bits else "")
+
+    def long(value):
+        return unsigned(value.bit_length(), 2) + unsigned(value, value.bit_length())
+
+    bits = "".join(map(long, (5, 1, 256, 0, 0, 0)))  # 16-bit little-endian, mono, the block size, and no extras
+    for block in values.reshape(-1, 256).tolist():
+        bits += unsigned(0, 2) + unsigned(11, 3) + "".join(unsigned(2 * v if v >= 0 else -2 * v - 1, 12) for v in block)
+    bits += unsigned(4, 2)
+    bits += "0" * (-len(bits) % 32)
+    fields = f"sample_count -i {len(values)}\nsample_n_bytes -i 2\nchannel_count -i 1\nsample_byte_format -s2 01\n"
+    header = (
+        f"NIST_1A\n   1024\n{fields}sample_rate -i 16000\nsample_coding -s26 pcm,embedded-shorten-v2.00\nend_head\n"
+    )
+    return header.encode().ljust(1024) + b"ajkg\x02" + int(bits, 2).to_bytes(len(bits) // 8, "big")
+
+
+def test_shortened_sphere(tmp_path, monkeypatch):
+    values = (speech()[:8192] * 32768).astype(np.int16)
+    for name in "ab":
+        (tmp_path / name).write_bytes(shortened_sphere(values))
+    np.testing.assert_array_equal(samples(tmp_path / "a") * 32768, values)
+    (tmp_path / "cut").write_bytes(shortened_sphere(values)[:5000])
+    with pytest.raises(AudioError, match="damaged"):
+        probe(tmp_path / "cut")
+    monkeypatch.setitem(sys.modules, "desphere", None)
+    with pytest.raises(AudioError, match="'shorten' extra"):
+        probe(tmp_path / "b")
+
+
+def test_other_tools_files(shared):
+    found = {path.name: clip(path, channel="A") for path in (shared / "formats/audio").iterdir()}
+    assert {name: round(each.seconds, 1) for name, each in found.items()} == {
+        "stereo.mp3": 1, "stereo.opus": 1, "stereo.sph": 1, "mono_c0.opus": 0.5, "common_voice_en_651325.mp3": 2.4,
+    }  # fmt: skip
+
+
+def test_a_wav_from_a_pipe_has_no_length_and_is_whole(tmp_path):
+    data = bytearray(written(tmp_path / "a.wav", speech(), subtype="PCM_16").read_bytes())
+    data[4:8] = data[40:44] = b"\xff\xff\xff\xff"
+    (tmp_path / "a.wav").write_bytes(data)
+    assert probe(tmp_path / "a.wav").n_samples == probe(Command(f"cat {tmp_path}/a.wav")).n_samples == 48000
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda path: path.write_bytes(b""), "is empty"),
+        (lambda path: written(path, np.zeros(0)), "is empty"),
+        (lambda path: path.write_text("notes " * 50), "not audio"),
+        (lambda path: written(path, np.append(speech(), np.nan)), "NaN"),
+        (lambda path: written(path, np.zeros(9000)), "is silent"),
+        (lambda path: written(path, speech(), 100), "sample rate"),
+        (lambda path: path.mkdir(), "cannot be opened"),
+    ],
+)
+def test_unusable_files(tmp_path, make, message):
+    make(tmp_path / "a.wav")
+    with pytest.raises(AudioError, match=message):
+        clip(tmp_path / "a.wav")
+
+
+def test_a_recording_past_the_limit_is_refused_from_its_header(tmp_path):
+    data = bytearray(written(tmp_path / "a.wav", np.zeros(8), 8000, "PCM_U8").read_bytes())
+    size = 13 * 3600 * 8000
+    data[4:8], data[40:44] = (size + 36).to_bytes(4, "little"), size.to_bytes(4, "little")
+    (tmp_path / "a.wav").write_bytes(data)
+    os.truncate(tmp_path / "a.wav", size + 44)
+    with pytest.raises(AudioError, match="limit of 12 hours"):
+        probe(tmp_path / "a.wav")
+
+
+def test_stereo_is_mixed_down_but_a_call_needs_a_channel(tmp_path):
+    left, right = speech(), 0.5 * np.roll(speech(), 40)
+    np.testing.assert_allclose(
+        samples(written(tmp_path / "room.wav", np.c_[left, right])), (left + right) / 2, atol=1e-6
+    )
+    turns = np.arange(48000) // 12000 % 2
+    call = written(tmp_path / "call.wav", np.c_[left * turns, speech(1) * (1 - turns)])
+    with pytest.raises(AudioError, match="two-party"):
+        clip(call)
+    np.testing.assert_allclose(samples(call, channel="B"), speech(1) * (1 - turns), atol=1e-6)
+    assert clip(call, channel="mix").channels == (0, 1)
+    with pytest.raises(AudioError, match="no channel C"):
+        clip(call, channel="C")
+
+
+def test_content_ignores_the_container(tmp_path):
+    sound = np.round(speech() * 32767).astype(np.int16)
+    forms = {"wav": sound, "flac": sound, "twice.wav": np.c_[sound, sound], "half.wav": np.c_[0 * sound, sound]}
+    for name, data in forms.items():
+        sf.write(tmp_path / f"a.{name}", data, 16000)
+    assert len({clip(tmp_path / f"a.{name}").content for name in forms}) == 1
+    assert clip(tmp_path / "a.wav", end=2).content != clip(tmp_path / "a.wav").content
+
+
+def test_rates(tmp_path):
+    sound = speech() + np.random.default_rng(0).normal(0, 0.002, 48000)
+    rates = {"cd": 44100, "wide": 16000, "phone": 8000}
+    clips = {
+        name: clip(written(tmp_path / name, soxr.resample(sound, 16000, rate), rate)) for name, rate in rates.items()
+    }
+    clips["raised"] = clip(
+        written(tmp_path / "raised", soxr.resample(soxr.resample(sound, 16000, 8000), 8000, 48000), 48000)
+    )
+    assert likeness(samples(tmp_path / "cd"), sound) > 0.999
+    assert choose_rate({name: clips[name] for name in ("cd", "wide")}, None) == 16000
+    assert choose_rate({name: clips[name] for name in ("phone", "raised")}, None) == 8000
+    assert choose_rate(clips, 8000) == 8000
+    with pytest.raises(InputError, match=r"Narrowband files: 2 .*Wideband files: 2 .*sample_rate=8000"):
+        choose_rate(clips, None)
+
+
+def test_a_span_outside_the_file(tmp_path):
+    with pytest.raises(AudioError, match=r"lasts 3\.00 s"):
+        clip(written(tmp_path / "a.wav", speech()), start=2, end=2000)

@@ -1,0 +1,176 @@
+"""Normalization, calibration and fusion in a run, and the speaker commands that must agree with it."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import soundfile as sf
+import soxr
+from support import cli, scores
+
+import bbfdask
+from bbfdask.errors import InputError
+from bbfdask.evaluation.normalization import normalize
+from bbfdask.store.groups import read_array, read_attributes, read_group
+from bbfdask.systems import SYSTEMS
+from bbfdask.systems.bbf_classic import BbfClassic
+
+TAKES = ["voice01/s0/0.flac", "voice01/s0/1.flac"]
+TEST = "voice01/s1/0"
+
+
+@pytest.mark.parametrize("kind", ["z", "t", "zt", "s", "as"])
+def test_normalization_follows_its_formula(kind):
+    rng = np.random.default_rng(0)
+    by_model, by_test, within = (
+        rng.normal(size=(2, 6)),
+        rng.normal(size=(3, 6)),
+        rng.normal(size=(6, 6)) + 99 * np.eye(6),
+    )
+
+    def standard(value, cohort):
+        return (value - np.mean(cohort)) / np.std(cohort)
+
+    z, t = standard(0.7, by_model[1]), standard(0.7, by_test[2])
+    expected = {
+        "z": z,
+        "t": t,
+        "zt": standard(z, [standard(by_test[2, i], np.delete(within[i], i)) for i in range(6)]),
+        "s": (z + t) / 2,
+        "as": (standard(0.7, sorted(by_model[1])[-4:]) + standard(0.7, sorted(by_test[2])[-4:])) / 2,
+    }
+    found = normalize(
+        kind, np.array([0.7]), np.array([1]), np.array([2]), by_model=by_model, by_test=by_test, within=within, top=4
+    )
+    assert found == pytest.approx([expected[kind]])
+
+
+@pytest.fixture(scope="module")
+def calibrated(voices, run_lists, tmp_path_factory):
+    run_lists(voices, out := tmp_path_factory.mktemp("calibrated"), {"norm": "zt"}, dev_trials=voices / "dev.trials")
+    return out
+
+
+@pytest.fixture
+def out(calibrated, tmp_path):
+    return shutil.copytree(calibrated, tmp_path / "moved")
+
+
+def test_the_cohort_is_kept_apart(calibrated):
+    record = json.loads((calibrated / "store/systems.json").read_text())["bbf-classic"]
+    cohort, background = record["cohort"], json.loads((calibrated / "store/background.json").read_text())
+    negatives = set(read_group(calibrated / record["fits"][0])["speaker"])
+    assert (len(cohort["speakers"]), len(negatives)) == (4, 4)
+    assert negatives | set(cohort["speakers"]) == set(background.values())
+    scored = {
+        (read_attributes(path)["models"][model], read_attributes(path)["tests"][test])
+        for path in calibrated.glob("store/scores/*/*.zarr")
+        for model, test in read_array(path, "pair")
+    }
+    assert (cohort["models"][0], cohort["segments"][1]) in scored
+    assert not scored & set(zip(cohort["models"], cohort["segments"], strict=True))
+
+
+@pytest.mark.parametrize("kind", ["none", "z", "t", "s", "as"])
+def test_verify_gives_the_batch_score_whatever_else_is_listed(corpus, run_lists, out, kind):
+    (corpus / "eval.trials").write_text(f"voice01 {TEST} target\nvoice02 {TEST} nontarget\n")
+    run_lists(corpus, out, {"norm": kind, "cohort_top": 3})
+    bbfdask.Speakers(out).enroll("Ann", [corpus / take for take in TAKES])
+    found = bbfdask.Speakers(out).verify("Ann", corpus / f"{TEST}.flac")
+    assert found["score"] == scores(out, "corpus-eval")["voice01", TEST]
+    assert (found["llr"], found["decision"], "--dev-trials" in found["note"]) == (None, None, True)
+    assert bbfdask.Speakers(out).identify(corpus / f"{TEST}.flac")["identity"] is None
+
+
+def test_stale_ratios_are_removed(voices, run_lists, out):
+    assert (out / "scores/eval/bbf-classic.llr.txt").exists()
+    run_lists(voices, out)
+    assert not (out / "scores/eval/bbf-classic.llr.txt").exists()
+
+
+def test_only_unseen_speakers_get_calibration_metrics(corpus, run_lists, out):
+    (corpus / "mixed.trials").write_text((corpus / "eval.trials").read_text() + "voice00 voice04/s0/0 nontarget\n")
+    lists = {"trials": [corpus / "eval.trials", corpus / "mixed.trials"], "dev_trials": corpus / "dev.trials"}
+    metrics = run_lists(corpus, out, {"norm": "zt"}, **lists)
+    found = {name: each["systems"]["bbf-classic"] for name, each in metrics["lists"].items()}
+    assert {name: each["cllr"] is None for name, each in found.items()} == {"eval": False, "mixed": True, "dev": True}
+    assert "such as voice04" in found["mixed"]["not_calibrated"]
+    folder = out / "scores"
+    again = bbfdask.calibrate(
+        folder / "eval/bbf-classic.txt", out / "llr.txt", dev_scores=folder / "dev/bbf-classic.txt",
+        dev_key=corpus / "dev.trials", key=corpus / "eval.trials",
+    )  # fmt: skip
+    assert (out / "llr.txt").read_text() == (folder / "eval/bbf-classic.llr.txt").read_text()
+    assert again["metrics"]["systems"]["llr"]["cllr"] == found["eval"]["cllr"]
+
+
+class Coarse(BbfClassic):
+    n_fft: int = 32
+
+
+def test_several_systems_are_fused_and_compared(voices, run_lists, tmp_path, monkeypatch):
+    monkeypatch.setitem(SYSTEMS, "coarse", Coarse)
+    metrics = run_lists(voices, tmp_path, systems=["bbf-classic", "coarse"], dev_trials=voices / "dev.trials")
+    assert list(metrics["lists"]["eval"]["systems"]) == ["bbf-classic", "coarse", "fusion"]
+    assert "fusion" not in metrics["lists"]["dev"]["systems"]
+    assert metrics["lists"]["eval"]["comparisons"] == []  # four speakers support no interval
+    found = bbfdask.Speakers(tmp_path, "fusion").verify("voice01", voices / f"{TEST}.flac")
+    assert found["llr"] == scores(tmp_path, system="fusion")["voice01", TEST]
+    run_lists(voices, tmp_path, {"n_rounds": 8})
+    with pytest.raises(InputError, match="no trained system"):
+        bbfdask.Speakers(tmp_path, "fusion")
+    assert bbfdask.Speakers(tmp_path, "coarse").verify("voice01", voices / f"{TEST}.flac")["llr"] is not None
+
+
+def test_the_commands_need_no_corpus_and_no_features(corpus, out, tmp_path):
+    bbfdask.clean(out)
+    assert cli("enroll", out, "../Ann é", *(corpus / take for take in TAKES)).returncode == 0
+    audio = shutil.move(corpus / f"{TEST}.flac", tmp_path / "test")
+    shutil.rmtree(corpus)
+    found = json.loads(cli("verify", out, "../Ann é", audio, "--json").stdout)
+    assert (found["score"], found["llr"]) == (
+        scores(out)["voice01", TEST],
+        scores(out, system="bbf-classic.llr")["voice01", TEST],
+    )
+    assert (found["llr"] > 0, found["decision"]) == (True, "accept")
+    assert cli("verify", out, "../Ann é", audio, "--cost", "1e-20").stdout.startswith("reject")
+    assert cli("identify", out, audio).stdout.startswith("../Ann é (posterior")
+    assert cli("remove", out, "../Ann é").returncode == 0
+    assert not list(out.glob("speakers/*/*"))
+
+
+def test_a_stranger_is_unknown(voices, out):
+    speakers = bbfdask.Speakers(out)
+    for name in ("voice01", "voice02"):
+        speakers.enroll(name, sorted(voices.glob(f"{name}/s0/*")))
+    assert [speakers.identify(voices / f"voice0{i}/s1/0.flac")["identity"] for i in (1, 0)] == ["voice01", "unknown"]
+
+
+def test_speakers_survive_changed_settings_and_are_not_overwritten(corpus, run_lists, out):
+    bbfdask.Speakers(out).enroll("Ann", [corpus / take for take in TAKES])
+    with pytest.raises(InputError, match="--replace"):
+        bbfdask.Speakers(out).enroll("Ann", corpus / "voice02/s0/0.flac")
+    run_lists(corpus, out, {"n_fft": 64, "n_rounds": 9, "sample_rate": 8000})
+    bbfdask.clean(out)
+    speakers = bbfdask.Speakers(out)
+    assert speakers.verify("Ann", corpus / f"{TEST}.flac")["score"] == scores(out)["voice01", TEST]
+    speakers.enroll("Ann", sorted(corpus.glob("voice02/s0/*")), replace=True)
+    assert speakers.verify("Ann", corpus / f"{TEST}.flac")["score"] == scores(out)["voice02", TEST]
+
+
+@pytest.mark.parametrize(
+    ("change", "rate", "message"),
+    [
+        (np.zeros_like, 16000, "silent"),
+        (lambda sound: sound[:3200], 16000, "Too little speech"),
+        (lambda sound: soxr.resample(sound, 16000, 8000), 8000, "narrowband"),
+    ],
+)
+def test_unfit_audio_is_refused(voices, out, tmp_path, change, rate, message):
+    sf.write(audio := tmp_path / "a.wav", change(sf.read(voices / TAKES[0])[0]), rate)
+    speakers = bbfdask.Speakers(out)
+    for call in (speakers.enroll, speakers.verify):
+        with pytest.raises(InputError, match=message):
+            call("voice01", audio)
+    assert speakers.names() == []
