@@ -17,8 +17,13 @@ from bbfdask.pipeline.audio import choose_rate
 
 FORMATS = [
     *(("WAV", subtype) for subtype in ("PCM_16", "PCM_24", "FLOAT", "ULAW", "ALAW", "GSM610")),
-    ("FLAC", "PCM_16"), ("OGG", "VORBIS"), ("OGG", "OPUS"), ("MP3", "MPEG_LAYER_III"), ("NIST", "PCM_16"), ("NIST", "ULAW"),
-]  # fmt: skip
+    ("FLAC", "PCM_16"),
+    ("OGG", "VORBIS"),
+    ("OGG", "OPUS"),
+    ("MP3", "MPEG_LAYER_III"),
+    ("NIST", "PCM_16"),
+    ("NIST", "ULAW"),
+]
 
 
 def speech(seed=0, seconds=3, rate=16000):
@@ -105,8 +110,12 @@ def test_shortened_sphere(tmp_path, monkeypatch):
 def test_other_tools_files(shared):
     found = {path.name: clip(path, channel="A") for path in (shared / "formats/audio").iterdir()}
     assert {name: round(each.seconds, 1) for name, each in found.items()} == {
-        "stereo.mp3": 1, "stereo.opus": 1, "stereo.sph": 1, "mono_c0.opus": 0.5, "common_voice_en_651325.mp3": 2.4,
-    }  # fmt: skip
+        "stereo.mp3": 1,
+        "stereo.opus": 1,
+        "stereo.sph": 1,
+        "mono_c0.opus": 0.5,
+        "common_voice_en_651325.mp3": 2.4,
+    }
 
 
 def test_a_wav_from_a_pipe_has_no_length_and_is_whole(tmp_path):

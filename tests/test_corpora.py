@@ -40,8 +40,11 @@ def test_speaker_folders(tmp_path):
     (tmp_path / "spk2gender").write_text("ann F\n")
     rows = read_corpus(tmp_path).utterances
     assert rows[["speaker", "session", "sex"]].T.to_dict("list") == {
-        "Bo b/day 1/2": ["Bo b", "day 1", ""], "ann/1.flac": ["ann", "", "f"], "ann/1.wav": ["ann", "", "f"], "ann/bare": ["ann", "", "f"],
-    }  # fmt: skip
+        "Bo b/day 1/2": ["Bo b", "day 1", ""],
+        "ann/1.flac": ["ann", "", "f"],
+        "ann/1.wav": ["ann", "", "f"],
+        "ann/bare": ["ann", "", "f"],
+    }
 
 
 def test_librispeech_and_voxceleb_wrappers(tmp_path):
@@ -191,7 +194,8 @@ def test_an_sre_index_is_labelled_by_its_key(sre, run, tmp_path):
 def test_sre08_keys(sre, tmp_path):
     root, keys = shutil.copytree(sre / "08", tmp_path / "08"), "data/keys/NIST_SRE08_KEYS.v0.1"
     texts = {
-        f"{keys}/model-keys/NIST_SRE08_short2.model.key": "model_id,gender,segment,speaker\n800,f,b0:b,77,PHN\n801,f,b1:b,78,PHN\n",
+        f"{keys}/model-keys/NIST_SRE08_short2.model.key": "model_id,gender,segment,speaker\n"
+        "800,f,b0:b,77,PHN\n801,f,b1:b,78,PHN\n",
         f"{keys}/trial-keys/NIST_SRE08_short2-short3.trial.key": "mod,seg,ch,tt,1,2,3,4,5,6,7,8\n"
         "800,b5,a,target,N,N,N,N,N,Y,N,N\n801,b5,a,nontarget,N,N,N,N,N,Y,Y,N\n801,b4,a,nontarget,Y,N,N,N,N,N,N,N\n",
     }

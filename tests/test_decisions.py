@@ -98,9 +98,12 @@ def test_only_unseen_speakers_get_calibration_metrics(corpus, run_lists, out):
     assert "such as voice04" in found["mixed"]["not_calibrated"]
     folder = out / "scores"
     again = bbfdask.calibrate(
-        folder / "eval/bbf-classic.txt", out / "llr.txt", dev_scores=folder / "dev/bbf-classic.txt",
-        dev_key=corpus / "dev.trials", key=corpus / "eval.trials",
-    )  # fmt: skip
+        folder / "eval/bbf-classic.txt",
+        out / "llr.txt",
+        dev_scores=folder / "dev/bbf-classic.txt",
+        dev_key=corpus / "dev.trials",
+        key=corpus / "eval.trials",
+    )
     assert (out / "llr.txt").read_text() == (folder / "eval/bbf-classic.llr.txt").read_text()
     assert again["metrics"]["systems"]["llr"]["cllr"] == found["eval"]["cllr"]
 

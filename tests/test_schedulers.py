@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 
@@ -20,6 +21,10 @@ class Queue:
 
     def call(self, *command):
         return subprocess.run([*self.prefix, *command], capture_output=True, text=True, check=True).stdout
+
+    def serves_http(self, port):
+        ask = f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {port}); c.request('GET', '/'); c.getresponse()"
+        return subprocess.run([*self.prefix, sys.executable, "-Sc", ask], capture_output=True).returncode == 0
 
     def jobs(self):
         listing = self.call("squeue", "-h", "-o", "%i") if self.name == "slurm" else self.call("qstat")
@@ -78,8 +83,9 @@ def test_a_small_job(queue, voices, finished, tmp_path):
         (keys,) = out.glob(".keys-*")
         assert keys.stat().st_mode & 0o077 == 0
         listeners = [line.split()[3] for line in queue.call("ss", "-Hltnp").splitlines() if "python" in line]
-        assert len(listeners) >= 4
-        assert all(address.startswith("127.") for address in listeners)
+        pages = [address for address in listeners if queue.serves_http(address.rpartition(":")[2])]
+        assert len(pages) >= 2  # the scheduler's and a worker's; the other sockets speak TLS
+        assert all(address.startswith("127.") for address in pages)
         finish(driver)
     assert score_text(out) == score_text(finished)
     assert not keys.exists()
@@ -124,8 +130,8 @@ def test_spare_jobs_are_released_and_ctrl_c_leaves_none(slurm, one_client, tmp_p
         read_until(driver, "boost: 0/")
         wait_for(lambda: len(slurm.jobs()) == 1)
         driver.send_signal(signal.SIGINT)
-        assert "Traceback" not in driver.stderr.read()
-        assert driver.wait() != 0
+        assert "Traceback" not in (rest := driver.stderr.read())
+        assert driver.wait() == 130, rest
     wait_for(lambda: not slurm.jobs(), 30)
 
 

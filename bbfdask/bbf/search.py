@@ -77,7 +77,7 @@ class Search:
             np.concatenate([favourites, everyone]), self._floors, self._cuts, self._promise, self._n_thresholds,
         )  # fmt: skip
         errors, pair = divmod(rank, self.n_bins**2)
-        return Stump(errors, *divmod(pair, self.n_bins), threshold)
+        return Stump(errors, pair // self.n_bins, pair % self.n_bins, threshold)
 
 
 def best_stump(frames: np.ndarray, is_client: np.ndarray, *, n_thresholds: int | None = None) -> Stump:

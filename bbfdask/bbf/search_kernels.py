@@ -67,7 +67,7 @@ def find_floors(sample: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         first, second = sample[pairs[p, 0]], sample[pairs[p, 1]]
         total = n = 0
         for i in range(len(first)):
-            size = (np.float32(first[i] - second[i]).view(np.int32) & 0x7FFFFFFF) >> 20
+            size = int(np.float32(first[i] - second[i]).view(np.int32) & 0x7FFFFFFF) >> 20
             total += size
             n += size > 0
         floors[p] = max(total // max(n, 1) - 72, 0)
@@ -77,7 +77,7 @@ def find_floors(sample: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 @kernel
 def _sweep(
     differences: np.ndarray, gains: np.ndarray, errors: np.ndarray, n_thresholds: int, sign: int
-) -> tuple[int, float]:
+) -> tuple[int, np.float32]:
     """The fewest errors of ``sign * difference >= threshold``, and the least threshold that gives them.
 
     `differences` ascend. Passing one adds its gain to the errors. Where `errors` is not negative, it restarts the
@@ -113,7 +113,7 @@ def _solve(
     runs: np.ndarray,
     wanted: np.ndarray,
     n_thresholds: int,
-) -> tuple[int, float, int, float]:
+) -> tuple[int, np.float32, int, np.float32]:
     """Errors and threshold of a pair in both orders, over the thresholds whose code is `wanted`."""
     n = len(weights)
     by_code = np.zeros(257, np.int64)
@@ -211,7 +211,7 @@ def search(
     first_cuts: np.ndarray,
     promise: np.ndarray,
     n_thresholds: int,
-) -> tuple[int, float]:
+) -> tuple[int, np.float32]:
     """The least rank among ``pairs[order]``, and its threshold.
 
     Leaves hints for the next round: `first_cuts` move toward even quantiles, and `promise` is the fewest errors

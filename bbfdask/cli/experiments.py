@@ -87,7 +87,8 @@ def run(
     metrics = bbfdask.run(
         corpus, out, systems=system or (), settings=_settings(sets, seed=seed, pattern=pattern), config=config,
         background=background, enroll=enroll, trials=trials or (), key=key, dev_trials=dev_trials, cluster=place,
-        skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands, performance_report=performance_report,
+        skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands,
+        performance_report=performance_report,
     )  # fmt: skip
     print_run(metrics, out)
 

@@ -1,4 +1,4 @@
-"""NIST SRE 2008 and 2010: a tree with .trn and .ndx lists, keys and SPHERE files. An utterance is one side of a call."""
+"""NIST SRE 2008 and 2010: .trn and .ndx lists, keys and SPHERE files. An utterance is one side of a call."""
 
 import re
 from dataclasses import replace

@@ -28,7 +28,7 @@ class Voice:
 
     def _syllable(self, rng: np.random.Generator, rate: int) -> np.ndarray:
         n = int(rng.uniform(0.12, 0.28) * rate)
-        pitch = self._pitch * np.linspace(*rng.normal(1, 0.09, 2), n)
+        pitch = self._pitch * np.linspace(rng.normal(1, 0.09), rng.normal(1, 0.09), n)
         pulses = np.diff(np.floor(np.cumsum(pitch) / rate), prepend=0)
         sound = signal.lfilter([1], [1, -self._tilt], pulses - pulses.mean()) + self._breath * rng.standard_normal(n)
         formants = np.minimum(rng.choice(self._formants) * rng.normal(1, 0.03, 4), 0.47 * rate)

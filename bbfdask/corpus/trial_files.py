@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,8 @@ def _kind(values: tuple[str, ...]) -> str:
     """What a column's values look like. A few mistyped labels are let through, to be reported by line."""
     values = tuple(value.lower() for value in values)
     patterns = {
-        "bit": r"[-+]?[01](\.0)?", "word": "|".join(word for word in _LABELS if word[0].isalpha()), "sex": "[mf]", "side": "[ab]",
+        "bit": r"[-+]?[01](\.0)?", "word": "|".join(word for word in _LABELS if word[0].isalpha()),
+        "sex": "[mf]", "side": "[ab]",
         "flag": "[yn]", "integer": "[-+]?[0-9]+", "number": NUMBER,
     }  # fmt: skip
     for kind, pattern in patterns.items():
@@ -133,7 +135,9 @@ def _read_text(path: Path, scores: bool) -> Trials:
             parts["score"].append(table.numbers(chunk[at["score"]], "score"))
         if flags:
             parts["flags"].append(chunk[flags].isin(["Y", "y"]).to_numpy())
-    arrays = {name: np.concatenate(parts[name]) for name in ("line", "label", "score", "flags") if parts[name]}
+    arrays: dict[str, Any] = {
+        name: np.concatenate(parts[name]) for name in ("line", "label", "score", "flags") if parts[name]
+    }
     nameless = pd.Categorical.from_codes(np.zeros(len(arrays["line"]), np.int8), [""])
     model, test = (used(union_categoricals(parts[name])) if parts[name] else nameless for name in ("model", "test"))
     trials = Trials(path, model=model, test=test, **arrays)

@@ -12,7 +12,6 @@ from bbfdask.corpus.trials import Trials
 from bbfdask.files import replacing, write_text
 
 _ROWS_AT_ONCE = 500_000
-Column = pd.Categorical | np.ndarray | str
 
 
 def _quoted(ids: pd.Index) -> pa.Array:
@@ -21,7 +20,13 @@ def _quoted(ids: pd.Index) -> pa.Array:
     return pa.array(ids.where(~awkward, '"' + ids.str.replace('"', '""') + '"').tolist(), pa.string())
 
 
-def write_columns(path: Path, columns: Sequence[Column], *, delimiter: str = " ", header: Sequence[str] = ()) -> None:
+def write_columns(
+    path: Path,
+    columns: Sequence[pd.Categorical | np.ndarray | str],
+    *,
+    delimiter: str = " ",
+    header: Sequence[str] = (),
+) -> None:
     """Write ids, numbers and constants as lines. Numbers read back exactly; ids are quoted only where they must be."""
     n_rows = max(len(column) for column in columns if not isinstance(column, str))
     names = {i: _quoted(column.categories) for i, column in enumerate(columns) if isinstance(column, pd.Categorical)}

@@ -16,7 +16,7 @@ Points = Mapping[str, OperatingPoint]
 
 
 class Scored(NamedTuple):
-    """A list and each system's scores. `llrs` has its calibrated scores, or why they cannot be measured on this list."""
+    """A list and each system's scores. `llrs` has its calibrated scores, or why they cannot be measured here."""
 
     sides: Sides
     scores: Mapping[str, np.ndarray]

@@ -53,7 +53,7 @@ def scores_for(trials: Trials, found: Trials, *, keep_missing: bool = False) -> 
     if len(failed := rows[(rows >= 0) & np.isnan(found.score[rows])]):
         faults.append(f"{len(failed):,} score(s) in {found.path} are NaN:{found.describe(failed)}")
     if faults and (not keep_missing or len(absent) == len(trials)):
-        remedy = "Score these trials or delete them from the key; `evaluate --missing-as-rejected` counts them as rejections."
+        remedy = "Score them or delete them from the key; `evaluate --missing-as-rejected` counts them as rejected."
         raise InputError("\n".join([*faults, remedy]))
     return np.where(rows < 0, np.nan, found.score[rows])
 
@@ -111,8 +111,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """The metrics of one or more score files, under `systems`, and comparisons between them.
 
-    The first file's metrics also stand at the top level. `key` may be left out if the files have labels. `llr` says that
-    the scores are natural-log likelihood ratios, calibrated on other speakers.
+    The first file's metrics also stand at the top level. `key` may be left out if the files have labels. `llr` says
+    that the scores are natural-log likelihood ratios, calibrated on other speakers.
     """
     paths, points, utterances = _paths(scores), operating_points(costs), _utterances(manifest, pattern)
     columns = ["sex"] if utterances is None else utterances.columns.drop(["start", "end"])

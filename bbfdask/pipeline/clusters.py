@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,7 +78,8 @@ class Local(Cluster):
         from distributed import Client, LocalCluster
 
         options: dict[str, Any] = {
-            "n_workers": self.size, "threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tls://", "security": True,
+            "n_workers": self.size, "threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tls://",
+            "security": True,
             "dashboard_address": PAGES, "worker_dashboard_address": PAGES, "silence_logs": logging.CRITICAL,
             "memory_limit": 0,  # one long recording may need more than an even share
         }  # fmt: skip
@@ -102,11 +103,14 @@ class Remote(Cluster):
 
         files = {"tls_ca_file": self.ca_file, "tls_client_cert": self.cert, "tls_client_key": self.key}
         files_given = {name: os.fspath(path) for name, path in files.items() if path}
+        client = Client.__new__(Client)  # one that fails to connect must be closed too, or it stalls the exit
         try:
             security = Security(require_encryption=True, **files_given) if files_given else None
             address = f"tls://{self.address}" if files_given and "://" not in self.address else self.address
-            client = Client(address, security=security, timeout=15, set_as_default=False)
+            Client.__init__(client, address, security=security, timeout=15, set_as_default=False)
         except (OSError, RuntimeError, TypeError, ValueError) as error:
+            with suppress(AttributeError):
+                client.close()
             remedy = "Check the address, and for a tls:// scheduler give --tls-ca-file, --tls-cert and --tls-key."
             raise ClusterError(f"Cannot join the scheduler at {self.address}: {error}. {remedy}") from None
         with client:

@@ -61,7 +61,7 @@ class Experiment:
         for name, speaker in self.utterances.loc[self.protocol.background, "speaker"].items():
             if name in self.clips:
                 speakers[speaker].append(name)
-        found = {}
+        found: dict[str, Utterance] = {}
         for names in speakers.values():
             token = number(sorted({self.clips[name].content for name in names}))
             found |= {name: Utterance(self.clips[name].content, token) for name in names}
@@ -131,7 +131,8 @@ class Experiment:
             if len(rows):
                 n_self_tests += len(rows)
                 found.append(
-                    f"{trials.path}: {len(rows):,} trial(s) test a model on audio from its own enrolment:{trials.describe(rows)}"
+                    f"{trials.path}: {len(rows):,} trial(s) test a model on audio from its own enrolment:"
+                    + trials.describe(rows)
                 )
         if speakers := self._shared_speakers:
             found.append(
@@ -141,7 +142,7 @@ class Experiment:
             pairs = (f"{theirs} (background) overlaps {ours}" for theirs, ours in audio.itertuples(index=False))
             found.append(f"Evaluation audio is in the background:{listing(pairs, len(audio))}")
         if found and not allowed:
-            remedy = "The results would be too good. Correct the lists, or add --allow-overlap to go on and have it recorded."
+            remedy = "The results would be too good. Correct the lists, or add --allow-overlap to have it recorded."
             raise InputError("\n".join([*found, remedy]))
         counts = {"trials_in_own_enrolment": n_self_tests, "speakers_in_background": len(speakers)}
         return counts | {"utterances_in_background": audio["second"].nunique()} if found else None

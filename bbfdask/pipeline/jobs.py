@@ -9,6 +9,7 @@ import logging
 import math
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,10 @@ from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
@@ -48,6 +52,16 @@ _DIALECTS = {
     "pbs": _Dialect("PBSCluster", "qstat -u", ["-o /dev/null", "-j oe"]),
     "lsf": _Dialect("LSFCluster", "bjobs -u", ["-o /dev/null"]),
 }
+
+
+@cache
+def _jobqueue() -> ModuleType:
+    # Importing it makes Ctrl-C exit with status 0, which would pass for a finished run.
+    handler = signal.getsignal(signal.SIGINT)
+    module = import_module("dask_jobqueue")
+    if signal.getsignal(signal.SIGINT) != handler:
+        signal.signal(signal.SIGINT, handler)
+    return module
 
 
 class Profile(Settings):
@@ -91,9 +105,11 @@ class Jobs(Cluster):
         self.script()
 
     def _make(self, name: str, address: str, keys: Path) -> Any:
-        import dask_jobqueue
-
-        extra = {"job_name": "bbfdask", "death_timeout": 60, "python": shlex.quote(sys.executable)} | self._extra
+        extra: dict[str, Any] = {
+            "job_name": "bbfdask",
+            "death_timeout": 60,
+            "python": shlex.quote(sys.executable),
+        } | self._extra
         tls = [word for key, flag in _KEY_FILES.items() for word in (flag, shlex.quote(str(keys / key)))]
         ours = {
             "worker_extra_args": ["--dashboard-address", PAGES, *tls],
@@ -102,7 +118,7 @@ class Jobs(Cluster):
         }
         try:
             extra |= {key: [*values, *extra.get(key, [])] for key, values in ours.items()}
-            job_class = getattr(dask_jobqueue, self._dialect.job_class).job_cls
+            job_class = getattr(_jobqueue(), self._dialect.job_class).job_cls
             sizes = {"cores": self._profile.cores, "processes": self._profile.cores, "memory": self._profile.memory}
             return job_class(address, name=name, protocol="tls://", **sizes, **extra)
         except (TypeError, ValueError) as error:

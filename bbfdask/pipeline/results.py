@@ -22,7 +22,7 @@ FUSION = "fusion"
 
 @dataclass(frozen=True)
 class TrialList:
-    """A list under its name in scores/. `measured` are the rows of `trials` that have labels, which `sides` describes."""
+    """A list under its name in scores/. `measured` are the labelled rows of `trials`, which `sides` describes."""
 
     name: str
     trials: Trials

@@ -65,10 +65,12 @@ def _state_disk(experiment: Experiment, settings: RunSettings, workspace: Worksp
     )
     progress.say(
         f"{len(seconds):,} utterances ({sum(seconds) / 3600:.2f} h at {experiment.rate} Hz), "
-        f"{len(experiment.clients):,} models, {n_trials:,} trials, {experiment.context.n_speakers:,} background speakers."
+        f"{len(experiment.clients):,} models, {n_trials:,} trials, "
+        f"{experiment.context.n_speakers:,} background speakers."
     )
     progress.say(
-        f"Disk: needs up to about {needed / 1e9:.2f} GB in all; {shutil.disk_usage(workspace.root).free / 1e9:.1f} GB is free."
+        f"Disk: needs up to about {needed / 1e9:.2f} GB in all; "
+        f"{shutil.disk_usage(workspace.root).free / 1e9:.1f} GB is free."
     )
 
 
@@ -102,7 +104,7 @@ def _prepare(
     names, engine, silent = (
         sorted({*experiment.evaluated, *experiment.background}),
         Engine(workspace, runner, options, {}),
-        {},
+        dict[str, str](),
     )
     for stage in dict.fromkeys(
         front_end(system.recipe(experiment.context).source) for system in settings.systems.values()
@@ -189,7 +191,7 @@ def run(
             calibrations = results.calibrate(ready, scores, options.calibration_prior)
             measured, drawn = results.write_lists(workspace, ready, scores, calibrations, options)
         results.keep_trained(workspace, experiment, trained, calibrations)
-        metrics = {
+        metrics: dict[str, Any] = {
             "corpus": str(corpus),
             "inputs": {
                 name: [str(p) for p in (v if name == "trials" else [v]) if p] for name, v in vars(lists).items()

@@ -80,6 +80,7 @@ class Runner:
             if self._report:
                 from distributed import performance_report
 
+                self._stack.enter_context(self._client.as_current())
                 self._stack.enter_context(performance_report(str(self._report)))
         return self._client
 
@@ -144,7 +145,8 @@ class Runner:
         """
         from distributed import as_completed
 
-        numbered, running, done = enumerate(futures), {}, as_completed(loop=self.client.loop)
+        running: dict[Future, int] = {}
+        numbered, done = enumerate(futures), as_completed(loop=self.client.loop)
         self._staffed = time.monotonic()
         try:
             for n_left in range(total, 0, -1):

@@ -81,17 +81,17 @@ def build(kind: type[S], values: Mapping[str, Any], owner: str = "") -> S:
     try:
         return kind(**values)
     except ValidationError as error:
-        faults = (
-            f"{owner}{fault['loc'][0]}{'' if fault['type'] == 'missing' else '=' + repr(fault['input'])}: {fault['msg']}."
-            for fault in error.errors()
-        )
+        faults = []
+        for fault in error.errors():
+            given = "" if fault["type"] == "missing" else f"={fault['input']!r}"
+            faults.append(f"{owner}{fault['loc'][0]}{given}: {fault['msg']}.")
         raise InputError(f"Bad setting {' '.join(faults)}") from None
 
 
 def resolve(
     names: Sequence[str] = (), settings: Mapping[str, Any] | None = None, config: Path | None = None
 ) -> RunSettings:
-    """`settings` beat `config`, and in either a system's own key beats a bare one, which goes to all that have it."""
+    """`settings` beat `config`, and in either a system's own key beats a bare one, which goes to all systems."""
     stored = read_toml(config) if config else {}
     listed = stored.pop("systems", [DEFAULT])
     names = names or ([listed] if isinstance(listed, str) else listed)

@@ -126,7 +126,7 @@ class Speakers:
             {"name": names[i], "score": float(scores[i]), "llr": None if llr is None else float(llr[i])}
             for i in order[:top]
         ]
-        answer = {"identity": None, "posterior": None, "candidates": candidates, "gallery": len(names)}
+        answer: dict[str, Any] = {"identity": None, "posterior": None, "candidates": candidates, "gallery": len(names)}
         if llr is not None:
             odds = np.append(llr + math.log(point.p_target / len(names)), math.log(1 - point.p_target))
             posterior = np.exp(odds - np.logaddexp.reduce(odds))

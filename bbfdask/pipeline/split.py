@@ -52,7 +52,7 @@ def propose(
     part: tuple[int, int],
     rows: np.ndarray,
 ) -> tuple[Any, np.ndarray]:
-    """One part's best candidate after `rows`, and its row. Any worker can catch up, but one that holds the part is quick."""
+    """One part's best candidate after `rows`, and its row. A worker that lacks the part catches up first."""
     key = (wave, enrolment.key, part[0])
     with _held_lock:
         held = _held.pop(key, None)
@@ -98,7 +98,7 @@ def grow(
 ) -> dict[str, Item]:
     """Train the models in waves of as many as the workers can hold, all of a wave in step."""
     models = {each.key: tasks.Checkpoints(stage, folder, each.key, seconds) for each in enrolments}
-    at_once, grown = max(runner.n_workers // n_parts, 1), {}
+    at_once, grown = max(runner.n_workers // n_parts, 1), dict[str, Item]()
     total = sum(max(stage.n_steps - len(model.rows), 0) for model in models.values())
     with runner.progress.stage(f"{stage.name}-split", total) as advance:
         for first in range(0, len(enrolments), at_once):

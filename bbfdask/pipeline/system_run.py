@@ -59,7 +59,7 @@ class SystemRun:
         ] * self._needs.tests
         self._clients = [experiment.clients[name] for name in models] + self._cohort_clients
         self._clips = [experiment.clips[name] for name in tests] + list(self._cohort.values())
-        self._within = np.empty(0)
+        self._within: np.ndarray = np.empty(0)
         n = len(self._cohort)
         models, tests, cohort = (np.arange(size, dtype=np.int32) for size in (self._n_models, self._n_tests, n))
         parts = [

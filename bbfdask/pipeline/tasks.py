@@ -59,7 +59,11 @@ class StoredBackground:
         return zip(self.utterances, read_items(self.items), strict=True)
 
 
-@cached(LRUCache(2**29, getsizeof=lambda arrays: sum(array.nbytes for array in arrays.values())), lock=threading.Lock())
+def _nbytes(arrays: Arrays) -> int:
+    return sum(array.nbytes for array in arrays.values())
+
+
+@cached(LRUCache(2**29, getsizeof=_nbytes), lock=threading.Lock())
 def _read_fit(path: Path) -> Arrays:
     return read_group(path)
 

@@ -1,0 +1,77 @@
+"""What the benchmarks share. Each prints its figures, and says of each target whether it was met."""
+
+import os
+import platform
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import soundfile as sf
+import soxr
+
+from bbfdask.corpus.lists import read_background, read_enrolment
+from bbfdask.corpus.manifest import read_manifest
+from bbfdask.frontend.spectrum import spectrogram
+from bbfdask.frontend.waveform import Waveform
+
+LIBRI = Path(os.environ.get("BBFDASK_SHARED", Path(__file__).parents[2] / "shared")) / "speech/libri"
+LISTS = {"background": LIBRI / "background.txt", "enroll": LIBRI / "enroll.txt"}
+
+
+def machine():
+    from llvmlite.binding import get_host_cpu_name
+
+    print(f"{get_host_cpu_name()} ({platform.machine()}), {os.cpu_count()} cores, Python {platform.python_version()}\n")
+
+
+def target(what, value, *, at_most=None, at_least=None):
+    met = value <= at_most if at_most is not None else value >= at_least
+    goal = f"at most {at_most}" if at_most is not None else f"at least {at_least}"
+    print(f"{'met   ' if met else 'MISSED'} {what}: {value:.3g} ({goal})", flush=True)
+
+
+def timed(function, *args, **kwargs):
+    began = time.perf_counter()
+    function(*args, **kwargs)
+    return time.perf_counter() - began
+
+
+def libri():
+    utterances = read_manifest(LIBRI / "manifest.csv").utterances
+    return (
+        utterances,
+        read_background(LISTS["background"], utterances.index),
+        read_enrolment(LISTS["enroll"], utterances.index),
+    )
+
+
+def frames_of(paths, rate=16000, **options):
+    sounds = (soxr.resample(*sf.read(path, dtype="float32"), rate) for path in paths)
+    return np.concatenate(
+        [spectrogram(Waveform.of(sound, rate), n_fft=rate * 16 // 1000, **options) for sound in sounds]
+    )
+
+
+@contextmanager
+def child_peaks():
+    """The peak resident gigabytes of each child process, by pid, as Linux records them."""
+    peaks, done = {}, threading.Event()
+
+    def watch():
+        while not done.wait(0.1):
+            for child in psutil.Process().children(recursive=True):
+                with suppress(OSError, IndexError):
+                    peaks[child.pid] = (
+                        int(Path(f"/proc/{child.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024e-9
+                    )
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        thread.join()
