@@ -190,6 +190,24 @@ def nudger(n_cuts: int) -> Any:
 
 
 @intrinsic
+def matches(_: Any, codes: Any, start: Any, code: Any) -> Any:
+    """A uint64 whose bit i says whether ``codes[start + i] == code``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        codes, start, code = _unpack(context, builder, signature, args)
+        equal = builder.icmp_signed("==", _load(builder, codes, start, I8), _splat(builder, builder.trunc(code, I8)))
+        return builder.bitcast(equal, I64)
+
+    return types.uint64(codes, start, code), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of a uint64."""
+    return types.int64(bits), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
 def count_fired(_: Any, values: Any, first: Any, second: Any, n: Any, threshold: Any) -> Any:
     """The number of i < n with ``values[first + i] - values[second + i] >= threshold``, in float32."""
 

@@ -8,11 +8,12 @@ An ordered pair's *rank* is ``errors * n_bins**2 + k1 * n_bins + k2``. The least
 
 import numpy as np
 
-from bbfdask.bbf.lanes import LANES, bounder, counter, encode, nudger
+from bbfdask.bbf.lanes import LANES, bounder, counter, encode, lowest_bit, matches, nudger
 from bbfdask.jit import kernel
 
 FIRST_CUTS = 16  # counted for every pair
 LATER_CUTS = 4  # counted in each further pass over a pair
+FINE_BINS = 64  # into which a single code is divided before anything is sorted
 LOWEST = -127
 NO_RANK = 2**62
 _count_first, _count_later = counter(FIRST_CUTS), counter(LATER_CUTS)
@@ -198,6 +199,43 @@ def _narrow(
 
 
 @kernel
+def _bound_inside(
+    first: np.ndarray,
+    second: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    runs: np.ndarray,
+    index: int,
+    below: np.ndarray,
+    scratch: np.ndarray,
+) -> int:
+    """A tighter bound for the thresholds of the code ``index - 128``, from a histogram of its own differences."""
+    keys, sides, sizes = scratch[0], scratch[1], scratch[2]
+    n, least, most = np.uint64(0), 2**31, -(2**31)
+    for r in range(len(runs)):
+        for start in range(runs[r, 0], runs[r, 1], LANES):
+            found = matches(codes, start, index - 128)
+            while found:
+                i = np.uint64(start + lowest_bit(found))
+                found &= found - np.uint64(1)
+                bits = int(np.float32(first[i] - second[i]).view(np.int32))
+                keys[n] = key = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # integers in the floats' order
+                sides[n], sizes[n], least, most = runs[r, 2], weights[i], min(least, key), max(most, key)
+                n += np.uint64(1)
+    scale, fine = (FINE_BINS << 32) // (most - least + 1), scratch[3]
+    for b in range(2 * FINE_BINS):
+        fine[b] = 0
+    for j in range(n):
+        fine[np.uint64(2 * (((keys[j] - least) * scale) >> 32) + sides[j])] += sizes[j]
+    impostors, clients, bound = below[0, index], below[1, index], NO_RANK
+    for b in range(FINE_BINS):
+        upward = clients + below[0, 256] - impostors - fine[2 * b]
+        bound = min(bound, upward, impostors + below[1, 256] - clients - fine[2 * b + 1])
+        impostors, clients = impostors + fine[2 * b], clients + fine[2 * b + 1]
+    return bound
+
+
+@kernel
 def search(
     values: np.ndarray,
     stride: int,
@@ -233,6 +271,7 @@ def search(
     edges[-1] = 256
     queue, wanted = np.empty((1024, 2), np.int64), np.zeros(256, np.bool_)
     later_cuts, later_sums = np.zeros(LATER_CUTS, np.int8), np.zeros(2 * LATER_CUTS, np.int32)
+    scratch = np.empty((4, max(n, 2 * FINE_BINS)), np.int64)
     best, best_threshold, best_errors, best_pair = NO_RANK, np.float32(0), total + 1, 0
 
     for p in order:
@@ -259,9 +298,16 @@ def search(
             codes, weights, runs, queue, tail, below, limit, not n_thresholds, later_cuts, later_sums, wanted
         ):
             continue
+        first, second = values[k1 * stride : k1 * stride + n], values[k2 * stride : k2 * stride + n]
+        alive = False
+        for index in range(256):
+            if wanted[index]:
+                wanted[index] = _bound_inside(first, second, codes, weights, runs, index, below, scratch) <= limit
+                alive |= wanted[index]
+        if not alive:
+            continue
         if n_thresholds:
             wanted[:] = True  # which thresholds are candidates depends on all the differences
-        first, second = values[k1 * stride : k1 * stride + n], values[k2 * stride : k2 * stride + n]
         up, up_threshold, down, down_threshold = _solve(first, second, codes, weights, runs, wanted, n_thresholds)
         wanted[:] = False
         for errors, threshold, pair in ((up, up_threshold, k1 * n_bins + k2), (down, down_threshold, k2 * n_bins + k1)):
