@@ -248,3 +248,22 @@ def test_check_summarizes(voices, client):
         {"16000 Hz": 64},
         [],
     ]
+
+
+def test_parts_of_a_corpus_are_never_taken_for_speakers(tmp_path):
+    parts = tree(tmp_path / "a", "train/ann/1.wav", "test/ann/2.wav", "val/bob/1.wav")
+    assert set(read_corpus(parts).utterances["speaker"]) == {"ann", "bob"}
+    with pytest.raises(InputError, match="but extra like a speaker"):
+        read_corpus(tree(parts, "extra/ann/3.wav"))
+    people = tree(tmp_path / "b", "Dev/mon/1.wav", "Ann/mon/1.wav", "Bob/tue/1.wav")
+    assert set(read_corpus(people).utterances["speaker"]) == {"Ann", "Bob", "Dev"}
+
+
+def test_a_key_from_elsewhere_selects_the_condition(sre, run, tmp_path):
+    root = shutil.copytree(sre / "10", tmp_path / "10")
+    key = shutil.move(root / "keys/core-core.trialkey.csv", tmp_path)
+    (tmp_path / "own").write_text("300 t0-a target\n300 t1-a nontarget\n300 t1-b nontarget\n")
+    found = run(root, tmp_path / "out", {"condition": 5}, background=sre / "08", key=key, trials=tmp_path / "own")[
+        "lists"
+    ]["own"]
+    assert (found["trials"], found["trials_not_in_key"], found["key_trials_not_listed"]) == (2, 1, 16)

@@ -229,3 +229,10 @@ def test_what_is_written_reads_back(tmp_path_factory, rows):
     assert set(read_enrolment(path, pd.Index(tests).unique()).itertuples(index=False)) == set(
         zip(models, tests, strict=True)
     )
+
+
+def test_one_bad_value_does_not_change_how_a_file_is_read(file):
+    with pytest.raises(InputError, match="line 2: the score 'NA'"):
+        read_trials(file("1001 a 0.5\n1002 a NA\n1003 a 0.25\n"), scores=True)
+    with pytest.raises(InputError, match="line 1: the label 'tagret'"):
+        read_trials(file("m,x,a,tagret,Y,N\nm,y,a,target,Y,N\nm,z,a,target,Y,N\n"))

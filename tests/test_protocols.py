@@ -155,7 +155,7 @@ def test_evaluation_speakers_and_audio_stay_out_of_the_background(corpus, run_li
     with pytest.raises(InputError, match=r"voice09/s0/0 \(background\) overlaps voice01/s1/0"):
         run_lists(corpus, tmp_path / "out")
     append(corpus / "background.txt", "voice02/s0/1\n")
-    with pytest.raises(InputError, match=r"speaker\(s\) are in the background:\n  voice02"):
+    with pytest.raises(InputError, match=r"speaker\(s\) are in the background, by name:\n  voice02"):
         run_lists(corpus, tmp_path / "out")
 
 
@@ -180,3 +180,10 @@ def test_speech_labels_replace_the_vad(voices, run_lists, tmp_path, line):
     (tmp_path / "labels").write_text("".join(map(line.format, names)))
     run_lists(voices, tmp_path / "out", {"speech_labels": tmp_path / "labels"})
     assert {item.n_rows for item in find_items(next(tmp_path.glob("out/store/features/*"))).values()} == {40}
+
+
+def test_files_skipped_from_made_lists_stay_counted(corpus, run, voices, tmp_path):
+    (corpus / "voice00/s0/0.flac").write_text("")
+    assert [len(run(corpus, tmp_path / "out", skip_bad=True)["skipped"]["files"]) for _ in range(2)] == [1, 1]
+    shutil.copy(voices / "voice00/s0/0.flac", corpus / "voice00/s0/0.flac")
+    assert "were bad when those lists were made" in " ".join(run(corpus, tmp_path / "out")["notes"])

@@ -23,7 +23,8 @@ class Queue:
         return subprocess.run([*self.prefix, *command], capture_output=True, text=True, check=True).stdout
 
     def serves_http(self, port):
-        ask = f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {port}); c.request('GET', '/'); c.getresponse()"
+        ask = f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {port}); "
+        ask += "c.request('GET', '/'); c.getresponse()"
         return subprocess.run([*self.prefix, sys.executable, "-Sc", ask], capture_output=True).returncode == 0
 
     def jobs(self):

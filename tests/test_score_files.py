@@ -111,3 +111,13 @@ def test_fuse_measures_only_on_other_speakers(files):
     )
     with pytest.raises(InputError, match="one of the inputs"):
         bbfdask.calibrate(files / "good", files / "good", dev_key=files / "dev")
+
+
+def test_a_breakdown_keeps_trials_across_devices(files):
+    rows = [f"e{i},e{i}.wav,p{i},studio\nt{i},t{i}.wav,p{i},phone\nu{i},u{i}.wav,p{i},phone\n" for i in range(2)]
+    (files / "manifest").write_text("utterance,path,speaker,device\n" + "".join(rows))
+    (files / "scores").write_text(
+        "".join(f"e{m} {k}{t} 0.5 {'non' * (m != t)}target\n" for m in "01" for t in "01" for k in "tu")
+    )
+    found = bbfdask.evaluate(files / "scores", manifest=files / "manifest", by=["device"])["by"]["device"]
+    assert (list(found), found["phone"]["targets"]) == (["phone"], 4)

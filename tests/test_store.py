@@ -43,7 +43,7 @@ def flip_a_bit(path):
 
 
 @pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 100), flip_a_bit])
-@pytest.mark.parametrize("file", ["data/c.1.0", "data/c.3.0", "data/zarr.json"])
+@pytest.mark.parametrize("file", ["data/c.1.0", "data/c.6.0", "data/zarr.json"])
 def test_damage_is_never_read_as_data(tmp_path, damage, file):
     items = write_pack(tmp_path, matrices(), DIMS)
     damage(items["a"].pack / file)

@@ -151,8 +151,15 @@ class Designer:
         if fixed_enrolment:
             assert enrolment is not None
             mine = enrolment[~self._all.loc[enrolment["utterance"], "speaker"].isin(taken).to_numpy()]
+            if mine.empty:
+                raise InputError(
+                    "Every enrolled speaker is in the development list. Give --trials, or enrol others too."
+                )
             return replace(given, trials=(self._trials(mine, "trials"),))
-        taken |= set() if given.background is None else self._speakers(given.background)
+        if given.background is not None:
+            taken |= (theirs := self._speakers(given.background))
+            if both := theirs & self._speakers(self._all.index.difference(given.background)):
+                self.notes.append(f"{len(both):,} speaker(s) are not evaluated, since the background has their names.")
         free = self._rows[~self._rows["speaker"].isin(taken)]
         n_free = free["speaker"].nunique()
         most = min(n_free // 2 if given.background is None else n_free, _MOST_CLIENTS, math.isqrt(self._max_trials))

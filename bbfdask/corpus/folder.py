@@ -18,7 +18,8 @@ _AUDIO_START = re.compile(
 )
 # Levels above the speakers in LibriSpeech, VoxCeleb and their like.
 _WRAPPER = re.compile(
-    r"(?i)wavs?|flac|aac|audio|data|librispeech|vox(celeb)?[12]?(_\w+)?|(train|dev|test|eval)(-(clean|other)\S*)?"
+    r"(?i)wavs?|flac|aac|audio|data|librispeech|vox(celeb)?[12]?(_\w+)?|"
+    r"(train|dev|test|eval|val|valid|validation)(-(clean|other)\S*)?"
 )
 _SEX_FILES = ("spk2gender", "SPEAKERS.TXT", "vox1_meta.csv", "vox2_meta.csv")
 _NOT_CORPUS = ("__MACOSX", "$RECYCLE.BIN", "@eaDir")
@@ -82,10 +83,20 @@ def _by_pattern(root: Path, names: pd.Series, pattern: str) -> pd.DataFrame:
     return rows
 
 
-def _unwrapped(name: str) -> str:
-    while name.count("/") > 1 and _WRAPPER.fullmatch(name.partition("/")[0]):
-        name = name.partition("/")[2]
-    return name
+def _unwrapped(root: Path, names: pd.Series) -> pd.Series:
+    """Without the levels above the speakers. One folder named like such a level, among many, is a speaker."""
+    while (deep := names.str.count("/") > 1).any():
+        top = names.str.replace("/.*", "", regex=True)
+        wrappers = {name for name in top[deep].unique() if _WRAPPER.fullmatch(name)}
+        if len(wrappers) < len(others := set(top.unique()) - wrappers):
+            break
+        if others:
+            raise InputError(
+                f"In {root}, {min(wrappers)} looks like a part of the corpus, but {min(others)} like a speaker. "
+                "Say which level names the speakers, as in --pattern '{speaker}/*'."
+            )
+        names = names.str.replace("^[^/]*/", "", regex=True)
+    return names
 
 
 def _by_folders(root: Path, names: pd.Series) -> pd.DataFrame:
@@ -116,7 +127,7 @@ def read_folder(root: Path, files: list[str], pattern: str | None = None) -> Cor
         raise InputError(
             f"{root} holds no audio. Give a folder of speakers' folders, a manifest or a Kaldi data directory."
         )
-    names = paths if pattern else paths.map(_unwrapped)
+    names = paths if pattern else _unwrapped(root, paths)
     rows = _by_pattern(root, names, pattern) if pattern else _by_folders(root, names)
     ids = rows["utterance"] if "utterance" in rows else without_suffix(names)
     rows["utterance"] = ids.where(~ids.duplicated(keep=False), paths)

@@ -29,8 +29,8 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
     with reading(path):
         delimiter = find_delimiter([line for _, line in numbered[:200]])
         rows = [(number, [field for field in split(line, delimiter) if field]) for number, line in numbered]
-    if rows and all(column_name(field) in _HEADINGS for field in rows[0][1]):
-        del rows[0]
+    headings = [i for i, (_, fields) in enumerate(rows[:12]) if all(column_name(each) in _HEADINGS for each in fields)]
+    rows = rows[headings[0] + 1 :] if headings else rows  # and any title above it
     if not rows:
         raise InputError(f"{path} is empty.")
     return rows

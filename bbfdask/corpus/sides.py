@@ -23,13 +23,15 @@ def sessions(utterances: pd.DataFrame) -> pd.Series:
 class Sides:
     """`models` and `tests` have a text row for each category of `trials`, empty where a value is unknown.
 
-    `enrolled` has a row for each `model` (its position) and `session` that it was enrolled in.
+    `enrolled` has a row for each `model` (its position) and `session` that it was enrolled in. `personal` are
+    the columns that describe speakers.
     """
 
     trials: Trials
     models: pd.DataFrame
     tests: pd.DataFrame
     enrolled: pd.DataFrame
+    personal: list[str]
 
     @classmethod
     def of(
@@ -55,12 +57,12 @@ class Sides:
         rows = numbered.iloc[links["row"]].set_axis(links["model"].to_numpy())
         enrolled = pd.DataFrame({"model": rows.index, "session": rows["session"].to_numpy()}).drop_duplicates()
         models = _agreed(rows).reindex(range(len(names)), fill_value="")
+        personal = _personal(facts)
         if trials.label is not None:  # a target trial tells each side what the other knows of the speaker
             model, test = trials.model.codes[trials.label], trials.test.codes[trials.label]
-            personal = _personal(facts)
             _complete(models, personal, model, tests, test)
             _complete(tests, personal, test, models, model)
-        return cls(trials, models, tests, enrolled)
+        return cls(trials, models, tests, enrolled, personal)
 
     @property
     def speakers_known(self) -> bool:
@@ -100,7 +102,7 @@ class Sides:
             numbers[: len(self.models)][self.trials.model.codes],
             numbers[len(self.models) :][self.trials.test.codes],
         )
-        if column in _personal(self.tests):
+        if column in self.personal:
             test = np.where((model < 0) | (test < 0) | (model == test), np.maximum(model, test), -1)
         order = np.argsort(test, kind="stable")
         edges = np.searchsorted(test[order], np.arange(len(values) + 1))

@@ -61,11 +61,11 @@ def read_sre(
     keys = _named(root, files, rf"{re.escape(task)}\.trial\.?key(\.csv)?")
     trials: tuple[Trials, ...] = ()
     if paths := keys or _named(root, files, rf"{re.escape(task)}\.ndx"):
-        listed = _trials(root, paths, condition)
+        listed = _trials(root, paths, condition if keys else None)  # else a key from elsewhere has to select
         if sex:
             listed = listed[~np.asarray(listed.model.isin(models.index[models["sex"] != sex]))]
         trials = (listed,)
-        notes[0] += f" Kept the {len(listed):,} scored trials of condition {condition or 'any'} and sex {sex or 'any'}."
+        notes[0] += f" Kept {len(listed):,} trials (condition {(keys and condition) or 'any'}, sex {sex or 'any'})."
         tests = pd.DataFrame({"utterance": np.asarray(listed.test), "model": np.asarray(listed.model)}).join(
             models, on="model"
         )

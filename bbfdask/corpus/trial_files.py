@@ -28,17 +28,18 @@ _NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling 
 
 
 def _kind(values: tuple[str, ...]) -> str:
-    """What a column's values look like. A few mistyped labels are let through, to be reported by line."""
+    """What a column's values look like. A few mistyped labels or scores are let through, to be reported by line."""
     values = tuple(value.lower() for value in values)
     patterns = {
         "bit": r"[-+]?[01](\.0)?", "word": "|".join(word for word in _LABELS if word[0].isalpha()),
         "sex": "[mf]", "side": "[ab]",
         "flag": "[yn]", "integer": "[-+]?[0-9]+", "number": NUMBER,
+        "fraction": r"[-+]?[0-9]*[.,][0-9]+(e[-+]?[0-9]+)?",
     }  # fmt: skip
     for kind, pattern in patterns.items():
         share = sum(re.fullmatch(pattern, value) is not None for value in values) / len(values)
-        if share == 1 or (share > 0.6 and kind == "word"):
-            return kind
+        if share == 1 or (share > 0.5 and kind in ("word", "fraction")):
+            return "number" if kind == "fraction" else kind
     return "id"
 
 
@@ -112,7 +113,7 @@ def _with_side(table: Table, test: pd.Series, side: pd.Series) -> pd.Categorical
 
 def _read_text(path: Path, scores: bool) -> Trials:
     table = Table.open(path, _NAMES)
-    if not table.header and table.width > 4 and not scores and table.sample[0][3].lower() not in _LABELS:
+    if not table.header and table.width > 4 and not scores and table.sample[0][2].lower() not in ("a", "b"):
         table = replace(
             table, first_line=table.first_line + 1, sample=table.sample[1:] or table.sample
         )  # a key's header

@@ -185,7 +185,7 @@ def fuse(
         trials = _labelled(fused, key)
         sides, values = _sides(trials, utterances), scores_for(trials, fused)
         reason = shared_reason(sides, _sides(dev, utterances))
-        if {path.resolve() for path in paths} & {path.resolve() for path in dev_paths} and not trials.named:
+        if {path.resolve() for path in paths} & {path.resolve() for path in dev_paths or paths} and not fused.named:
             reason = "this is the development list"
         if reason and len(files) > 1:
             found["not_measured"] = reason

@@ -58,6 +58,7 @@ def list_notes(found: Metrics) -> list[str]:
     for count, text in (
         ("skipped_trials", "trials were left out for bad files."),
         ("trials_not_in_key", "scored trials are not in the key, and so not in the metrics."),
+        ("key_trials_not_listed", "trials of the key are in no list, and so not in the metrics."),
         ("unscored_in_key", "trials are marked as unscored in the key."),
         ("failed_trials", "trials have no score, and count as rejected."),
     ):

@@ -16,7 +16,7 @@ from zarr.storage import LocalStore
 
 from bbfdask.errors import WorkspaceError
 
-CHUNK_BYTES = 2**21
+CHUNK_BYTES = 2**20
 PARTIAL = ".partial"
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from bbfdask.keys import digest
 from bbfdask.store.groups import CHUNK_BYTES, read_array, sound_groups, write_group
 
-_READ_BYTES = 16 * CHUNK_BYTES
+_READ_BYTES = 32 * CHUNK_BYTES
 
 
 class Item(NamedTuple):
