@@ -23,9 +23,10 @@ def _cache_folder(package: Path) -> str:
     return str(user_cache_path("bbfdask") / digest.hexdigest()[:16])
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function` as a serial kernel that releases the GIL."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+def kernel(function: Callable[..., Any], *, any_order: bool = False) -> Callable[..., Any]:
+    """Compile `function` as a serial kernel that releases the GIL. `any_order` lets sums run in vector lanes."""
+    liberties: Any = {"reassoc", "contract"} if any_order else False
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=liberties)(function)
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(function.__code__.co_filename).parent)
     with suppress(RuntimeError):  # raised where no folder is writable; each process then compiles for itself

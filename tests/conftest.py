@@ -47,7 +47,8 @@ def run(client):
 
     def call(corpus, out, settings=None, **options):
         options = {"cluster": client, "quiet": True, "systems": ["bbf-classic"]} | options
-        return bbfdask.run(corpus, out, settings=FAST | (settings or {}), **options)
+        fast = FAST if "bbf-classic" in options["systems"] else {}
+        return bbfdask.run(corpus, out, settings=fast | (settings or {}), **options)
 
     return call
 

@@ -10,11 +10,12 @@ import soxr
 from support import cli, scores
 
 import bbfdask
-from bbfdask.errors import InputError
+from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.evaluation.normalization import normalize
 from bbfdask.store.groups import read_array, read_attributes, read_group
 from bbfdask.systems import SYSTEMS
 from bbfdask.systems.bbf_classic import BbfClassic
+from bbfdask.systems.boosting import Boost
 
 TAKES = ["voice01/s0/0.flac", "voice01/s0/1.flac"]
 TEST = "voice01/s1/0"
@@ -59,10 +60,10 @@ def out(calibrated, tmp_path):
 
 def test_the_cohort_is_kept_apart(calibrated):
     record = json.loads((calibrated / "store/systems.json").read_text())["bbf-classic"]
-    cohort, background = record["cohort"], json.loads((calibrated / "store/background.json").read_text())
+    cohort, background = record["cohort"], json.loads((calibrated / f"store/{record['background']}.json").read_text())
     negatives = set(read_group(calibrated / record["fits"][0])["speaker"])
     assert (len(cohort["speakers"]), len(negatives)) == (4, 4)
-    assert negatives | set(cohort["speakers"]) == set(background.values())
+    assert negatives | set(cohort["speakers"]) == {speaker for (speaker,) in background.values()}
     scored = {
         (read_attributes(path)["models"][model], read_attributes(path)["tests"][test])
         for path in calibrated.glob("store/scores/*/*.zarr")
@@ -177,3 +178,20 @@ def test_unfit_audio_is_refused(voices, out, tmp_path, change, rate, message):
         with pytest.raises(InputError, match=message):
             call("voice01", audio)
     assert speakers.names() == []
+
+
+def test_a_rerun_restores_a_lost_model(voices, run_lists, out):
+    shutil.rmtree(out / "store/models")
+    with pytest.raises(WorkspaceError, match="Run the experiment again"):
+        bbfdask.Speakers(out).verify("voice01", voices / f"{TEST}.flac")
+    run_lists(voices, out, {"norm": "zt"})
+    assert bbfdask.Speakers(out).verify("voice01", voices / f"{TEST}.flac")["score"] == scores(out)["voice01", TEST]
+
+
+def test_speakers_can_be_removed_when_their_system_no_longer_loads(voices, out, monkeypatch):
+    bbfdask.Speakers(out).enroll("Ann", voices / TAKES[0])
+    monkeypatch.setattr(Boost, "version", 99)
+    with pytest.raises(WorkspaceError, match="another version"):
+        bbfdask.Speakers(out).verify("Ann", voices / TAKES[1])
+    bbfdask.Speakers(out).remove("Ann")
+    assert bbfdask.Speakers(out).names() == []

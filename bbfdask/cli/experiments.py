@@ -146,3 +146,11 @@ def status(workspace: Workspace, as_json: AsJson = False) -> None:
 def clean(workspace: Workspace) -> None:
     """Free the stored features, which can be computed again. Models, scores and speakers stay."""
     print(f"Freed {bbfdask.clean(workspace) / 1e6:,.1f} MB.")
+
+
+@app.command()
+def settings() -> None:
+    """List every setting, with its default."""
+    from bbfdask.pipeline.reference import settings_page
+
+    print(settings_page(), end="")

@@ -6,6 +6,7 @@ from scipy.ndimage import median_filter
 from bbfdask.frontend.waveform import Waveform
 
 _CLICK_MS, _CLICK_DB = 40, 6  # a click is at most this long, and this far above all longer sounds
+_ROUNDING_DB = 100  # this far under a click lies only what resampling it left behind
 _FLAT_DB, _FAINT_DB = 4, -70  # a recording both this steady and this faint holds only the converter's noise
 
 
@@ -23,12 +24,11 @@ def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float) ->
         return np.zeros(0, bool)
     if waveform.regions is not None:
         centres = (np.arange(len(level)) * shift + window / 2) / waveform.rate
-        starts, ends = np.sort(np.reshape(waveform.regions, (-1, 2)), axis=0).T
-        inside = np.searchsorted(starts, centres, "right") > np.searchsorted(ends, centres, "right")
-        return inside & np.isfinite(level)
+        return waveform.labelled(centres) & np.isfinite(level)
     touched = (waveform.n_samples(_CLICK_MS) + window) // shift
     sustained = median_filter(level, 2 * touched + 1, mode="mirror")
     steady = sustained.max()
-    if steady < _FAINT_DB and steady <= np.quantile(sustained, 0.1, method="lower") + _FLAT_DB:
+    faint = steady < _FAINT_DB and steady <= np.quantile(sustained, 0.1, method="lower") + _FLAT_DB
+    if faint or steady < level.max() - _ROUNDING_DB:
         return np.zeros(len(level), bool)
     return level > level[level <= steady + _CLICK_DB].max() - range_db

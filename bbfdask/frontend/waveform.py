@@ -30,6 +30,22 @@ class Waveform:
     def peak(self) -> float:
         return max((float(np.abs(block).max(initial=0)) for block in self.blocks()), default=0.0)
 
+    def speech(self, most_seconds: float) -> np.ndarray:
+        """The first samples, as one array; only those in the labelled regions, if there are labels."""
+        kept, position = [np.empty(0, np.float32)], 0
+        for block in self.blocks():
+            times = (position + np.arange(len(block) * (self.regions is not None))) / self.rate
+            kept.append(block if self.regions is None else block[self.labelled(times)])
+            position += len(block)
+            if sum(map(len, kept)) >= most_seconds * self.rate:
+                break
+        return np.concatenate(kept)[: int(most_seconds * self.rate)]
+
+    def labelled(self, times: np.ndarray) -> np.ndarray:
+        """Which `times`, in seconds, lie in a region."""
+        starts, ends = np.sort(np.reshape(self.regions or (), (-1, 2)), axis=0).T
+        return np.searchsorted(starts, times, "right") > np.searchsorted(ends, times, "right")
+
     def frames(self, window: int, shift: int) -> Iterator[np.ndarray]:
         """Whole frames of `window` samples, `shift` apart, in batches (n, window).
 

@@ -60,7 +60,9 @@ def find_clips(
     workspace: Workspace, runner: Runner, utterances: pd.DataFrame, options: Options
 ) -> tuple[dict[str, Clip], dict[str, str]]:
     """The clip of each usable utterance, and a line about each of the others."""
-    regions = read_regions(options.speech_labels, utterances) if options.speech_labels else None
+    regions = None
+    if options.speech_labels:
+        regions = read_regions(options.speech_labels, utterances.replace({"channel": {"": options.channel or ""}}))
     columns = [utterances[name].tolist() for name in ("path", "command", "channel", "start", "end")]
     sources = [Command(command) if command else Path(path) for path, command in zip(*columns[:2], strict=True)]
     facts = _probe_all(workspace, runner, list(dict.fromkeys(sources)))

@@ -41,7 +41,13 @@ def own_scheduler() -> Iterator[None]:
     import distributed  # noqa: F401 - sets up the logger that is quietened below
 
     config = {
-        "distributed.worker.profile.interval": "100ms",
+        # At Dask's own rates, watching an idle cluster takes a fifth of a core from the work.
+        "distributed.worker.profile.interval": "500ms",
+        "distributed.worker.profile.cycle": "5s",
+        "distributed.admin.tick.interval": "500ms",
+        "distributed.admin.system-monitor.interval": "2s",
+        "distributed.admin.system-monitor.gil.enabled": False,
+        "distributed.scheduler.work-stealing-interval": "1s",
         "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
     }
     log = logging.getLogger("distributed")

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from bbfdask.corpus.clips import Clip
 from bbfdask.keys import digest
-from bbfdask.pipeline import split, tasks
+from bbfdask.pipeline import iterating, split, tasks
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.settings import Options
 from bbfdask.store.groups import read_shape, sound_groups
 from bbfdask.store.packs import Item, find_items
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems.stages import Derived, Fit, PerModel, PerUtterance, Scorer, Stage, Stepwise, Utterance
+from bbfdask.systems.stages import Derived, Fit, Iterative, PerModel, PerUtterance, Scorer, Stage, Stepwise, Utterance
 
 T = TypeVar("T")
 KINDS: dict[type[Stage], str] = {PerUtterance: "features", Fit: "fits", PerModel: "models", Scorer: "scores"}
@@ -59,7 +59,7 @@ class Engine:
         self, workspace: Workspace, runner: Runner, options: Options, background: dict[Utterance, Clip]
     ) -> None:
         self.workspace, self.runner, self._options = workspace, runner, options
-        self._background = dict(sorted(background.items()))
+        self._background = dict(sorted(background.items(), key=lambda pair: pair[0][::-1]))  # by speaker
         self._keys: dict[Stage, str] = {}
         self._found: dict[Path, dict[str, Item]] = {}
 
@@ -115,10 +115,13 @@ class Engine:
 
     def fit(self, stage: Fit) -> Path:
         path = self.folder(stage) / "fit.zarr"
-        if not list(sound_groups(path.parent)):
+        if not list(sound_groups(path.parent, path.stem)):
             chosen = stage.select(list(self._background))
             data = tasks.StoredBackground(chosen, self.utterances(stage.source, [self._background[u] for u in chosen]))
-            list(self.runner.map(stage.name, tasks.fit, [(0, (stage, path, self.fits(stage), data))], 1))
+            if isinstance(stage, Iterative):
+                iterating.iterate(self.runner, stage, path, self.fits(stage), data)
+            else:
+                list(self.runner.map(stage.name, tasks.fit, [(0, (stage, path, self.fits(stage), data))], 1))
         return path
 
     def has_model(self, stage: PerModel, key: str) -> bool:

@@ -136,7 +136,8 @@ class Experiment:
                 )
         if speakers := self._shared_speakers:
             found.append(
-                f"{len(speakers):,} evaluation speaker(s) are in the background:{listing(speakers, len(speakers))}"
+                f"{len(speakers):,} evaluation speaker(s) are in the background, by name:"
+                + listing(speakers, len(speakers))
             )
         if len(audio := self._shared_audio):
             pairs = (f"{theirs} (background) overlaps {ours}" for theirs, ours in audio.itertuples(index=False))

@@ -117,7 +117,8 @@ class Jobs(Cluster):
             "job_extra_directives": [] if "log_directory" in extra else self._dialect.no_log,
         }
         try:
-            extra |= {key: [*values, *extra.get(key, [])] for key, values in ours.items()}
+            for key, values in ours.items():
+                extra[key] = [*values, *([given] if isinstance(given := extra.get(key, []), str) else given)]
             job_class = getattr(_jobqueue(), self._dialect.job_class).job_cls
             sizes = {"cores": self._profile.cores, "processes": self._profile.cores, "memory": self._profile.memory}
             return job_class(address, name=name, protocol="tls://", **sizes, **extra)

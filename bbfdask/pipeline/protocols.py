@@ -74,7 +74,9 @@ class Planner:
             raise InputError(f"{lists.key} has no labels, so it is no key. Give it with --trials.")
         paths = {path.resolve(): path for path in lists.trials or ([lists.key] if lists.key else [])}.values()
         trials = tuple(read_trials(path) for path in paths)
-        if options.condition and not corpus.protocol.trials:
+        if options.condition:
+            if not (self.key or trials or any(each.label is not None for each in corpus.protocol.trials)):
+                raise InputError("The setting condition needs a NIST key: give --key.")
             self.key = self.key.in_condition(options.condition) if self.key else None
             trials = tuple(
                 each if self.key and each.flags is None else each.in_condition(options.condition) for each in trials
@@ -106,7 +108,13 @@ class Planner:
         """The utterances whose audio must be looked at."""
         if self.protocol.background is None or not self.protocol.trials:
             return self.utterances
-        return self.utterances.loc[evaluated(self.protocol, self.utterances).union(self.protocol.background)]
+        listed = evaluated(self.protocol, self.utterances).union(self.protocol.background)
+        return self.utterances.loc[listed.union(self._left_out)]
+
+    @property
+    def _left_out(self) -> pd.Index:
+        """The files that were bad when the saved lists were made. They still count as skipped."""
+        return self.utterances.index.intersection(self._record["left_out"] if self._saved else [])
 
     def _filled(self) -> Protocol:
         """What needs no audio: a standard corpus's own lists, and an enrolment for given trials."""
@@ -166,6 +174,8 @@ class Planner:
 
     def complete(self, overlaps: Overlaps) -> Protocol:
         """The whole protocol, given the usable clips."""
+        if mended := [name for name in self._left_out if name in overlaps.clips]:
+            self.notes.append(f"{len(mended):,} file(s) that were bad when those lists were made are not in them.")
         if self._is_whole(self.protocol):
             return self.protocol
         designer = Designer(self.utterances, overlaps, seed=self._options.seed, max_trials=self._options.max_trials)
@@ -173,7 +183,7 @@ class Planner:
         self.notes += designer.notes
         return protocol
 
-    def save(self, protocol: Protocol) -> Protocol:
+    def save(self, protocol: Protocol, bad: list[str]) -> Protocol:
         """Write the lists that were made, and return the protocol as they have it."""
         if self._saved or self._is_whole(self._given):
             return protocol
@@ -203,13 +213,14 @@ class Planner:
                 )
             hashes[path.name] = _file_hash(path)
             self._workspace.record("protocol", {"hashes": hashes})
+        left_out = list(pd.Index(bad).difference(evaluated(protocol, self.utterances).union(protocol.background)))
         record = {
             "made": made,
             "basis": self._basis,
             "facts": self._facts(protocol),
             "n_utterances": len(self.utterances),
         }
-        self._workspace.record("protocol", record | {"hashes": hashes})
+        self._workspace.record("protocol", record | {"hashes": hashes, "left_out": left_out})
         names = ", ".join(_FILES[part] for part in made)
         self.notes.append(
             f"Made {names} in {self._folder}, with seed {self._options.seed}. Edit them and run again if you like."

@@ -1,5 +1,6 @@
 """From each system's scores to the files that a run leaves: scores, likelihood ratios, metrics and the report."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +14,7 @@ from bbfdask.errors import InputError
 from bbfdask.evaluation.assessment import Scored, assess, shared_reason
 from bbfdask.evaluation.calibration import Calibration, train_calibration
 from bbfdask.evaluation.costs import operating_points
+from bbfdask.keys import digest
 from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.settings import Options
 from bbfdask.store.workspace import Workspace
@@ -48,7 +50,7 @@ def _name(trials: Trials, owners: dict[str, dict[str, str]], taken: set[str]) ->
     return name
 
 
-def _labelled(trials: Trials, key: Trials | None) -> tuple[Trials, np.ndarray | slice]:
+def _labelled(trials: Trials, key: Trials | None, key_selects: bool) -> tuple[Trials, np.ndarray | slice]:
     if key is None:
         return trials, slice(None)
     assert key.label is not None
@@ -57,11 +59,15 @@ def _labelled(trials: Trials, key: Trials | None) -> tuple[Trials, np.ndarray | 
     if trials.label is not None:
         if len(clash := rows[trials.label[rows] != key.label[found[rows]]]):
             raise InputError(f"{trials.path} and the key {key.path} disagree on these labels:{trials.describe(clash)}")
-        return trials, slice(None)
+        if not key_selects:
+            return trials, slice(None)
     return (replace(trials[rows], label=key.label[found[rows]]), rows) if len(rows) else (trials, slice(None))
 
 
-def prepare_lists(experiment: Experiment, key: Trials | None, workspace: Workspace) -> list[TrialList]:
+def prepare_lists(
+    experiment: Experiment, key: Trials | None, workspace: Workspace, *, key_selects: bool
+) -> list[TrialList]:
+    """With `key_selects`, as under a NIST condition, even a labelled list is measured only where the key is."""
     protocol, owners, taken, lists = experiment.protocol, workspace.recall("lists"), set[str](), []
     dev = protocol.dev_trials
     is_dev = [dev is not None and each.path.resolve() == dev.path.resolve() for each in protocol.lists]
@@ -69,7 +75,7 @@ def prepare_lists(experiment: Experiment, key: Trials | None, workspace: Workspa
         if is_dev[i] and any(is_dev[:i]):
             continue
         trials = experiment.usable(whole)
-        measured, rows = _labelled(trials, key)
+        measured, rows = _labelled(trials, key, key_selects)
         if is_dev[i] and (measured.label is None or measured.label.all() or not measured.label.any()):
             raise InputError(f"{whole.path}: a development list needs labelled target and nontarget trials.")
         facts = {
@@ -81,6 +87,10 @@ def prepare_lists(experiment: Experiment, key: Trials | None, workspace: Workspa
         }
         sides = Sides.of(measured, experiment.utterances, experiment.enrolment)
         lists.append(TrialList(_name(whole, owners, taken), trials, rows, sides, is_dev[i], facts))
+    if key:
+        unlisted = int(np.all([key.find(each) < 0 for each in protocol.lists], axis=0).sum())
+        for each in lists:
+            each.facts["key_trials_not_listed"] = unlisted
     if key and all(each.sides.trials.label is None for each in lists):
         raise InputError(f"The key {key.path} has none of the listed trials. Do both name models and tests alike?")
     workspace.record("lists", owners)
@@ -138,13 +148,20 @@ def keep_trained(
     experiment: Experiment,
     trained: Mapping[str, dict[str, Any]],
     calibrations: Mapping[str, Calibration],
+    channel: str | None,
 ) -> None:
     """Record this run's systems for later use, ahead of those that only earlier runs had."""
-    systems = {name: record | {"calibration": calibrations.get(name)} for name, record in trained.items()}
+    speakers = defaultdict(set)  # by which `enroll` knows a client's own speech in the background
+    for name, utterance in experiment.background.items():
+        for each in experiment.clips[name].hashes:
+            speakers[each].add(utterance.speaker)
+    by_audio = {each: sorted(found) for each, found in speakers.items()}
+    common: dict[str, Any] = {"background": f"background-{digest(by_audio)[:16]}", "channel": channel}
+    workspace.record(common["background"], by_audio)
+    systems = {name: record | common | {"calibration": calibrations.get(name)} for name, record in trained.items()}
     if FUSION in calibrations:
         systems[FUSION] = {"members": list(trained), "calibration": calibrations[FUSION]}
     for name, record in workspace.recall("systems").items():
         if name not in systems and not set(record.get("members", ())) & set(trained):
             systems[name] = record
-    workspace.record("background", workspace.recall("background") | dict(experiment.background.values()))
     workspace.record("systems", systems)

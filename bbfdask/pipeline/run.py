@@ -179,10 +179,10 @@ def run(
             experiment = _persist(
                 lambda: _prepare(planner, chosen, workspace, runner, skip_bad, allow_overlap), workspace, progress
             )
-            experiment = experiment.on(planner.save(experiment.protocol))
+            experiment = experiment.on(planner.save(experiment.protocol, list(experiment.problems)))
             for line in planner.notes:
                 progress.say(line)
-            ready = results.prepare_lists(experiment, planner.key, workspace)
+            ready = results.prepare_lists(experiment, planner.key, workspace, key_selects=bool(options.condition))
 
             scores, trained = _persist(
                 lambda: _train_and_score(experiment, ready, chosen, workspace, runner), workspace, progress
@@ -190,7 +190,7 @@ def run(
         with progress.timing("metrics"):
             calibrations = results.calibrate(ready, scores, options.calibration_prior)
             measured, drawn = results.write_lists(workspace, ready, scores, calibrations, options)
-        results.keep_trained(workspace, experiment, trained, calibrations)
+        results.keep_trained(workspace, experiment, trained, calibrations, options.channel)
         metrics: dict[str, Any] = {
             "corpus": str(corpus),
             "inputs": {

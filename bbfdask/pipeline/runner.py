@@ -137,15 +137,16 @@ class Runner:
         return value
 
     def gather(
-        self, futures: Iterable["Future"], total: int, window: int, pinned: Collection[str] = ()
+        self, futures: Iterable["Future"], total: int, window: int, pinned: Collection[str] = (), ordered: bool = False
     ) -> Iterator[tuple[int, Any]]:
-        """Positions and results as they come, drawing on `futures` so that at most `window` are under way.
+        """Positions and results as they come, or `ordered`, with at most `window` of `futures` under way.
 
         Dask leaves a task waiting for good if its worker has gone, so the loss of a `pinned` one is an error.
         """
         from distributed import as_completed
 
         running: dict[Future, int] = {}
+        arrived: set[Future] = set()
         numbered, done = enumerate(futures), as_completed(loop=self.client.loop)
         self._staffed = time.monotonic()
         try:
@@ -153,14 +154,14 @@ class Runner:
                 for position, future in islice(numbered, window - len(running)):
                     running[future] = position
                     done.add(future)
-                while True:
+                while not arrived or (future := next(iter(running if ordered else arrived))) not in arrived:
                     self._tend(total if pinned else n_left)
                     try:
-                        future = done.queue.get(timeout=0.5)
-                        break
+                        arrived.add(done.queue.get(timeout=0.5))
                     except queue.Empty:
                         if pinned and not set(pinned) <= set(self.workers()):
                             raise WorkersLostError(f"Workers keep dying in a split search. {_REMEDY}") from None
+                arrived.remove(future)
                 value = self._result(future)
                 yield running.pop(future), value
         finally:

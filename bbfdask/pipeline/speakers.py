@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,21 +28,29 @@ _NO_CALIBRATION = (
 class Speakers:
     """The speakers of the workspace `folder`, as `system` hears them: by default, the last run's first system.
 
-    `channel` (A, B or mix) says which side of a two-channel recording to use.
+    `channel` (A, B or mix) says which side of a two-channel recording to use; by default, the run's.
     """
 
     def __init__(self, folder: File, system: str | None = None, *, channel: str | None = None) -> None:
         workspace = Workspace.open(Path(folder))
         self._root, self._voices = workspace.root, Voices(workspace.root)
-        self._channel = build(Options, {"channel": channel}).channel
         if not (records := workspace.recall("systems")):
             raise WorkspaceError(f"{folder} has no trained system yet. Finish a `bbfdask run` in it first.")
         self.system = system or next(iter(records))
         if self.system not in records:
             raise unknown(f"trained system in {folder} named", self.system, records)
         record = records[self.system]
-        self._members = [Trained(workspace, name, records[name]) for name in record.get("members", [self.system])]
+        self._workspace, self._records = (
+            workspace,
+            {name: records[name] for name in record.get("members", [self.system])},
+        )
+        self._channel = build(Options, {"channel": channel or next(iter(self._records.values()))["channel"]}).channel
         self._calibration = Calibration(*record["calibration"]) if record["calibration"] else None
+
+    @cached_property
+    def _members(self) -> list[Trained]:
+        # Not before it is needed: speakers can be listed and removed even if a system no longer loads.
+        return [Trained(self._workspace, name, record) for name, record in self._records.items()]
 
     def names(self) -> list[str]:
         """The enrolled speakers."""

@@ -14,8 +14,8 @@ from bbfdask.pipeline.runner import Runner, WorkersLostError
 from bbfdask.store.packs import Item
 from bbfdask.systems.stages import Stepper, Stepwise
 
-# What a step's messages cost, and what each further part adds; benchmarks/split.py measures both.
-_ROUND_TRIP_SECONDS, _PART_SECONDS = 0.012, 0.003
+# What a step's messages cost, and what each part adds: see benchmarks/split.py and benchmarks/scaling.py.
+_ROUND_TRIP_SECONDS, _PART_SECONDS = 0.015, 0.007
 
 
 def plan(choice: str, n_models: int, n_workers: int, step_seconds: float) -> int:

@@ -107,6 +107,7 @@ class SystemRun:
     def trained(self) -> dict[str, Any]:
         """What `enroll`, `verify` and `identify` need, with neither the corpus nor the stored features."""
         engine, relative, stages = self._engine, self._workspace.relative, upstream(self._scorer)
+        engine.models(self._scorer.models, self._clients)  # a lost model is not missed while its scores are stored
         segments = list(self._cohort.values()) * self._needs.models
         kept = self._workspace.folder("cohorts", self._scorer.source.name, engine.key(self._scorer.source))
         stored = find_items(kept)

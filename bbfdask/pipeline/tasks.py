@@ -27,6 +27,7 @@ from bbfdask.systems.stages import (
     Fit,
     Fitted,
     FromAudio,
+    Iterative,
     OneShot,
     PerModel,
     Scorer,
@@ -37,8 +38,21 @@ from bbfdask.systems.stages import (
 Fits = Mapping[Fit, Path]
 MODEL_BYTES = 2**27  # of models in one scoring task
 _KEEP_SECONDS = 900  # a clip up to this long is decoded once, however often the front end passes over it
-_models: LRUCache[Item, np.ndarray] = LRUCache(2 * MODEL_BYTES, getsizeof=lambda model: model.nbytes)
-_models_lock = threading.Lock()
+_kept: LRUCache[Item, np.ndarray] = LRUCache(3 * MODEL_BYTES, getsizeof=lambda matrix: matrix.nbytes)
+_kept_lock = threading.Lock()
+
+
+def keeping(items: Sequence[Item]) -> Iterator[np.ndarray]:
+    """The matrices of items that later tasks will want again: models, and the blocks of EM."""
+    with _kept_lock:
+        found = {item: _kept[item] for item in items if item in _kept}
+    fresh = read_items(item for item in items if item not in found)
+    for item in items:
+        matrix = found[item] if item in found else next(fresh)
+        if item not in found and matrix.nbytes <= MODEL_BYTES:
+            with _kept_lock:
+                matrix = _kept[item] = matrix.copy()  # a view would hold on to all that was read with it
+        yield matrix
 
 
 class StoredEnrolment(NamedTuple):
@@ -54,9 +68,14 @@ class StoredEnrolment(NamedTuple):
 class StoredBackground:
     utterances: Sequence[Utterance]
     items: Sequence[Item]
+    keep: bool = False
+
+    @property
+    def n_rows(self) -> int:
+        return sum(item.n_rows for item in self.items)
 
     def __iter__(self) -> Iterator[tuple[Utterance, np.ndarray]]:
-        return zip(self.utterances, read_items(self.items), strict=True)
+        return zip(self.utterances, (keeping if self.keep else read_items)(self.items), strict=True)
 
 
 def _nbytes(arrays: Arrays) -> int:
@@ -70,17 +89,6 @@ def _read_fit(path: Path) -> Arrays:
 
 def load_fits(fits: Fits) -> Fitted:
     return {stage: _read_fit(path) for stage, path in fits.items()}
-
-
-def load_models(items: Sequence[Item]) -> list[np.ndarray]:
-    with _models_lock:
-        found = {item: _models[item] for item in items if item in _models}
-        missing = sorted(set(items) - set(found))
-        for item, model in zip(missing, read_items(missing), strict=True):
-            found[item] = model.copy()  # a view would hold on to all that was read with it
-            if model.nbytes <= MODEL_BYTES:
-                _models[item] = found[item]
-    return [found[item] for item in items]
 
 
 def _require_visible(source: Source) -> None:
@@ -126,6 +134,10 @@ def fit(stage: Fit, path: Path, fits: Fits, background: StoredBackground) -> Non
     write_group(path, stage.fit(background, load_fits(fits)))
 
 
+def expect(stage: Iterative, state: Path, fits: Fits, block: StoredBackground) -> Arrays:
+    return stage.expect(_read_fit(state), block, load_fits(fits))
+
+
 def train(stage: OneShot, folder: Path, fits: Fits, enrolments: Sequence[StoredEnrolment]) -> dict[str, Item]:
     fitted = load_fits(fits)
     return write_pack(folder, {each.key: stage.train(each.load(), fitted) for each in enrolments}, stage.dims)
@@ -169,7 +181,7 @@ def score(
     """Score `pairs` (n, 2) of positions in `models` and `tests`, which are grouped by test."""
     chosen = np.split(pairs[:, 0], np.flatnonzero(np.diff(pairs[:, 1])) + 1)
     trials = zip(read_items(tests.values()), chosen, strict=True)
-    scores = np.concatenate(list(stage.score(load_models(list(models.values())), trials, load_fits(fits))))
+    scores = np.concatenate(list(stage.score(list(keeping(list(models.values()))), trials, load_fits(fits))))
     if not np.isfinite(scores).all():
         raise InputError(f"The stage {stage.name} gave scores that are not finite. Check its settings.")
     return write_scores(folder, list(models), list(tests), pairs, scores.astype(np.float64))

@@ -1,6 +1,7 @@
 """A trained system, used in this process: the stages of a batch run, with no cluster and no corpus."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from bbfdask.frontend.waveform import Waveform
 from bbfdask.keys import digest
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.engine import Client
-from bbfdask.store.groups import read_group, sound_groups, write_group
+from bbfdask.store.groups import DamagedError, discard, read_group, sound_groups, write_group
 from bbfdask.store.packs import find_items, read_items
 from bbfdask.store.voices import Voice
 from bbfdask.store.workspace import Workspace
@@ -37,6 +38,16 @@ from bbfdask.systems.stages import (
 )
 
 Model = tuple[np.ndarray, Sequence[int]]  # the matrix, and the background speakers who are the same person
+
+
+@contextmanager
+def _discarding_damage() -> Iterator[None]:
+    """So that running again, as the error advises, rebuilds it."""
+    try:
+        yield
+    except DamagedError as error:
+        discard(error.path)
+        raise
 
 
 def open_clip(path: Path, channel: str | None) -> Clip:
@@ -63,7 +74,8 @@ class Trained:
         self._fits = {stage: workspace.root / path for stage, path in zip(fits, record["fits"], strict=True)}
 
     def _fitted(self, stage: Stage) -> Fitted:
-        return tasks.load_fits({fit: self._fits[fit] for fit in stage.fits()})
+        with _discarding_damage():
+            return tasks.load_fits({fit: self._fits[fit] for fit in stage.fits()})
 
     def _apply(self, stage: PerUtterance, clip: Clip) -> np.ndarray:
         if isinstance(stage, Derived):
@@ -97,8 +109,9 @@ class Trained:
 
     def train(self, clips: Sequence[Clip]) -> Model:
         self.accept(Client("", tuple(clips)).ordered, self._system.min_enrolment_seconds)
-        speakers, stage = self._workspace.recall("background"), self._scorer.models
-        client = Client("", tuple(clips), tuple(sorted({speakers[c.content] for c in clips if c.content in speakers})))
+        by_audio, stage = self._workspace.recall(self._record["background"]), self._scorer.models
+        own = {speaker for clip in clips for each in clip.hashes for speaker in by_audio.get(each, ())}
+        client = Client("", tuple(clips), tuple(sorted(own)))
         enrolment = Enrolment(client.key, [self._apply(stage.source, clip) for clip in client.ordered], client.own)
         if isinstance(stage, OneShot):
             return stage.train(enrolment, self._fitted(stage)), client.own
@@ -118,7 +131,8 @@ class Trained:
                 self.keep(voice, self.train([open_clip(path, voice.channel) for path in voice.recordings]))
             except InputError as error:
                 raise InputError(f"The enrolment of {voice.name!r} does not suit {self.name}. {error}") from None
-        stored = read_group(self._cache(voice))
+        with _discarding_damage():
+            stored = read_group(self._cache(voice))
         return stored["model"], stored["own"].tolist()
 
     def _stored(self, folder: str, keys: Sequence[str], n_rows: int | None = None) -> list[np.ndarray]:
@@ -126,7 +140,8 @@ class Trained:
         items = (find_items(path, alone=keys[0]) if len(keys) == 1 else {}) or (find_items(path) if keys else {})
         if any(key not in items or items[key].n_rows < (n_rows or 0) for key in keys):
             raise WorkspaceError(f"Something is missing from {path}. Run the experiment again; speakers are kept.")
-        return [matrix[:n_rows] for matrix in read_items(items[key] for key in keys)]
+        with _discarding_damage():
+            return [matrix[:n_rows] for matrix in read_items(items[key] for key in keys)]
 
     def _stored_models(self, keys: Sequence[str]) -> list[np.ndarray]:
         stage = self._scorer.models

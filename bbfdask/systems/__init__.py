@@ -2,8 +2,18 @@
 
 from bbfdask.systems.base import System
 from bbfdask.systems.bbf_classic import BbfClassic
+from bbfdask.systems.gmm import Gmm
+from bbfdask.systems.gmm_ubm import GmmUbm
+from bbfdask.systems.gsv_svm import GsvSvm
+from bbfdask.systems.ivector import Ivector
+from bbfdask.systems.jfa import Jfa
 
 SYSTEMS: dict[str, type[System]] = {
     "bbf-classic": BbfClassic,
+    "gmm": Gmm,
+    "gmm-ubm": GmmUbm,
+    "gsv-svm": GsvSvm,
+    "jfa": Jfa,
+    "ivector": Ivector,
 }
 DEFAULT = "bbf-classic"

@@ -1,7 +1,7 @@
 """The base of every system: its settings, and the recipe that turns them into stages."""
 
 from abc import abstractmethod
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -23,6 +23,10 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
 
+def norm_field(default: Norm) -> Any:
+    return Field(default, description="Score normalization: none, z, t, zt, s, or as (adaptive S-norm).")
+
+
 class System(Settings):
     """A system's fields are its settings."""
 
@@ -30,7 +34,7 @@ class System(Settings):
     min_enrolment_seconds: ClassVar[float] = 1.0
     min_test_seconds: ClassVar[float] = 0.3
 
-    norm: Norm = Field("none", description="Score normalization: Z-, T-, ZT-, S- or adaptive S-norm.")
+    norm: Norm = norm_field("none")
     cohort_size: int = Field(
         32, ge=3, description="Background speakers set aside for normalization; at most half of them are taken."
     )

@@ -1,7 +1,7 @@
 """The stages of a system that boosts one model for each client."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,7 @@ from bbfdask.systems.stages import (
     Scorer,
     Stepper,
     Stepwise,
+    Tests,
     Utterance,
 )
 
@@ -95,9 +96,7 @@ class Votes(Scorer):
 
     name = "votes"
 
-    def score(
-        self, models: Sequence[np.ndarray], tests: Iterable[tuple[np.ndarray, np.ndarray]], fitted: Fitted
-    ) -> Iterator[np.ndarray]:
+    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
         from bbfdask.bbf.scoring import ModelSet
 
         ready = ModelSet(models)

@@ -4,15 +4,19 @@ A stage's fields are its settings and the stages that it reads. Its cache key is
 `version`, so equal stages are shared between systems. Raise `version` when a stage's results change.
 """
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 
 Arrays = dict[str, np.ndarray]
-Fitted = Mapping["Fit", Arrays]  # the results of the fits among a stage's fields
+Fitted = Mapping["Fit", Arrays]  # the results of the fits among a stage's fields, and among theirs
+Tests = Iterable[tuple[np.ndarray, np.ndarray]]  # each test's matrix, and the positions of its models
+T = TypeVar("T")
 
 
 class Utterance(NamedTuple):
@@ -31,7 +35,10 @@ class Enrolment(NamedTuple):
 
 
 class Background(Protocol):
-    """The background utterances that a fit selected, as its source stage has them."""
+    """The background utterances that a fit selected, as its source stage has them, speaker by speaker."""
+
+    @property
+    def n_rows(self) -> int: ...
 
     def __iter__(self) -> Iterator[tuple[Utterance, np.ndarray]]: ...
 
@@ -45,7 +52,8 @@ class Stage(ABC):
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata.get("keyed", True)}
 
     def fits(self) -> list["Fit"]:
-        return [value for value in self.keyed_fields().values() if isinstance(value, Fit)]
+        direct = [value for value in self.keyed_fields().values() if isinstance(value, Fit)]
+        return list(dict.fromkeys([*direct, *(inner for fit in direct for inner in fit.fits())]))
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,24 @@ class Fit(Stage):
 
     @abstractmethod
     def fit(self, data: Background, fitted: Fitted) -> Arrays: ...
+
+
+@dataclass(frozen=True)
+class Iterative(Fit):
+    """A fit by EM. `fit` gives the first state; each iteration adds up `expect` over blocks of whole speakers."""
+
+    n_iterations: int
+
+    @property
+    def sums_bytes(self) -> int:
+        """The size of what `expect` returns, where that is large. Blocks are made large enough to be worth it."""
+        return 0
+
+    @abstractmethod
+    def expect(self, state: Arrays, data: Background, fitted: Fitted) -> Arrays: ...
+
+    @abstractmethod
+    def maximize(self, state: Arrays, sums: Arrays) -> Arrays: ...
 
 
 @dataclass(frozen=True)
@@ -146,10 +172,20 @@ class Scorer(Stage):
     models: PerModel
 
     @abstractmethod
-    def score(
-        self, models: Sequence[np.ndarray], tests: Iterable[tuple[np.ndarray, np.ndarray]], fitted: Fitted
-    ) -> Iterator[np.ndarray]:
-        """For each test's matrix and positions in `models`, the scores. None may depend on the other trials."""
+    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+        """For each test, its scores against its `models`. None may depend on the other trials."""
+
+
+_prepared: LRUCache[tuple, tuple[object, Any]] = LRUCache(3)
+_prepared_lock = threading.Lock()
+
+
+def prepared(make: Callable[..., T], fitted: object, *args: object) -> T:
+    """``make(fitted, *args)``, remembered for a fit's arrays, so that it is not redone for each utterance."""
+    with _prepared_lock:
+        if (key := (make, id(fitted), args)) not in _prepared:
+            _prepared[key] = fitted, make(fitted, *args)  # holding `fitted` keeps its id from being reused
+        return _prepared[key][1]
 
 
 def upstream(stage: Stage) -> list[Stage]:

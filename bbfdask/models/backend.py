@@ -1,0 +1,62 @@
+"""The back end that all vector systems share: whitening, LDA, WCCN, length normalization, and cosine or PLDA."""
+
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from bbfdask.errors import InputError
+from bbfdask.models import linear, plda
+
+Arrays = dict[str, np.ndarray]
+_PLDA_ITERATIONS = 10
+
+
+class Recipe(NamedTuple):
+    """The steps, in their order. A dimension or rank of None means no reduction."""
+
+    pca_dim: int | None
+    whiten: bool
+    lda_dim: int | None
+    wccn: bool
+    shrinkage: float
+    length_norm: bool
+    scoring: str
+    speaker_rank: int | None
+    channel_rank: int | None
+
+
+def train(vectors: np.ndarray, speaker: np.ndarray, recipe: Recipe) -> Arrays:
+    """Learn from `vectors` (n, D), which this changes. Dimensions and ranks shrink to what the data can support."""
+    speaker = np.unique(speaker, return_inverse=True)[1]
+    if speaker.max() < 1 or not np.ptp(vectors, axis=0).any():
+        raise InputError("The back end needs a background of at least two speakers whose vectors differ.")
+    mean = vectors.mean(axis=0, dtype=np.float64)
+    vectors -= mean.astype(vectors.dtype)
+    projection = linear.principal(vectors, max(min(recipe.pca_dim or vectors.shape[1], len(vectors) // 2), 1))
+    vectors = (vectors @ projection).astype(np.float64)
+    step = np.diag(1 / vectors.std(axis=0) if recipe.whiten else np.ones(vectors.shape[1]))
+    if recipe.lda_dim or recipe.wccn:
+        between, within = linear.scatter(vectors @ step, speaker)
+        within = linear.shrunk(within, recipe.shrinkage)
+        kept = (
+            linear.lda(between, within, min(recipe.lda_dim, speaker.max())) if recipe.lda_dim else np.eye(len(within))
+        )
+        step = step @ kept @ linear.whitening(kept.T @ within @ kept) if recipe.wccn else step @ kept
+    backend = {"mean": mean, "projection": (projection @ step).astype(np.float32)}
+    if recipe.scoring == "plda":
+        vectors = linear.unit(vectors @ step) if recipe.length_norm else vectors @ step
+        ranks = recipe.speaker_rank or vectors.shape[1], recipe.channel_rank
+        *_, model = islice(plda.improve(vectors, speaker, *ranks), _PLDA_ITERATIONS)
+        basis, spreads = plda.diagonalize(
+            model | {name: linear.shrunk(model[name], recipe.shrinkage) for name in ("between", "within")}
+        )
+        backend |= {"plda_mean": model["mean"], "basis": basis, "spreads": spreads}
+    return backend
+
+
+def apply(backend: Arrays, vectors: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """`vectors` (n, D) in the space where they are scored."""
+    vectors = ((vectors - backend["mean"]).astype(np.float32) @ backend["projection"]).astype(np.float64)
+    vectors = linear.unit(vectors) if recipe.length_norm else vectors
+    return (vectors - backend["plda_mean"]) @ backend["basis"] if recipe.scoring == "plda" else vectors

@@ -1,0 +1,63 @@
+"""Linear maps of vectors (n, D) with numbered speakers: principal directions, scatter, LDA and whitening."""
+
+import numpy as np
+from scipy import linalg, sparse
+
+from bbfdask.errors import InputError
+
+_EXACT_UP_TO = 1500
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def speaker_means(vectors: np.ndarray, speaker: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the number of vectors of each speaker, who are numbered from 0 without gaps."""
+    counts = np.bincount(speaker)
+    shares = sparse.csr_array(((1 / counts[speaker]).astype(vectors.dtype), (speaker, np.arange(len(speaker)))))
+    return shares @ vectors, counts
+
+
+def within_deviations(vectors: np.ndarray, speaker: np.ndarray) -> np.ndarray:
+    if len(speaker) <= speaker.max() + 1:
+        raise InputError(
+            "Every background speaker has only one piece of speech, so nothing shows how a voice varies. "
+            "Add utterances, or raise the setting augment."
+        )
+    deviations = speaker_means(vectors, speaker)[0][speaker]
+    return np.subtract(vectors, deviations, out=deviations)
+
+
+def principal(centred: np.ndarray, rank: int) -> np.ndarray:
+    """Up to `rank` orthonormal directions (D, k) of the most variance; none that has no variance."""
+    if min(centred.shape) > _EXACT_UP_TO:
+        from sklearn.utils.extmath import randomized_svd
+
+        _, spreads, directions = randomized_svd(centred, rank, n_iter=2, random_state=0)
+    else:
+        _, spreads, directions = linalg.svd(linalg.qr(centred, mode="r")[0][: min(centred.shape)], full_matrices=False)
+    return directions[:rank][spreads[:rank] > 1e-5 * spreads[0]].T
+
+
+def shrunk(covariance: np.ndarray, share: float) -> np.ndarray:
+    """`covariance`, moved by `share` toward a sphere of the same size. It is never singular."""
+    size = max(np.trace(covariance) / len(covariance), 1e-12)
+    return (1 - share) * covariance + max(share, 1e-6) * size * np.eye(len(covariance))
+
+
+def whitening(covariance: np.ndarray) -> np.ndarray:
+    values, directions = linalg.eigh(covariance)
+    return directions / np.sqrt(values)
+
+
+def scatter(vectors: np.ndarray, speaker: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance between the speakers' means, and that within speakers."""
+    means, deviations = speaker_means(vectors, speaker)[0], within_deviations(vectors, speaker)
+    means -= means.mean(axis=0)
+    return means.T @ means / len(means), deviations.T @ deviations / (len(vectors) - len(means))
+
+
+def lda(between: np.ndarray, within: np.ndarray, rank: int) -> np.ndarray:
+    """An orthonormal basis (D, rank) of the directions that best tell speakers apart."""
+    return linalg.qr(linalg.eigh(between, within)[1][:, ::-1][:, :rank], mode="economic")[0]

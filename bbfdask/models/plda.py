@@ -1,0 +1,72 @@
+"""Probabilistic LDA (Prince and Elder, 2007): a vector is ``mean + voices @ y + noise``, with y the speaker's.
+
+The noise's covariance is full, or ``channels @ channels.T`` plus a diagonal.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+
+from bbfdask.models.linear import scatter, shrunk, speaker_means
+
+Arrays = dict[str, np.ndarray]
+
+
+def _factor_noise(residual: np.ndarray, channels: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Steps of factor analysis toward the covariance `residual`. None lowers the likelihood."""
+    for _ in range(5):
+        gain = linalg.solve(channels @ channels.T + np.diag(diagonal), channels, assume_a="pos").T
+        second = np.eye(len(gain)) - gain @ channels + gain @ residual @ gain.T
+        channels = np.linalg.solve(second, gain @ residual).T
+        diagonal = np.maximum(np.diagonal(residual - channels @ gain @ residual), 1e-6 * np.diagonal(residual))
+    return channels, diagonal
+
+
+def _leading(covariance: np.ndarray, rank: int) -> np.ndarray:
+    values, directions = linalg.eigh(covariance)
+    return (directions * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :rank]
+
+
+def improve(vectors: np.ndarray, speaker: np.ndarray, speaker_rank: int, channel_rank: int | None) -> Iterator[Arrays]:
+    """The model after each iteration of EM, without end. A `channel_rank` of None means a full noise covariance."""
+    mean = vectors.mean(axis=0)
+    vectors = vectors - mean
+    (between, noise), (means, counts) = scatter(vectors, speaker), speaker_means(vectors, speaker)
+    voices, noise, total = _leading(between, speaker_rank), shrunk(noise, 0), vectors.T @ vectors
+    if factored := channel_rank is not None and channel_rank < len(noise):
+        channels, diagonal = _leading(noise / 2, channel_rank or 0), np.diagonal(noise) / 2
+        noise = channels @ channels.T + np.diag(diagonal)
+    while True:
+        # In this basis of y, every speaker's posterior covariance is diagonal.
+        gains, basis = linalg.eigh(voices.T @ (weighted := linalg.solve(noise, voices, assume_a="pos")))
+        variances = 1 / (1 + np.outer(counts, gains))
+        y = variances * (counts[:, None] * means @ weighted @ basis)
+        cross = (y.T * counts) @ means
+        voices = np.linalg.solve(np.diag(counts @ variances) + (y.T * counts) @ y, cross).T
+        noise = shrunk((total - voices @ cross) / len(vectors), 0)
+        if factored:
+            channels, diagonal = _factor_noise(noise, channels, diagonal)
+            noise = channels @ channels.T + np.diag(diagonal)
+        voices = voices @ np.linalg.cholesky((np.diag(variances.sum(axis=0)) + y.T @ y) / len(y))  # minimum divergence
+        yield {"mean": mean, "between": voices @ voices.T, "within": noise}
+
+
+def diagonalize(model: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    """A basis (D, D) in which the noise is white and the speakers' covariance diagonal, and that diagonal."""
+    spreads, basis = linalg.eigh(model["between"], model["within"])
+    return basis, np.maximum(spreads, 0)
+
+
+class Enrolled:
+    """Speakers, each known by the mean of `counts` vectors in the diagonal basis."""
+
+    def __init__(self, spreads: np.ndarray, means: np.ndarray, counts: np.ndarray) -> None:
+        doubt = spreads / (1 + counts[:, None] * spreads)
+        self._expected, self._precision = counts[:, None] * doubt * means, 1 / (1 + doubt)
+        self._constant, self._total = np.log(self._precision * (1 + spreads)).sum(axis=1), 1 + spreads
+
+    def score(self, test: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The exact log-likelihood ratio of `test` being each `chosen` speaker's, given all their vectors."""
+        misfit = (np.square(test - self._expected[chosen]) * self._precision[chosen]).sum(axis=1)
+        return (self._constant[chosen] - misfit + (test**2 / self._total).sum()) / 2

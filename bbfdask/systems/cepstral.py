@@ -1,0 +1,91 @@
+"""The cepstral front end of the GMM systems, and its settings."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from bbfdask.errors import InputError
+from bbfdask.frontend import cepstra, trajectories
+from bbfdask.frontend.vad import speech_mask
+from bbfdask.frontend.waveform import Waveform
+from bbfdask.systems.features import Framed, FramingSettings
+from bbfdask.systems.stages import Fitted
+
+
+@dataclass(frozen=True)
+class Cepstra(Framed):
+    name = "cepstra"
+
+    cepstra: str
+    n_ceps: int
+    n_mels: int
+    lpc_order: int
+    energy: str
+    deltas: int
+    wiener: bool
+    rasta: bool
+    feature_norm: str
+    norm_seconds: float | None
+
+    @property
+    def width(self) -> int:
+        return self.n_ceps * (1 + self.deltas)
+
+    def _static(self, power: np.ndarray, energy: np.ndarray) -> np.ndarray:
+        n = self.n_ceps + (self.energy == "none")
+        if self.cepstra == "lpcc":
+            static = cepstra.lpcc(power, n, self.lpc_order)
+        else:
+            static = cepstra.mfcc(cepstra.log_mel(power, self.rate, self.n_mels), n)
+        if self.energy == "log":
+            static[:, 0] = cepstra.floored_log(energy)
+        return static[:, -self.n_ceps :]
+
+    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+        window, shift = data.n_samples(self.window_ms), data.n_samples(self.shift_ms)
+        if not (speech := speech_mask(data, window, shift, self.vad_db)).any():
+            return np.empty((0, self.width), np.float32)
+        features = np.concatenate(
+            [self._static(*batch) for batch in cepstra.power_spectra(data, window, shift, wiener=self.wiener)]
+        )
+        features = trajectories.with_deltas(trajectories.rasta(features) if self.rasta else features, self.deltas)[
+            speech
+        ]
+        span = None if self.norm_seconds is None else max(round(1000 * self.norm_seconds / self.shift_ms), 2)
+        if self.feature_norm == "warp":
+            return trajectories.warp(features, span or round(3000 / self.shift_ms))
+        if self.feature_norm == "none":
+            return features
+        return trajectories.normalize(features, variance=self.feature_norm == "mean-variance", window=span)
+
+    def nbytes(self, seconds: float) -> float:
+        return seconds * 1000 / self.shift_ms * self.width * 4
+
+
+class CepstralSettings(FramingSettings):
+    window_ms: float = Field(25, ge=4, le=500, description="The length of a frame.")
+    vad_db: float = Field(40, gt=0, description="Frames this far under the loudest speech are dropped.")
+    cepstra: Literal["mfcc", "lpcc"] = Field("mfcc", description="Mel or linear-prediction cepstra.")
+    n_ceps: int | None = Field(None, ge=1, le=128, description="Cepstra a frame; none means 30 at 16 kHz, 20 at 8 kHz.")
+    n_mels: int | None = Field(None, ge=2, le=256, description="Mel bands; none means 40 at 16 kHz, 30 at 8 kHz.")
+    lpc_order: int = Field(20, ge=1, le=30, description="The order of the predictor, for LPCC.")
+    energy: Literal["log", "c0", "none"] = Field("log", description="The first cepstrum: log energy, c0, or c1.")
+    deltas: int = Field(1, ge=0, le=2, description="Add deltas (1), and double deltas (2).")
+    wiener: bool = Field(False, description="Filter out steady noise.")
+    rasta: bool = Field(False, description="Band-pass each cepstrum along time.")
+    feature_norm: Literal["none", "mean", "mean-variance", "warp"] = Field("mean", description="Feature normalization.")
+    norm_seconds: float | None = Field(
+        None, gt=0, description="Its sliding window; none means the whole utterance, or 3 s for warping."
+    )
+
+    def front_end(self, rate: int) -> Cepstra:
+        wide = rate >= 16000
+        sizes: dict[str, Any] = {
+            "n_ceps": self.n_ceps or (30 if wide else 20),
+            "n_mels": self.n_mels or (40 if wide else 30),
+        }
+        if self.cepstra == "mfcc" and sizes["n_ceps"] + (self.energy == "none") > sizes["n_mels"]:
+            raise InputError(f"{sizes['n_mels']} mel bands cannot give {sizes['n_ceps']} cepstra. Raise n_mels.")
+        return Cepstra(rate, **self.model_dump(include=set(CepstralSettings.model_fields)) | sizes)

@@ -1,0 +1,61 @@
+"""A mixture for each speaker, by maximum likelihood (Reynolds, 1995)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from bbfdask.keys import number
+from bbfdask.models import gmm
+from bbfdask.systems.base import Context, Norm, System, norm_field
+from bbfdask.systems.stages import Enrolment, Fitted, OneShot, Scorer, Tests, prepared
+from bbfdask.systems.ubm import Ubm, UbmSettings
+
+_FRAMES_A_GAUSSIAN = 50
+
+
+@dataclass(frozen=True)
+class OwnMixture(OneShot):
+    name = "own-mixture"
+    dims = ("gaussian", "weight_means_variances")
+
+    n_gaussians: int
+    variance_floor: float
+    seed: int
+
+    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
+        frames = np.random.default_rng(number(self.seed, enrolment.key)).permutation(np.concatenate(enrolment.data))
+        size = min(self.n_gaussians, len(frames) // _FRAMES_A_GAUSSIAN + 1)
+        model = gmm.grow(frames, size, floor=self.variance_floor, n_iterations=6)
+        return np.column_stack([model["weights"], model["means"], model["variances"]])
+
+
+@dataclass(frozen=True)
+class LikelihoodRatio(Scorer):
+    name = "likelihood-ratio"
+
+    ubm: Ubm
+
+    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+        names = ("means", "variances")
+        mixtures = [
+            gmm.Mixture({"weights": m[:, 0], **dict(zip(names, np.hsplit(m[:, 1:], 2), strict=True))}) for m in models
+        ]
+        for frames, chosen in tests:
+            background = prepared(gmm.Mixture, fitted[self.ubm]).log_likelihoods(frames)
+            yield np.array([(mixtures[i].log_likelihoods(frames) - background).mean(dtype=np.float64) for i in chosen])
+
+
+class Gmm(System, UbmSettings):
+    """A mixture trained on each speaker alone, scored against the background's."""
+
+    norm: Norm = norm_field("t")
+    speaker_gaussians: int = Field(16, ge=1, le=1024, description="A speaker's mixture; fewer for little speech.")
+    speaker_floor: float = Field(0.1, gt=0, lt=1, description="Its least variance, as a share of the speaker's own.")
+
+    def recipe(self, context: Context) -> Scorer:
+        ubm = self.ubm(context)
+        return LikelihoodRatio(
+            ubm.source, OwnMixture(ubm.source, self.speaker_gaussians, self.speaker_floor, context.seed), ubm
+        )

@@ -1,0 +1,44 @@
+"""I-vectors (Dehak et al., 2011), with the shared back end."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from bbfdask.systems.base import Context, Norm, System, norm_field
+from bbfdask.systems.factors import Loadings
+from bbfdask.systems.stages import Derived, Fitted, Scorer
+from bbfdask.systems.ubm import FullUbm, SessionSettings
+from bbfdask.systems.vectors import BackendSettings
+
+
+@dataclass(frozen=True)
+class Extract(Derived):
+    name = "i-vectors"
+    dims = ("session", "factor")
+
+    loadings: Loadings
+
+    def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
+        return self.loadings.ready(fitted[self.loadings]).factors(data)
+
+
+class Ivector(System, SessionSettings, BackendSettings):
+    """An utterance's factors in the total variability space, compared by PLDA."""
+
+    norm: Norm = norm_field("s")
+    n_factors: int | None = Field(
+        None, ge=1, le=1000, description="An i-vector's length; none means up to 400, by the background's size."
+    )
+    factor_iterations: int = Field(5, ge=1, le=100, description="EM iterations of the subspace.")
+    minimum_divergence: bool = Field(True, description="Keep the factors standard normal, which speeds EM up.")
+    full_covariance: bool = Field(False, description="Give the UBM full covariances.")
+
+    def recipe(self, context: Context) -> Scorer:
+        ubm = self.ubm(context)
+        if self.full_covariance:
+            ubm = FullUbm(**vars(ubm), diagonal=ubm)
+        whole, sessions = self.statistics(ubm, context)
+        rank = min(self.n_factors or min(max(10 * round(context.seconds**0.5 / 7.5), 10), 400), whole.size)
+        loadings = Loadings(sessions, self.factor_iterations, rank, self.minimum_divergence)
+        return self.compared(Extract(whole, loadings), Extract(sessions, loadings))

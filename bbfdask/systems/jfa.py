@@ -1,0 +1,110 @@
+"""Joint factor analysis (Kenny et al., 2008). Its three parts are trained one after another."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from bbfdask.errors import InputError
+from bbfdask.models import jfa, subspace
+from bbfdask.systems.base import Context, Norm, System, norm_field
+from bbfdask.systems.factors import Loadings
+from bbfdask.systems.stages import Arrays, Background, Enrolment, Fitted, Iterative, OneShot, Scorer, Tests
+from bbfdask.systems.ubm import SessionSettings, by_speaker
+
+
+@dataclass(frozen=True)
+class Voices(Loadings):
+    name = "eigenvoices"
+
+    def units(self, data: Background, fitted: Fitted) -> Iterable[np.ndarray]:
+        return (sessions.sum(axis=0, keepdims=True) for sessions in by_speaker(data))
+
+
+@dataclass(frozen=True)
+class Channels(Loadings):
+    """Learnt on how sessions differ from their speaker, who is eigenvoices plus a MAP residual for now."""
+
+    name = "eigenchannels"
+
+    voices: Voices
+    relevance: float
+
+    def units(self, data: Background, fitted: Fitted) -> Iterable[np.ndarray]:
+        voices = self.voices.ready(fitted[self.voices])
+        model = jfa.Jfa(
+            voices, subspace.Subspace(voices.loadings[:0], voices.n_gaussians), np.array(self.relevance**-0.5)
+        )
+        return (subspace.shifted(rows, model.speaker(rows), voices.n_gaussians) for rows in by_speaker(data))
+
+
+@dataclass(frozen=True)
+class Diagonal(Iterative):
+    name = "diagonal"
+
+    voices: Voices
+    channels: Channels
+    first: float
+
+    def model(self, fitted: Fitted, state: Arrays | None = None) -> jfa.Jfa:
+        subspaces = (stage.ready(fitted[stage]) for stage in (self.voices, self.channels))
+        return jfa.Jfa(next(subspaces), next(subspaces), (state or fitted[self])["d"])
+
+    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+        return {"d": np.full(self.voices.source.size, self.first, np.float32)}
+
+    def expect(self, state: Arrays, data: Background, fitted: Fitted) -> Arrays:
+        return self.model(fitted, state).expect_diagonal(by_speaker(data))
+
+    def maximize(self, state: Arrays, sums: Arrays) -> Arrays:
+        return {"d": (sums["cross"] / np.maximum(sums["second"], 1e-6)).astype(np.float32)}
+
+
+@dataclass(frozen=True)
+class SpeakerOffsets(OneShot):
+    name = "speaker-offsets"
+
+    parts: Diagonal
+
+    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
+        return self.parts.model(fitted).speaker(np.concatenate(enrolment.data))[None]
+
+
+@dataclass(frozen=True)
+class Linear(Scorer):
+    name = "linear-scores"
+
+    parts: Diagonal
+
+    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+        for statistics, chosen in tests:
+            evidence = self.parts.model(fitted).evidence(statistics)
+            yield np.array([models[i][0] @ evidence for i in chosen])
+
+
+class Jfa(System, SessionSettings):
+    """Speaker and channel as separate subspaces of the means, scored linearly."""
+
+    norm: Norm = norm_field("zt")
+    n_voices: int | None = Field(None, ge=0, le=1000, description="Eigenvoices; none means up to 300, by the speakers.")
+    n_channels: int | None = Field(None, ge=0, le=1000, description="Eigenchannels; none means up to 100, by the size.")
+    diagonal: Literal["trained", "map", "none"] = Field(
+        "map", description="The diagonal term: by EM, or as MAP has it."
+    )
+    relevance: float = Field(8, gt=0, description="The frames that move a mean half way.")
+    factor_iterations: int = Field(5, ge=1, le=100, description="EM iterations of each part.")
+
+    def recipe(self, context: Context) -> Scorer:
+        whole, sessions = self.statistics(self.ubm(context), context)
+        n_voices = min(context.n_speakers // 4, 300) if self.n_voices is None else self.n_voices
+        n_channels = min(round(context.seconds**0.5 / 2), 100) if self.n_channels is None else self.n_channels
+        if not n_voices and self.diagonal == "none":
+            raise InputError("With no eigenvoices and no diagonal term, JFA has no speaker. Set n_voices or diagonal.")
+        n = self.factor_iterations
+        voices = Voices(sessions, n * bool(n_voices), n_voices, True)
+        channels = Channels(sessions, n * bool(n_channels), n_channels, True, voices, self.relevance)
+        first = 0.0 if self.diagonal == "none" else self.relevance**-0.5
+        parts = Diagonal(sessions, n * (self.diagonal == "trained"), voices, channels, first)
+        return Linear(whole, SpeakerOffsets(whole, parts), parts)

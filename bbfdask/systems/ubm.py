@@ -1,0 +1,112 @@
+"""The universal background model and its statistics, which the GMM systems share."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from pydantic import Field
+
+from bbfdask.errors import InputError
+from bbfdask.keys import number
+from bbfdask.models import gmm
+from bbfdask.systems.base import Context
+from bbfdask.systems.cepstral import Cepstra, CepstralSettings
+from bbfdask.systems.stages import Arrays, Background, Derived, Fitted, Iterative, Utterance, prepared
+from bbfdask.systems.variants import Variants, VariantSettings, pieces
+
+_SAMPLE_FRAMES = 300  # for each Gaussian, to grow the first mixture on
+_LEAST_FRAMES = 5
+
+
+@dataclass(frozen=True)
+class Ubm(Iterative):
+    name = "ubm"
+
+    n_gaussians: int
+    variance_floor: float
+    seed: int
+
+    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+        if data.n_rows < _LEAST_FRAMES * self.n_gaussians:
+            raise InputError(
+                f"{data.n_rows:,} background frames cannot train {self.n_gaussians} Gaussians. Lower n_gaussians."
+            )
+        share, sample = _SAMPLE_FRAMES * self.n_gaussians / data.n_rows, []
+        for utterance, frames in data:
+            sample.append(
+                frames[np.random.default_rng(number(self.seed, utterance.content)).random(len(frames)) < share]
+            )
+        frames = np.random.default_rng(self.seed).permutation(np.concatenate(sample))
+        return gmm.grow(frames, self.n_gaussians, floor=self.variance_floor)
+
+    def expect(self, state: Arrays, data: Background, fitted: Fitted) -> Arrays:
+        return gmm.expect(state, (frames for _, frames in data))
+
+    def maximize(self, state: Arrays, sums: Arrays) -> Arrays:
+        return gmm.maximize(state, sums)
+
+
+@dataclass(frozen=True)
+class FullUbm(Ubm):
+    name = "full-ubm"
+
+    diagonal: Ubm
+
+    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+        return gmm.as_full(fitted[self.diagonal])
+
+
+@dataclass(frozen=True)
+class Statistics(Derived):
+    """A row of counts and whitened sums for an utterance, or for each of its variants."""
+
+    name = "statistics"
+    dims = ("session", "statistic")
+
+    ubm: Ubm
+
+    @property
+    def size(self) -> int:
+        """Of a supervector."""
+        assert isinstance(self.ubm.source, Cepstra)
+        return self.ubm.n_gaussians * self.ubm.source.width
+
+    def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
+        mixture = prepared(gmm.Mixture, fitted[self.ubm])
+        rows = [mixture.statistics(each) for each in (pieces(data) if isinstance(self.source, Variants) else [data])]
+        return np.reshape(rows, (-1, self.ubm.n_gaussians + self.size)).astype(np.float32, copy=False)
+
+    def nbytes(self, seconds: float) -> float:
+        return 4 * self.size * (self.source.n_pieces(seconds) if isinstance(self.source, Variants) else 1)
+
+
+def by_speaker(data: Iterable[tuple[Utterance, np.ndarray]]) -> Iterator[np.ndarray]:
+    """Each speaker's rows together. A block of an iterative fit has whole speakers, one after another."""
+    for _, group in groupby(data, lambda pair: pair[0].speaker):
+        if len(rows := np.concatenate([matrix for _, matrix in group])):
+            yield rows
+
+
+class UbmSettings(CepstralSettings):
+    n_gaussians: int | None = Field(
+        None,
+        ge=1,
+        le=8192,
+        description="The UBM's size; none means a power of two up to 2048, by the background's size.",
+    )
+    ubm_iterations: int = Field(4, ge=1, le=100, description="EM iterations on all frames, after growing on a sample.")
+    variance_floor: float = Field(0.01, gt=0, lt=1, description="The least variance, as a share of the overall one.")
+
+    def ubm(self, context: Context) -> Ubm:
+        # About 1,500 frames or more for each Gaussian.
+        size = self.n_gaussians or 2 ** min(max(int(math.log2(max(context.seconds, 1) / 15)), 3), 11)
+        return Ubm(self.front_end(context.rate), self.ubm_iterations, size, self.variance_floor, context.seed)
+
+
+class SessionSettings(UbmSettings, VariantSettings):
+    def statistics(self, ubm: Ubm, context: Context) -> tuple[Statistics, Statistics]:
+        """Of whole utterances, to enrol and test; and of variants, to learn from."""
+        assert isinstance(ubm.source, Cepstra)
+        return Statistics(ubm.source, ubm), Statistics(self.variants(ubm.source, context), ubm)

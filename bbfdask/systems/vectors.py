@@ -1,0 +1,95 @@
+"""The stages and settings of the back end, for any system that turns an utterance into a vector."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from bbfdask.errors import InputError
+from bbfdask.models import backend, linear, plda
+from bbfdask.systems.base import Settings
+from bbfdask.systems.stages import Arrays, Background, Enrolment, Fit, Fitted, OneShot, PerUtterance, Scorer, Tests
+
+_MOST_BYTES = 2**29
+
+
+def stacked(
+    data: Background, transform: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The background's rows and the speaker of each; of as many utterances as fit in half a gigabyte."""
+    vectors, speakers, n = None, np.empty(data.n_rows, np.int64), 0
+    for utterance, rows in data:
+        if len(rows):
+            rows = transform(rows)
+            if vectors is None:
+                vectors = np.empty(
+                    (min(data.n_rows, max(_MOST_BYTES // rows[0].nbytes, len(rows))), rows.shape[1]), rows.dtype
+                )
+            if n + len(rows) > len(vectors):
+                break
+            vectors[n : n + len(rows)], speakers[n : n + len(rows)] = rows, utterance.speaker
+            n += len(rows)
+    if vectors is None:
+        raise InputError("The background has no speech to learn from. Give other speakers with --background.")
+    return vectors[:n], speakers[:n]
+
+
+@dataclass(frozen=True)
+class Backend(Fit):
+    name = "back-end"
+
+    recipe: backend.Recipe
+
+    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+        return backend.train(*stacked(data), self.recipe)
+
+    def apply(self, vectors: np.ndarray, fitted: Fitted) -> np.ndarray:
+        return backend.apply(fitted[self], vectors, self.recipe)
+
+
+@dataclass(frozen=True)
+class MeanVector(OneShot):
+    """The number of a speaker's vectors, then their mean."""
+
+    name = "mean-vector"
+
+    backend: Backend
+
+    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
+        vectors = self.backend.apply(np.concatenate(enrolment.data), fitted)
+        return np.append(len(vectors), vectors.mean(axis=0))[None]
+
+
+@dataclass(frozen=True)
+class Similarity(Scorer):
+    name = "similarity"
+
+    backend: Backend
+
+    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+        rows = np.concatenate(models)
+        vectors = ((self.backend.apply(vector, fitted)[0], chosen) for vector, chosen in tests)
+        if self.backend.recipe.scoring == "plda":
+            enrolled = plda.Enrolled(fitted[self.backend]["spreads"], rows[:, 1:], rows[:, 0])
+            return (enrolled.score(vector, chosen) for vector, chosen in vectors)
+        means = linear.unit(rows[:, 1:])
+        return ((means[chosen] * linear.unit(vector)).sum(axis=1) for vector, chosen in vectors)
+
+
+class BackendSettings(Settings):
+    pca_dim: int | None = Field(None, ge=1, description="Keep this many principal directions.")
+    whiten: bool = Field(False, description="Scale them to unit variance.")
+    lda_dim: int | None = Field(None, ge=1, description="Reduce by LDA; at most the background's speakers less one.")
+    wccn: bool = Field(True, description="Whiten the covariance within speakers.")
+    shrinkage: float = Field(0.1, ge=0, le=1, description="How far learnt covariances are moved toward a sphere.")
+    length_norm: bool = Field(True, description="Scale each vector to length one.")
+    scoring: Literal["plda", "cosine"] = Field("plda", description="How vectors are compared.")
+    speaker_rank: int | None = Field(None, ge=1, description="PLDA's speaker subspace; none means full.")
+    channel_rank: int | None = Field(None, ge=0, description="PLDA's channel subspace; none means full.")
+
+    def compared(self, vectors: PerUtterance, training: PerUtterance) -> Scorer:
+        """Score `vectors`, with a back end learnt on the rows of `training`."""
+        fit = Backend(training, backend.Recipe(**self.model_dump(include=set(backend.Recipe._fields))))
+        return Similarity(vectors, MeanVector(vectors, fit), fit)

@@ -1,0 +1,285 @@
+"""Each model on data drawn from itself, and each scoring formula against the Gaussians evaluated directly."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+from scipy import linalg
+from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal as normal
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.mixture import GaussianMixture
+from sklearn.svm import SVC
+
+from bbfdask.errors import InputError
+from bbfdask.models import backend, gmm, jfa, linear, plda, subspace, svm
+from bbfdask.models.adapted import AdaptedModels
+
+C, F = 4, 3
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def mixture(rng, full=False):
+    roots = rng.normal(0, 0.3, (C, F, F)) + np.eye(F)
+    variances = roots @ roots.mT if full else rng.uniform(0.5, 2, (C, F))
+    means = 100 + 7 * np.vstack([np.eye(F), np.zeros(F)])
+    return {
+        "weights": np.array([0.1, 0.2, 0.3, 0.4]),
+        "means": means,
+        "variances": variances,
+        "floor": np.full(F, 1e-3),
+    }
+
+
+def sample(model, rng, n):
+    parts = zip(model["weights"], model["means"], model["variances"], strict=True)
+    return rng.permutation(np.vstack([normal(m, v).rvs(int(w * n), rng) for w, m, v in parts])).astype(np.float32)
+
+
+def densities(model, frames):
+    parts = zip(model["weights"], model["means"], model["variances"], strict=True)
+    return np.array([np.log(w) + normal(m, v).logpdf(frames) for w, m, v in parts])
+
+
+def never_falls(values):
+    return (np.diff(np.ravel(values)) > -1e-5 * np.abs(values).max()).all()
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_likelihoods_and_statistics(rng, full):
+    model = mixture(rng, full)
+    frames, ready = sample(model, rng, 500), gmm.Mixture(model)
+    np.testing.assert_allclose(ready.log_likelihoods(frames), logsumexp(densities(model, frames), axis=0), atol=1e-3)
+    posteriors = softmax(densities(model, frames), axis=0)
+    roots = np.linalg.cholesky(model["variances"] if full else gmm.as_full(model)["variances"])
+    sums = [np.linalg.solve(roots[c], posteriors[c] @ (frames - model["means"][c])) for c in range(C)]
+    np.testing.assert_allclose(ready.statistics(frames), np.append(posteriors.sum(axis=1), sums), atol=1e-2)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("full", [False, True])
+def test_an_em_step_equals_scikit_learns(rng, full):
+    model = mixture(rng, full)
+    frames = sample(mixture(rng, True), rng, 2000)
+    theirs = GaussianMixture(
+        C,
+        covariance_type="full" if full else "diag",
+        max_iter=1,
+        reg_covar=0,
+        weights_init=model["weights"],
+        means_init=model["means"],
+        precisions_init=np.linalg.inv(model["variances"]) if full else 1 / model["variances"],
+    ).fit(frames.astype(float))
+    ours = gmm.maximize(model, gmm.expect(model, np.split(frames, [7, 900])))
+    for name, expected in (("weights", theirs.weights_), ("means", theirs.means_), ("variances", theirs.covariances_)):
+        np.testing.assert_allclose(ours[name], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_em_recovers_a_mixture(rng, full):
+    true = mixture(rng, full)
+    frames, history = sample(true, rng, 40_000), []
+    model = gmm.grow(frames, C, floor=1e-3, n_iterations=10)
+    model = gmm.as_full(model) if full else model
+    for _ in range(60):
+        history.append((sums := gmm.expect(model, [frames]))["log_likelihood"])
+        model = gmm.maximize(model, sums)
+    assert never_falls(history)
+    for name in ("weights", "means", "variances"):
+        np.testing.assert_allclose(model[name][np.argsort(model["weights"])], true[name], atol=0.12)
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_dead_gaussians_and_singular_data(rng, full):
+    model = mixture(rng, full)
+    frames = sample(model, rng, 2000)
+    frames[:, 1], frames[:, 2] = frames[:, 0], 100
+    model["means"][1] += 500
+    for _ in range(8):
+        model = gmm.maximize(model, sums := gmm.expect(model, [frames]))
+    assert sums["moments"][:, 0].min() > 10
+    assert np.isfinite(gmm.Mixture(model).log_likelihoods(frames)).all()
+    assert np.isfinite(gmm.Mixture(gmm.grow(np.ones((3, F), np.float32), 8)).log_likelihoods(frames)).all()
+
+
+@pytest.mark.parametrize("top", [2, C])
+def test_map_adaptation_and_top_scoring(rng, top):
+    ubm = mixture(rng) | {"means": rng.normal(size=(C, F))}
+    enrolment, test, ready = sample(ubm, rng, 60) + 0.5, sample(ubm, rng, 200), gmm.Mixture(ubm)
+    posteriors = softmax(densities(ubm, enrolment), axis=0)
+    adapted = ubm | {"means": (posteriors @ enrolment + 16 * ubm["means"]) / (posteriors.sum(axis=1)[:, None] + 16)}
+    best = np.argsort(-densities(ubm, test), axis=0)[:top]
+    own, background = (logsumexp(np.take_along_axis(densities(m, test), best, axis=0), axis=0) for m in (adapted, ubm))
+    offsets = gmm.map_offsets(ready.statistics(enrolment), C, 16)
+    found = AdaptedModels(ready, [0 * offsets, offsets], top).score(test, np.array([1, 0]))
+    np.testing.assert_allclose(found, [(own - background).mean(), 0], atol=1e-5)
+
+
+def statistics(rng, offsets, most=30):
+    """Of frames whose whitened means are moved by each row of `offsets`."""
+    counts = rng.integers(1, most, (len(offsets), C))
+    each = np.repeat(counts, F, axis=1)
+    return np.hstack([counts, each * offsets + np.sqrt(each) * rng.normal(size=offsets.shape)]).astype(np.float32)
+
+
+def as_observation(rows):
+    """Statistics as noisy readings of the offsets, and the covariance of that noise."""
+    each = np.repeat(rows[:, :C], F, axis=1).ravel().astype(float)
+    return rows[:, C:].ravel() / each, np.diag(1 / each)
+
+
+def test_factors_and_their_likelihood(rng):
+    loadings = rng.normal(size=(2, C * F))
+    row, ready = statistics(rng, rng.normal(size=(1, 2)) @ loadings), subspace.Subspace(loadings, C)
+    seen, noise = as_observation(row)
+    np.testing.assert_allclose(
+        ready.factors(row)[0], loadings @ np.linalg.solve(loadings.T @ loadings + noise, seen), atol=1e-4
+    )
+    gain = normal(cov=loadings.T @ loadings + noise).logpdf(seen) - normal(cov=noise).logpdf(seen)
+    np.testing.assert_allclose(ready.expect([row])["log_likelihood"], gain, rtol=1e-4)
+
+
+def train_subspace(rows, rank, n=25, **options):
+    loadings, history = subspace.start(rank, C * F, 0), []
+    for _ in range(n):
+        history.append((sums := subspace.Subspace(loadings, C).expect(np.array_split(rows, 7)))["log_likelihood"])
+        loadings = subspace.maximize(sums, **options)
+    return loadings, history
+
+
+def test_em_recovers_a_subspace_in_any_blocks(rng, monkeypatch):
+    true = rng.normal(0, 0.5, (2, C * F))
+    rows = statistics(rng, rng.normal(size=(1500, 2)) @ true)
+    (loadings, quick), (_, slow) = train_subspace(rows, 2, 8), train_subspace(rows, 2, 8, minimum_divergence=False)
+    assert never_falls(quick)
+    assert never_falls(slow)
+    assert quick[-1] > slow[-1]
+    np.testing.assert_allclose(loadings.T @ loadings, true.T @ true, atol=0.12)
+    monkeypatch.setattr(subspace, "_BLOCK_VALUES", 5)
+    np.testing.assert_allclose(train_subspace(rows, 2, 8)[0], loadings, atol=1e-3)
+
+
+def test_a_gaussian_without_frames_gets_no_loadings(rng):
+    rows = statistics(rng, rng.normal(size=(3, C * F)))
+    rows[:, 0] = rows[:, C : C + F] = 0
+    loadings = train_subspace(rows, 5)[0]
+    assert np.isfinite(loadings).all()
+    assert not loadings[:, :F].any()
+
+
+def test_jfa_finds_the_joint_posterior_and_scores_its_slope(rng):
+    voices, channels, d = rng.normal(0, 0.3, (2, C * F)), rng.normal(0, 0.3, (2, C * F)), rng.uniform(0.1, 0.3, C * F)
+    model = jfa.Jfa(subspace.Subspace(voices, C), subspace.Subspace(channels, C), d)
+    rows, speaker = statistics(rng, rng.normal(size=(3, C * F)), 6), voices.T @ voices + np.diag(d**2)
+    seen, noise = as_observation(rows)
+    joint = np.kron(np.ones((3, 3)), speaker) + np.kron(np.eye(3), channels.T @ channels) + noise
+    expected = np.tile(speaker, 3) @ np.linalg.solve(joint, seen)
+    np.testing.assert_allclose(sum(model.parts(rows, 200)[:2]), expected, atol=1e-3)
+    assert np.corrcoef(model.speaker(rows), expected)[0, 1] > 0.95
+    seen, noise = as_observation(rows[:1])
+    test = normal(cov=channels.T @ channels + noise)
+    slope = (test.logpdf(seen - 1e-5 * expected) - test.logpdf(seen)) / 1e-5
+    assert expected @ model.evidence(rows[:1]) == pytest.approx(slope / rows[0, :C].sum(), rel=1e-3)
+
+
+def test_jfa_recovers_its_parts(rng):
+    voices, channels = rng.normal(0, 0.7, (2, 1, C * F))
+    people = rng.normal(size=(500, 1)) @ voices
+    speakers = [statistics(rng, person + rng.normal(size=(16, 1)) @ channels) for person in people]
+    learnt = subspace.Subspace(train_subspace(np.array([rows.sum(axis=0) for rows in speakers]), 1, 8)[0], C)
+    assert linalg.subspace_angles(learnt.loadings.T, voices.T)[0] < 0.1
+    none = subspace.Subspace(voices[:0], C)
+    centred = np.vstack(
+        [subspace.shifted(rows, jfa.Jfa(learnt, none, np.array(0.3)).speaker(rows), C) for rows in speakers[:100]]
+    )
+    assert linalg.subspace_angles(train_subspace(centred, 1, 8)[0].T, channels.T)[0] < 0.1
+    true, d = rng.uniform(0.2, 1, C * F), np.full(C * F, 0.5)
+    speakers = [statistics(rng, np.tile(true * rng.normal(size=C * F), (2, 1)), 3) for _ in range(600)]
+    for _ in range(20):
+        sums = jfa.Jfa(none, none, d).expect_diagonal(speakers)
+        d = sums["cross"] / sums["second"]
+    np.testing.assert_allclose(d, true, atol=0.12)
+
+
+def population(rng, n_speakers, between, within, most=6):
+    speaker = np.repeat(np.arange(n_speakers), rng.integers(1, most, n_speakers))  # some have a single vector
+    people = rng.multivariate_normal(np.full(len(between), 3), between, n_speakers)
+    return people[speaker] + rng.multivariate_normal(np.zeros(len(within)), within, len(speaker)), speaker
+
+
+def together(vectors, model):
+    n = len(vectors)
+    return normal(
+        np.tile(model["mean"], n), np.kron(np.ones((n, n)), model["between"]) + np.kron(np.eye(n), model["within"])
+    ).logpdf(vectors.ravel())
+
+
+@pytest.mark.parametrize("channel_rank", [None, 1])
+def test_plda_is_recovered(rng, channel_rank):
+    voices, channels = rng.normal(size=(5, 2)), rng.normal(size=(5, 1))
+    between, within = voices @ voices.T, channels @ channels.T + np.diag(rng.uniform(0.3, 1, 5))
+    *_, model = islice(plda.improve(*population(rng, 6000, between, within), 2, channel_rank), 30)
+    np.testing.assert_allclose(model["between"], between, atol=0.15)
+    np.testing.assert_allclose(model["within"], within, atol=0.1)
+    assert np.linalg.matrix_rank(model["between"]) == 2
+    vectors, speaker = population(rng, 40, between, within)
+    models = islice(plda.improve(vectors, speaker, 2, channel_rank), 8)
+    assert never_falls([sum(together(vectors[speaker == s], each) for s in range(40)) for each in models])
+
+
+@pytest.mark.parametrize("n_enrolled", [1, 4])
+def test_plda_scores_are_exact_ratios(rng, n_enrolled):
+    voices, noise = rng.normal(size=(4, 2)), rng.normal(size=(4, 9))
+    model = {"mean": np.zeros(4), "between": voices @ voices.T, "within": noise @ noise.T}
+    vectors, (basis, spreads) = rng.normal(size=(n_enrolled + 1, 4)), plda.diagonalize(model)
+    enrolled = plda.Enrolled(spreads, vectors[1:].mean(axis=0, keepdims=True) @ basis, np.array([n_enrolled]))
+    expected = together(vectors, model) - together(vectors[1:], model) - together(vectors[:1], model)
+    assert enrolled.score(vectors[0] @ basis, np.array([0])) == pytest.approx([expected])
+
+
+PLAIN = backend.Recipe(None, True, None, False, 0, False, "cosine", None, None)
+
+
+def test_whitening_wccn_and_lda(rng):
+    a, b = rng.normal(size=(2, 6, 9))
+    speaker = np.repeat(np.arange(50), 8)
+    vectors = (rng.normal(size=(50, 9)) @ a.T)[speaker] + rng.normal(size=(400, 9)) @ b.T + 5
+
+    def mapped(**steps):
+        recipe = PLAIN._replace(**steps)
+        return backend.apply(backend.train(vectors.copy(), speaker, recipe), vectors, recipe)
+
+    np.testing.assert_allclose(np.cov(mapped().T, bias=True), np.eye(6), atol=1e-4)
+    np.testing.assert_allclose(linear.scatter(mapped(wccn=True), speaker)[1], np.eye(6), atol=1e-4)
+    np.testing.assert_allclose(np.linalg.norm(mapped(length_norm=True), axis=1), 1)
+    theirs = LinearDiscriminantAnalysis(n_components=2).fit_transform(vectors, speaker)
+    assert linalg.subspace_angles(mapped(lda_dim=2), theirs).max() < 1e-3
+
+
+def test_a_tiny_background_is_handled_or_named(rng):
+    recipe, vectors = (
+        PLAIN._replace(lda_dim=50, wccn=True, length_norm=True, scoring="plda", speaker_rank=90, channel_rank=400),
+        rng.normal(size=(6, 40)),
+    )
+    trained = backend.train(vectors.copy(), np.array([7, 7, 7, 8, 8, 9]), recipe)
+    assert np.isfinite(backend.apply(trained, vectors, recipe)).all()
+    with pytest.raises(InputError, match="only one piece"):
+        backend.train(vectors.copy(), np.arange(6), recipe)
+    with pytest.raises(InputError, match="two speakers"):
+        backend.train(vectors.copy(), np.zeros(6), recipe)
+
+
+def test_nap_finds_the_channel_and_the_svm_equals_a_direct_one(rng):
+    channel, speaker = rng.normal(size=(2, 30)), np.repeat(np.arange(40), 5)
+    vectors = rng.normal(size=(40, 30))[speaker] + rng.normal(size=(200, 2)) @ channel + rng.normal(0, 0.05, (200, 30))
+    directions = svm.nuisance_directions(vectors, speaker, 2)
+    assert linalg.subspace_angles(directions, channel.T).max() < 0.02
+    clean = svm.project_out(vectors, directions)
+    np.testing.assert_allclose(clean @ directions, 0, atol=1e-9)
+    direct = SVC(kernel="linear", C=2, class_weight="balanced", tol=1e-6).fit(clean, speaker == 0)
+    ours = svm.one_against_all(clean[:5], clean, clean @ clean.T, np.arange(5, 200), 2)
+    np.testing.assert_allclose(ours, np.append(direct.coef_, direct.intercept_), atol=1e-3)
