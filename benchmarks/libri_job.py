@@ -47,6 +47,8 @@ def main(scratch):
     target("1 worker / 2 workers", seconds[1] / seconds[2], at_least=1.8)
     for name, most in (("same", 3.2), ("cross", 16)):
         target(f"EER % on {name}.trials", 100 * metrics["lists"][name]["systems"]["bbf-classic"]["eer"], at_most=most)
+    if "--no-kill" in sys.argv:
+        return
     with subprocess.Popen(command(scratch / "killed", 2), stderr=subprocess.PIPE, text=True) as driver:
         next(line for line in driver.stderr if line.startswith("boost:") and "left" in line)
         driver.kill()

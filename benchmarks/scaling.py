@@ -43,7 +43,8 @@ def main(folder):
     for name, (sizes, stages) in STEPS.items():
         seconds, peak = measure(folder / name, sizes)
         print(
-            f"10 x {name}: whole run {base['all']:.1f} -> {seconds['all']:.1f} s, worker {base_peak:.2f} -> {peak:.2f} GB"
+            f"10 x {name}: whole run {base['all']:.1f} -> {seconds['all']:.1f} s, "
+            f"worker {base_peak:.2f} -> {peak:.2f} GB"
         )
         target(
             f"growth of {' + '.join(stages)}",
@@ -52,7 +53,8 @@ def main(folder):
         )
         target("growth of worker memory", peak / base_peak, at_most=1.25)
     cost = task_cost(folder)
-    print(f"driver and scheduler: {cost * 1e3:.2f} ms a task. Estimate: 2 s tasks keep {2 / cost:.0f} workers busy")
+    print(f"driver and scheduler: {cost * 1e3:.2f} ms a task")
+    print(f"Estimate: 2 s tasks keep {2 / cost:.0f} workers busy")
 
 
 if __name__ == "__main__":

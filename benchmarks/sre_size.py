@@ -1,5 +1,6 @@
 """The size of NIST SRE 2010's female core list: scoring on GENERATED data, and training on resampled LibriSpeech."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -62,7 +63,8 @@ def training():
 
 if __name__ == "__main__":
     machine()
-    kernel()
-    with tempfile.TemporaryDirectory() as scratch:
-        scoring(Path(scratch))
+    if "--training-only" not in sys.argv:
+        kernel()
+        with tempfile.TemporaryDirectory() as scratch:
+            scoring(Path(scratch))
     training()

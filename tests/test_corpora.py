@@ -225,10 +225,12 @@ def test_check_lists_every_problem(corpus):
     shutil.copy(corpus / "voice02/s0/0.flac", corpus / "voice03/s0/0.flac")
     sf.write(corpus / "voice04/s0/0.flac", np.eye(1, 9000, 4000)[0] / 2, 16000)
     sf.write(corpus / "voice05/s0/0.flac", said(0, 0), 8000)
+    (corpus / "manifest.csv").write_text((corpus / "manifest.csv").read_text().replace(",voice07,", ",Voice07,", 1))
     done = cli("check", corpus, "--workers", 1)
     assert done.returncode == 1
     for text in (
-        "5 problem(s)",
+        "6 problem(s)",
+        "Voice07, voice07",
         "is empty",
         "cannot be opened",
         "several names",

@@ -1,5 +1,6 @@
 """The command line. Each command is one call into the library, which is imported only then."""
 
+import io
 import signal
 import sys
 
@@ -32,6 +33,8 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # ids may be in any script
     try:
         app(prog_name="bbfdask")
     except (BbfdaskError, OSError) as error:

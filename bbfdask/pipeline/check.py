@@ -1,6 +1,7 @@
 """A corpus's size, and everything that is wrong with it, without training anything."""
 
 import tempfile
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -50,6 +51,10 @@ def _contradictions(utterances: pd.DataFrame, clips: Mapping[str, Clip]) -> list
         f"The same audio is there under several names: {', '.join(same)}" for same in names.values() if len(same) > 1
     ]
     sexes = utterances[(utterances["sex"] != "") & (utterances["speaker"] != "")].groupby("speaker")["sex"].nunique()
+    spellings = defaultdict(list)
+    for speaker in utterances["speaker"].unique():
+        spellings[unicodedata.normalize("NFKC", speaker).casefold().rstrip(".")].append(speaker)
+    found += [f"These count as different speakers: {', '.join(same)}" for same in spellings.values() if len(same) > 1]
     return found + [f"Speaker {speaker} is listed with more than one sex" for speaker in sexes.index[sexes > 1]]
 
 
