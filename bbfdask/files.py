@@ -1,10 +1,26 @@
-"""Writing files so that they appear whole or not at all."""
+"""Reading users' files with clear errors, and writing files so that they appear whole or not at all."""
 
+import csv
 import json
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from bbfdask.errors import InputError
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the usual failures to read a text file into messages."""
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8').") from None
+    except csv.Error as error:
+        raise InputError(f"{path} is not a text table: {error}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
 @contextmanager

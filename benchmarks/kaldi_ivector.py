@@ -5,6 +5,7 @@ MFCCs with two deltas, and end with PLDA scores. Kaldi makes 20 and 4 iterations
 extractor. `bbfdask` runs with those features, and also with its defaults, which add augmented copies.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -70,6 +71,8 @@ def ours(out, *settings):
     sets = [f"--set={each}" for each in ("n_gaussians=256", "n_factors=100", *settings)]
     command = [sys.executable, "-m", "bbfdask", "run", LIBRI / "manifest.csv", *lists, *sets, "--system=ivector"]
     subprocess.run([*command, "--workers=1", "--out", out], check=True, capture_output=True)
+    stages = json.loads((out / "metrics.json").read_text())["stages"]
+    print({name: round(stage["seconds"]) for name, stage in stages.items()})
     return out / "scores/cross/ivector.txt"
 
 

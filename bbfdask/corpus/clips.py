@@ -84,7 +84,7 @@ class Clip:
             if self.start:
                 audio.seek(self.start)
             for block in blocks(audio, self.stop - self.start):
-                mono = block[:, self.channels].mean(axis=1)
+                mono = block[:, self.channels[0]] if len(self.channels) == 1 else block[:, self.channels].mean(axis=1)
                 yield resampler.resample_chunk(mono) if resampler else mono
         if resampler:
             yield resampler.resample_chunk(np.empty(0, np.float32), last=True)

@@ -10,8 +10,9 @@ import pandas as pd
 from bbfdask.corpus.ids import AUDIO_SUFFIXES, without_suffix
 from bbfdask.corpus.manifest import SEXES
 from bbfdask.corpus.model import MAX_UTTERANCES, Corpus, utterance_table
-from bbfdask.corpus.tables import lines, reading
+from bbfdask.corpus.tables import lines
 from bbfdask.errors import InputError, listing
+from bbfdask.files import reading
 
 _AUDIO_START = re.compile(
     rb"(RIFF|RF64)....WAVE|fLaC|OggS|ID3|NIST_1A|FORM....AIF|\.snd|\xff[\xfb\xf3\xe3]|....ftypM4A", re.DOTALL

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.ids import locate
-from bbfdask.corpus.tables import column_name, find_delimiter, lines, reading, split
+from bbfdask.corpus.tables import column_name, find_delimiter, lines, split
 from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError, listing
+from bbfdask.files import reading
 
 _HEADINGS = {"model", "model_id", "modelid", "speaker", "utterance", "utterances", "utt", "segment", "segmentid", "id"}
 

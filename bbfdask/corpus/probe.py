@@ -70,7 +70,8 @@ def probe(source: Source) -> Probe:
             first = channels[:, :1] if first is None else first
             sounding |= (channels != first).any(axis=1)
             if rate >= 16000:
-                power += np.square(np.abs(fft.rfft(stretches * _TAPER)), dtype=np.float64).sum(axis=(0, 1))
+                sample = stretches[:, :: 1 + stretches.shape[1] // 48]
+                power += np.square(np.abs(fft.rfft(sample * _TAPER)), dtype=np.float64).sum(axis=(0, 1))
             if n_channels == 2:
                 contours.append(stretches.std(axis=2, dtype=np.float64).T)
                 products += np.matmul(channels, block, dtype=np.float64)

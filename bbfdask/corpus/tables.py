@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,25 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bbfdask.errors import InputError
+from bbfdask.files import reading
 
 _SAMPLE_LINES = 200
 _TITLE_LINES = 12  # a header is looked for this far down
 _CHUNK_CHARACTERS = 2**25
 _BLANK, _COMMENT = ' \t\n,;"\xa0', r"^#(\s|$)"
 _LONGEST_LINE = 2**20
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn the usual failures to read a text file into messages."""
-    try:
-        yield
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8').") from None
-    except csv.Error as error:
-        raise InputError(f"{path} is not a text table: {error}.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
 def lines(path: Path) -> Iterator[tuple[int, str]]:

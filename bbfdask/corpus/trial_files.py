@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from bbfdask.corpus.tables import NUMBER, Table, reading
+from bbfdask.corpus.tables import NUMBER, Table
 from bbfdask.corpus.trials import Trials, used
 from bbfdask.errors import InputError
+from bbfdask.files import reading
 
 MAX_TRIALS = 200_000_000
 _LABELS = dict.fromkeys(["target", "tgt", "tar", "true", "genuine", "1", "+1", "1.0"], True) | dict.fromkeys(

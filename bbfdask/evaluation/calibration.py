@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from bbfdask.errors import InputError
@@ -28,6 +27,8 @@ def train_calibration(scores: np.ndarray, is_target: np.ndarray, *, prior: float
     Labels are softened by one pseudo-trial for each class (Platt, 1999). So separable scores give finite ratios, of
     about the size that the number of trials can support.
     """
+    from scipy.optimize import minimize  # slow to import, and `verify` only applies a calibration
+
     scores = np.reshape(scores, (len(scores), -1))
     n_targets, n_nontargets = int(is_target.sum()), int((~is_target).sum())
     if not n_targets or not n_nontargets:

@@ -12,9 +12,13 @@ _FLAT_DB, _FAINT_DB = 4, -70  # a recording both this steady and this faint hold
 
 def levels(waveform: Waveform, window: int, shift: int) -> np.ndarray:
     """Each frame's variance in dB relative to full scale; -inf for digital silence."""
-    variances = [frames.var(axis=1, dtype=np.float64) for frames in waveform.frames(window, shift)]
+    variances = [np.empty(0)]
+    for frames in waveform.frames(window, shift):
+        frames = frames.astype(np.float64)
+        frames -= frames[:, :1].copy()  # so that an offset cancels exactly
+        variances.append(np.maximum(np.vecdot(frames, frames) / window - (frames @ np.ones(window) / window) ** 2, 0))
     with np.errstate(divide="ignore"):
-        return 10 * np.log10(np.concatenate([np.empty(0), *variances]))
+        return 10 * np.log10(np.concatenate(variances))
 
 
 def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float) -> np.ndarray:

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from pydantic import Field, ValidationError, field_validator
 
-from bbfdask.corpus.tables import reading
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import operating_points
+from bbfdask.files import reading
 from bbfdask.systems import DEFAULT, SYSTEMS
 from bbfdask.systems.base import Settings, System
 
