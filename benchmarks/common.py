@@ -56,12 +56,12 @@ def frames_of(paths, rate=16000, **options):
 
 
 @contextmanager
-def child_peaks():
+def child_peaks(every=0.1):
     """The peak resident gigabytes of each child process, by pid, as Linux records them."""
     peaks, done = {}, threading.Event()
 
     def watch():
-        while not done.wait(0.1):
+        while not done.wait(every):
             for child in psutil.Process().children(recursive=True):
                 with suppress(OSError, IndexError):
                     peaks[child.pid] = (

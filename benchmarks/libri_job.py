@@ -33,7 +33,7 @@ def main(scratch):
     )  # compile
     seconds = {}
     for workers in (2, 1):
-        with child_peaks() as peaks:
+        with child_peaks(every=3) as peaks:  # looking more often takes time from the second worker
             seconds[workers] = timed(
                 subprocess.run, command(scratch / str(workers), workers), check=True, capture_output=True
             )

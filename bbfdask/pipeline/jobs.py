@@ -20,7 +20,6 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -58,10 +57,11 @@ _DIALECTS = {
 def _jobqueue() -> ModuleType:
     # Importing it makes Ctrl-C exit with status 0, which would pass for a finished run.
     handler = signal.getsignal(signal.SIGINT)
-    module = import_module("dask_jobqueue")
+    import dask_jobqueue
+
     if signal.getsignal(signal.SIGINT) != handler:
         signal.signal(signal.SIGINT, handler)
-    return module
+    return dask_jobqueue
 
 
 class Profile(Settings):
