@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from contextlib import suppress
 
 import psutil
@@ -23,7 +24,7 @@ def test_the_driver_is_killed_in_every_stage(voices, finished, tmp_path):
                 wait_for(lambda: list(tmp_path.glob("store/models/*/*.zarr")))
             driver.kill()
         assert psutil.wait_procs(workers, timeout=30)[1] == []
-        if line == "votes: 0/":
+        if line != "votes: 1/":
             shutil.rmtree(tmp_path / "store/scores", ignore_errors=True)  # or the next run might have no such stage
         assert bbfdask.status(tmp_path)["state"].startswith("stopped while")
     assert cli(*run_args(voices, tmp_path)).returncode == 0
@@ -45,7 +46,7 @@ def test_the_workers_are_killed_in_every_stage(voices, finished, tmp_path):
     assert score_text(tmp_path) == score_text(finished)
 
 
-@pytest.mark.parametrize(("parallel", "n_rounds", "n_kills"), [("clients", 3000, 5), ("split", 150, 1)])
+@pytest.mark.parametrize(("parallel", "n_rounds", "n_kills"), [("clients", 6000, 5), ("split", 150, 1)])
 def test_training_outlives_its_workers_through_checkpoints(
     one_client, run_lists, tmp_path, parallel, n_rounds, n_kills
 ):
@@ -56,6 +57,7 @@ def test_training_outlives_its_workers_through_checkpoints(
         for _ in range(n_kills):  # Dask gives a task up at the fourth
             wait_for(lambda reached=reached: saved(out) > reached)
             kill_workers(driver)
+            time.sleep(0.2)  # a checkpoint may have been landing
             reached = saved(out)
         assert 0 < reached < n_rounds
         finish(driver)

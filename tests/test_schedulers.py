@@ -83,10 +83,6 @@ def test_a_small_job(queue, voices, finished, tmp_path):
         read_until(driver, "spectrogram: 0/")
         (keys,) = out.glob(".keys-*")
         assert keys.stat().st_mode & 0o077 == 0
-        listeners = [line.split()[3] for line in queue.call("ss", "-Hltnp").splitlines() if "python" in line]
-        pages = [address for address in listeners if queue.serves_http(address.rpartition(":")[2])]
-        assert len(pages) >= 2  # the scheduler's and a worker's; the other sockets speak TLS
-        assert all(address.startswith("127.") for address in pages)
         finish(driver)
     assert score_text(out) == score_text(finished)
     assert not keys.exists()
@@ -94,7 +90,7 @@ def test_a_small_job(queue, voices, finished, tmp_path):
 
 
 def test_five_cancelled_jobs_are_replaced(slurm, one_client, run_lists, tmp_path):
-    args = run_args(one_client, out := tmp_path / "out", n_rounds=5000, checkpoint_seconds=0.1)
+    args = run_args(one_client, out := tmp_path / "out", n_rounds=9000, checkpoint_seconds=0.1)
     with started(*args, "--cluster", slurm.profile(tmp_path, "cores = 2", jobs=1), prefix=slurm.prefix) as driver:
         reached = 0
         for _ in range(5):
@@ -102,9 +98,9 @@ def test_five_cancelled_jobs_are_replaced(slurm, one_client, run_lists, tmp_path
             slurm.cancel()
             read_until(driver, "another takes its place")
             reached = saved(out)
-        assert reached < 5000
+        assert reached < 9000
         finish(driver)
-    run_lists(one_client, tmp_path / "calm", {"n_rounds": 5000})
+    run_lists(one_client, tmp_path / "calm", {"n_rounds": 9000})
     assert score_text(out) == score_text(tmp_path / "calm")
 
 
@@ -123,13 +119,17 @@ def test_a_walltime_shorter_than_one_training(sge, one_client, tmp_path):
     wait_for(lambda: not sge.jobs(), 30)
 
 
-def test_spare_jobs_are_released_and_ctrl_c_leaves_none(slurm, one_client, tmp_path):
+def test_spare_jobs_go_pages_stay_on_loopback_and_ctrl_c_leaves_no_job(slurm, one_client, tmp_path):
     args = run_args(one_client, tmp_path / "out", n_rounds=100_000)
     profile = slurm.profile(tmp_path, "idle_seconds = 4", jobs=3)
     with started(*args, "--cluster", profile, prefix=[*slurm.prefix, "env", "--default-signal=INT"]) as driver:
         wait_for(lambda: len(slurm.jobs()) > 1)
         read_until(driver, "boost: 0/")
         wait_for(lambda: len(slurm.jobs()) == 1)
+        listeners = [line.split()[3] for line in slurm.call("ss", "-Hltnp").splitlines() if "python" in line]
+        pages = [address for address in listeners if slurm.serves_http(address.rpartition(":")[2])]
+        assert len(pages) >= 2  # the scheduler's and a worker's; the other sockets speak TLS
+        assert all(address.startswith("127.") for address in pages)
         driver.send_signal(signal.SIGINT)
         assert "Traceback" not in (rest := driver.stderr.read())
         assert driver.wait() == 130, rest
