@@ -25,7 +25,8 @@ class Booster:
     """One client's training: the frames, their weights, and the rounds so far.
 
     A round's draw depends on `seed` and the round's number alone. So boosters that are given the same rounds
-    through `add` stay in step, whether they resume a model or share a search by `part`.
+    through `add` stay in step, whether they resume a model or share a search by `part`. The client's frames start
+    with `client_share` of the weight; by default, all frames weigh alike.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Booster:
         background: np.ndarray,
         *,
         subset: float = 0.05,
+        client_share: float | None = None,
         n_thresholds: int | None = None,
         seed: int = 0,
         part: tuple[int, int] = (0, 1),
@@ -48,6 +50,9 @@ class Booster:
         self._ends = np.empty(-(-n_frames // kernels.BLOCK))
         self.weights = np.zeros(len(self._ends) * kernels.BLOCK)
         self.weights[:n_frames] = 1 / n_frames
+        if client_share is not None:
+            shares = client_share / len(client), (1 - client_share) / len(background)
+            self.weights[:n_frames] = np.where(self.search.is_client, *shares)
         kernels.accumulate(self.weights, self._ends)
 
     def draw(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Scoring utterances against boosted models."""
+"""Counting where binary features fire, and scoring utterances by those counts."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,19 @@ from bbfdask.bbf.lanes import LANES, aligned, count_fired
 from bbfdask.errors import InputError
 from bbfdask.jit import kernel
 
-_TILE_VALUES = 2**16  # of a tile of frames, which then stays in the cache while all models pass over it
+_TILE_VALUES = 2**16  # of a tile of frames, which then stays in the cache while all features pass over it
+
+
+@kernel
+def _fill(tile: np.ndarray, stride: int, frames: np.ndarray) -> int:
+    """Lay `frames` out bin by bin, padded to whole vectors. Returns the padded length."""
+    n = len(frames)
+    padded = n + -n % LANES
+    for k in range(frames.shape[1]):
+        for i in range(n):
+            tile[k * stride + i] = frames[i, k]
+        tile[k * stride + n : k * stride + padded] = np.nan  # fires no feature
+    return padded
 
 
 @kernel
@@ -17,55 +29,98 @@ def _score(
     starts: np.ndarray,
     bins: np.ndarray,
     thresholds: np.ndarray,
-    alphas: np.ndarray,
+    weights: np.ndarray,
     chosen: np.ndarray,
     tile: np.ndarray,
     size: int,
 ) -> np.ndarray:
-    stride = size + 16
-    scores = np.zeros(len(chosen))
+    stride, scores = size + 16, np.zeros(len(chosen))
     for start in range(0, len(frames), size):
-        n = min(size, len(frames) - start)
-        padded = n + -n % LANES
-        for k in range(frames.shape[1]):
-            for i in range(n):
-                tile[k * stride + i] = frames[start + i, k]
-            tile[k * stride + n : k * stride + padded] = np.nan  # fires no feature
+        n = _fill(tile, stride, frames[start : start + size])
         for c, model in enumerate(chosen):
             total = 0.0
             for f in range(np.uint64(starts[model]), np.uint64(starts[model + 1])):
-                total += alphas[f] * count_fired(tile, bins[f, 0] * stride, bins[f, 1] * stride, padded, thresholds[f])
+                total += weights[f] * count_fired(tile, bins[f, 0] * stride, bins[f, 1] * stride, n, thresholds[f])
             scores[c] += total
     return scores / len(frames)
 
 
+@kernel
+def _count(frames: np.ndarray, bins: np.ndarray, thresholds: np.ndarray, tile: np.ndarray, size: int) -> np.ndarray:
+    stride, counts = size + 16, np.zeros(len(bins))
+    for start in range(0, len(frames), size):
+        n = _fill(tile, stride, frames[start : start + size])
+        for f in range(len(bins)):
+            counts[f] += count_fired(tile, bins[f, 0] * stride, bins[f, 1] * stride, n, thresholds[f])
+    return counts
+
+
+@kernel
+def _count_tiles(tiles: np.ndarray, bins: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    counts, n = np.empty((len(tiles), len(bins))), tiles.shape[2]
+    for t in range(len(tiles)):
+        tile = tiles[t].ravel()
+        for f in range(len(bins)):
+            counts[t, f] = count_fired(tile, bins[f, 0] * n, bins[f, 1] * n, n, thresholds[f])
+    return counts
+
+
+def _tile(frames: np.ndarray) -> tuple[np.ndarray, int]:
+    size = max(_TILE_VALUES // frames.shape[1] // LANES, 1) * LANES
+    return aligned((size + 16) * frames.shape[1], np.float32), size
+
+
+class Features:
+    """The binary features in `rows` of k1, k2 and threshold. None fires on a NaN."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.bins, self.thresholds = rows[:, :2].astype(np.int32, order="C"), rows[:, 2].astype(np.float32)
+        self._n_bins = int(self.bins.max(initial=0)) + 1
+
+    def checked(self, frames: np.ndarray) -> np.ndarray:
+        if frames.ndim < 2 or frames.shape[1] < self._n_bins:
+            raise InputError(f"These models need frames of at least {self._n_bins} bins; got shape {frames.shape}.")
+        return np.ascontiguousarray(frames, np.float32)
+
+    def count(self, frames: np.ndarray) -> np.ndarray:
+        """On how many of `frames` (n, n_bins) each feature fires.
+
+        >>> Features(np.array([[0, 1, 0.5], [1, 0, -1.0]])).count(np.array([[1, 0], [0, 1]]))
+        array([1., 2.])
+        """
+        return _count(self.checked(frames), self.bins, self.thresholds, *_tile(frames))
+
+    def count_tiles(self, tiles: np.ndarray) -> np.ndarray:
+        """The same for each of `tiles` (n, n_bins, a multiple of LANES frames), which are counted where they lie."""
+        if tiles.shape[2] % LANES:
+            raise InputError(f"A tile must hold a multiple of {LANES} frames, not {tiles.shape[2]}.")
+        return _count_tiles(self.checked(tiles), self.bins, self.thresholds)
+
+
+def normalized(model: np.ndarray) -> np.ndarray:
+    """A boosted `model` whose alphas sum to one, so that its score is the strong classifier F(x), in [0, 1]."""
+    if not (total := model[:, 3].sum()) > 0:
+        raise InputError("A model has no feature that beats chance. Its speech cannot be told from the background's.")
+    return np.column_stack([model[:, :3], model[:, 3] / total])
+
+
 class ModelSet:
-    """Boosted models, laid out for scoring. Each model's alphas are scaled to sum to one."""
+    """Models with rows of k1, k2, threshold and weight, laid out for scoring."""
 
     def __init__(self, models: Sequence[np.ndarray]) -> None:
-        if any(not model[:, 3].sum() > 0 for model in models):
-            raise InputError(
-                "A model has no feature that beats chance. Its speech cannot be told from the background's."
-            )
         # In the order of their first bin, neighbouring features find that row in the nearest cache.
         rows = np.concatenate([model[np.argsort(model[:, 0], kind="stable")] for model in models])
-        lengths = [len(model) for model in models]
-        self._starts = np.cumsum([0, *lengths])
-        self._bins, self._thresholds = rows[:, :2].astype(np.int32), rows[:, 2].astype(np.float32)
-        self._alphas = rows[:, 3] / np.repeat([model[:, 3].sum() for model in models], lengths)
-        self._n_bins = int(self._bins.max()) + 1
+        self._features, self._weights = Features(rows), rows[:, 3].astype(np.float64)
+        self._starts = np.cumsum([0, *map(len, models)])
 
     def score(self, frames: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
-        """The mean over `frames` (n, n_bins) of the strong classifier F(x), in [0, 1], for all or the `chosen` models.
+        """The mean over `frames` (n, n_bins) of the weight of the features that fire, for all or the `chosen` models.
 
         >>> ModelSet([np.array([[0, 1, 0.5, 3.0], [1, 0, 0.0, 1.0]])]).score(np.array([[1, 0], [0, 1]]))
-        array([0.5])
+        array([2.])
         """
-        if frames.ndim != 2 or not len(frames) or frames.shape[1] < self._n_bins:
-            raise InputError(f"These models need frames of at least {self._n_bins} bins; got shape {frames.shape}.")
-        everyone = np.arange(len(self._starts) - 1)
-        size = max(_TILE_VALUES // frames.shape[1] // LANES, 1) * LANES
-        tile = aligned((size + 16) * frames.shape[1], np.float32)
-        frames = np.ascontiguousarray(frames, np.float32)
-        chosen = everyone if chosen is None else everyone[chosen]
-        return _score(frames, self._starts, self._bins, self._thresholds, self._alphas, chosen, tile, size)
+        everyone, features = np.arange(len(self._starts) - 1), self._features
+        return _score(
+            features.checked(frames), self._starts, features.bins, features.thresholds, self._weights,
+            everyone if chosen is None else everyone[chosen], *_tile(frames),
+        )  # fmt: skip

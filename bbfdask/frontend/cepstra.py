@@ -10,7 +10,7 @@ from scipy.ndimage import uniform_filter1d
 from bbfdask.frontend.waveform import Waveform
 
 _FULL_SCALE = 32768  # Kaldi keeps 16-bit sample values
-_PREEMPHASIS, _LIFTER = 0.97, 22
+_PREEMPHASIS, _LIFTER, _LOW_HZ = 0.97, 22, 20
 _FLOOR = np.finfo(np.float32).eps
 _NOISE_SHARE, _LEAST_GAIN = 0.1, 0.1  # the quietest frames that count as noise; the most that Wiener filtering takes
 
@@ -20,21 +20,25 @@ def _mel(hertz: np.ndarray | float) -> np.ndarray:
 
 
 @cache
-def mel_bank(n_mels: int, n_fft: int, rate: int, low_hz: float, high_hz: float) -> np.ndarray:
+def mel_bank(n_mels: int, n_fft: int, rate: int) -> np.ndarray:
     """Triangles (n_fft // 2 + 1, n_mels), evenly spaced in mel."""
-    edges = np.linspace(_mel(low_hz), _mel(high_hz), n_mels + 2)
+    edges = np.linspace(_mel(_LOW_HZ), _mel(rate / 2), n_mels + 2)
     distance = np.abs(_mel(np.arange(n_fft // 2 + 1) * rate / n_fft)[:, None] - edges[1:-1]) / (edges[1] - edges[0])
     return np.maximum(1 - distance, 0).astype(np.float32)
 
 
-def _spectra(waveform: Waveform, window: int, shift: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    n_fft, taper = 1 << (window - 1).bit_length(), (np.hanning(window) ** 0.85 * _FULL_SCALE).astype(np.float32)
+def _spectra(
+    waveform: Waveform, window: int, shift: int, hamming: bool = False
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    n_fft = 1 << (window - 1).bit_length()
+    taper = ((np.hamming(window) if hamming else np.hanning(window) ** 0.85) * _FULL_SCALE).astype(np.float32)
     for frames in waveform.frames(window, shift):
         frames = frames - frames.mean(axis=1, keepdims=True)
         energy = np.einsum("ij,ij->i", frames, frames) * _FULL_SCALE**2
         padded = np.zeros((len(frames), n_fft), np.float32)
         np.multiply(frames[:, :-1], -_PREEMPHASIS, out=padded[:, 1:window])
-        padded[:, 1:window] += frames[:, 1:]  # the taper is zero at the first sample
+        padded[:, 0] = -_PREEMPHASIS * frames[:, 0]
+        padded[:, :window] += frames
         padded[:, :window] *= taper
         parts = np.square(fft.rfft(padded, overwrite_x=True).view(np.float32))
         yield parts[:, ::2] + parts[:, 1::2], energy
@@ -64,8 +68,19 @@ def floored_log(values: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(values, _FLOOR))
 
 
-def log_mel(power: np.ndarray, rate: int, n_mels: int, low_hz: float = 20, high_hz: float | None = None) -> np.ndarray:
-    return floored_log(power @ mel_bank(n_mels, 2 * power.shape[1] - 2, rate, low_hz, high_hz or rate / 2))
+def log_mel(power: np.ndarray, rate: int, n_mels: int) -> np.ndarray:
+    return floored_log(power @ mel_bank(n_mels, 2 * power.shape[1] - 2, rate))
+
+
+def mel_bands(waveform: Waveform, window: int, shift: int, n_mels: int, *, hamming: bool = False) -> np.ndarray:
+    """Every frame's log mel bands (n, n_mels). The taper is Kaldi's own, unless `hamming`."""
+    batches = (log_mel(power, waveform.rate, n_mels) for power, _ in _spectra(waveform, window, shift, hamming))
+    return np.concatenate([np.empty((0, n_mels), np.float32), *batches])
+
+
+def mel_centres(n_mels: int, rate: int) -> np.ndarray:
+    """In hertz."""
+    return 700 * np.expm1(np.linspace(_mel(_LOW_HZ), _mel(rate / 2), n_mels + 2)[1:-1] / 1127)
 
 
 def mfcc(bands: np.ndarray, n_ceps: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import fft
 
+from bbfdask.frontend.trajectories import spans
 from bbfdask.frontend.vad import speech_mask
 from bbfdask.frontend.waveform import Waveform
 
@@ -15,11 +16,14 @@ def spectrogram(
     shift_ms: float = 10,
     vad_db: float = 30,
     peak_normalize: bool = False,
+    n_context: int = 1,
+    context_step: int = 1,
 ) -> np.ndarray:
     """Magnitude spectra (n_speech_frames, n_fft // 2) of Hamming-windowed frames, from 0 Hz to under Nyquist.
 
     A frame longer than `n_fft` is cut short after windowing, as in the thesis; a shorter one is padded with zeros.
-    `peak_normalize` (the thesis's xnorm) scales the waveform to a peak of one.
+    `peak_normalize` (the thesis's xnorm) scales the waveform to a peak of one. With an `n_context` (N_T) over one,
+    each row goes on with the spectra of later frames.
 
     >>> tone = np.sin(2 * np.pi * 1000 * np.arange(16000) / 16000)
     >>> frames = spectrogram(Waveform.of(tone, 16000), n_fft=256)
@@ -27,12 +31,13 @@ def spectrogram(
     ((99, 128), 1000.0)
     """
     window, shift = waveform.n_samples(window_ms), waveform.n_samples(shift_ms)
-    speech = speech_mask(waveform, window, shift, vad_db)
-    spectra = np.empty((speech.sum(), n_fft // 2), np.float32)
+    wanted = speech_mask(waveform, window, shift, vad_db)
+    wanted[rows := spans(wanted, n_context, context_step)] = True
+    spectra = np.empty((wanted.sum(), n_fft // 2), np.float32)
     taper = (np.hamming(window) / (waveform.peak() if peak_normalize and len(spectra) else 1)).astype(np.float32)
     n_read = n_kept = 0
     for frames in waveform.frames(window, shift):
-        kept = frames[speech[n_read : n_read + len(frames)]]
+        kept = frames[wanted[n_read : n_read + len(frames)]]
         spectra[n_kept : n_kept + len(kept)] = np.abs(fft.rfft(kept * taper, n_fft)[:, : n_fft // 2])
         n_read, n_kept = n_read + len(frames), n_kept + len(kept)
-    return spectra
+    return spectra if n_context == 1 else spectra[np.cumsum(wanted)[rows] - 1].reshape(-1, n_context * (n_fft // 2))

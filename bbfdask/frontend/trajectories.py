@@ -17,6 +17,15 @@ def with_deltas(features: np.ndarray, order: int) -> np.ndarray:
     return np.hstack([features, *(ndimage.correlate1d(features, each, axis=0, mode="nearest") for each in filters)])
 
 
+def spans(speech: np.ndarray, n_context: int, step: int) -> np.ndarray:
+    """The number of each frame in the mask `speech`, and of the `n_context` - 1 that follow it at intervals of `step`.
+
+    >>> spans(np.array([True, False, True, False]), 2, 2).tolist()
+    [[0, 2], [2, 3]]
+    """
+    return np.minimum(np.flatnonzero(speech)[:, None] + step * np.arange(n_context), len(speech) - 1)
+
+
 def rasta(features: np.ndarray) -> np.ndarray:
     """Band-pass each log trajectory (Hermansky and Morgan, 1994), which removes a steady channel."""
     from scipy.signal import lfilter  # slow to import

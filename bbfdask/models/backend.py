@@ -1,4 +1,4 @@
-"""The back end that all vector systems share: whitening, LDA, WCCN, length normalization, and cosine or PLDA."""
+"""The back end that all vector systems share: damping, whitening, LDA, WCCN, length norm, and cosine or PLDA."""
 
 from itertools import islice
 from typing import NamedTuple
@@ -15,6 +15,7 @@ _PLDA_ITERATIONS = 10
 class Recipe(NamedTuple):
     """The steps, in their order. A dimension or rank of None means no reduction."""
 
+    nuisance_rank: int
     pca_dim: int | None
     whiten: bool
     lda_dim: int | None
@@ -25,14 +26,30 @@ class Recipe(NamedTuple):
     speaker_rank: int | None
     channel_rank: int | None
 
+    @property
+    def projects(self) -> bool:
+        return bool(self.pca_dim or self.whiten or self.lda_dim or self.wccn or self.scoring == "plda")
+
+
+def _damped(backend: Arrays, vectors: np.ndarray) -> np.ndarray:
+    if "nuisance" not in backend:
+        return vectors
+    return vectors + (vectors @ backend["nuisance"].T * (backend["gains"] - 1)) @ backend["nuisance"]
+
 
 def train(vectors: np.ndarray, speaker: np.ndarray, recipe: Recipe) -> Arrays:
     """Learn from `vectors` (n, D), which this changes. Dimensions and ranks shrink to what the data can support."""
     speaker = np.unique(speaker, return_inverse=True)[1]
     if speaker.max() < 1 or not np.ptp(vectors, axis=0).any():
         raise InputError("The back end needs a background of at least two speakers whose vectors differ.")
-    mean = vectors.mean(axis=0, dtype=np.float64)
-    vectors -= mean.astype(vectors.dtype)
+    backend = {"mean": vectors.mean(axis=0, dtype=np.float64)}
+    vectors -= backend["mean"].astype(vectors.dtype)
+    if recipe.nuisance_rank:
+        deviations = linear.within_deviations(vectors, speaker)
+        backend["nuisance"], backend["gains"] = linear.damping(deviations, recipe.nuisance_rank, recipe.shrinkage)
+    if not recipe.projects:
+        return backend
+    vectors = _damped(backend, vectors)
     projection = linear.principal(vectors, max(min(recipe.pca_dim or vectors.shape[1], len(vectors) // 2), 1))
     vectors = (vectors @ projection).astype(np.float64)
     step = np.diag(1 / vectors.std(axis=0) if recipe.whiten else np.ones(vectors.shape[1]))
@@ -43,7 +60,7 @@ def train(vectors: np.ndarray, speaker: np.ndarray, recipe: Recipe) -> Arrays:
             linear.lda(between, within, min(recipe.lda_dim, speaker.max())) if recipe.lda_dim else np.eye(len(within))
         )
         step = step @ kept @ linear.whitening(kept.T @ within @ kept) if recipe.wccn else step @ kept
-    backend = {"mean": mean, "projection": (projection @ step).astype(np.float32)}
+    backend["projection"] = (projection @ step).astype(np.float32)
     if recipe.scoring == "plda":
         vectors = linear.unit(vectors @ step) if recipe.length_norm else vectors @ step
         ranks = recipe.speaker_rank or vectors.shape[1], recipe.channel_rank
@@ -57,6 +74,7 @@ def train(vectors: np.ndarray, speaker: np.ndarray, recipe: Recipe) -> Arrays:
 
 def apply(backend: Arrays, vectors: np.ndarray, recipe: Recipe) -> np.ndarray:
     """`vectors` (n, D) in the space where they are scored."""
-    vectors = ((vectors - backend["mean"]).astype(np.float32) @ backend["projection"]).astype(np.float64)
+    vectors = _damped(backend, (vectors - backend["mean"]).astype(np.float32))
+    vectors = (vectors @ backend["projection"] if recipe.projects else vectors).astype(np.float64)
     vectors = linear.unit(vectors) if recipe.length_norm else vectors
     return (vectors - backend["plda_mean"]) @ backend["basis"] if recipe.scoring == "plda" else vectors

@@ -5,11 +5,16 @@ from scipy import linalg, sparse
 
 from bbfdask.errors import InputError
 
-_EXACT_UP_TO = 1500
+_EXACT_UP_TO, _DAMPING_ROWS = 1500, 8000
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def dots(rows: np.ndarray, chosen: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """``rows[chosen] @ vector``, each rounded alike whichever others are chosen."""
+    return np.vecdot(rows, vector)[chosen] if 3 * len(chosen) > len(rows) else np.vecdot(rows[chosen], vector)
 
 
 def speaker_means(vectors: np.ndarray, speaker: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -38,6 +43,22 @@ def principal(centred: np.ndarray, rank: int) -> np.ndarray:
     else:
         _, spreads, directions = linalg.svd(linalg.qr(centred, mode="r")[0][: min(centred.shape)], full_matrices=False)
     return directions[:rank][spreads[:rank] > 1e-5 * spreads[0]].T
+
+
+def damping(deviations: np.ndarray, rank: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """Whitening for long vectors: the `rank` directions (k, D) in which `deviations` vary most, and a gain for each.
+
+    The gains bring those directions down to the spread of all the others, which stay as they are.
+    """
+    from sklearn.utils.extmath import randomized_svd
+
+    sample = deviations[:: -(-len(deviations) // _DAMPING_ROWS)]
+    rank = max(min(rank, min(sample.shape) // 3), 1)
+    directions = randomized_svd(sample, rank, n_iter=1, random_state=0)[2]
+    spreads = np.square(deviations @ directions.T).mean(axis=0, dtype=np.float64)
+    rest = (np.vecdot(deviations, deviations).mean(dtype=np.float64) - spreads.sum()) / max(sample.shape[1] - rank, 1)
+    spreads = (1 - share) * spreads + share * spreads.mean()
+    return directions, np.sqrt(np.clip(2 * rest / np.maximum(spreads, 1e-30), 0, 2)).astype(np.float32)
 
 
 def shrunk(covariance: np.ndarray, share: float) -> np.ndarray:

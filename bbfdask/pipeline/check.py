@@ -15,7 +15,6 @@ from bbfdask.corpus.clips import Clip
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.sides import sessions
 from bbfdask.errors import InputError
-from bbfdask.frontend.vad import speech_mask
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline.audio import choose_rate, find_clips, no_speech
 from bbfdask.pipeline.clusters import Cluster, as_cluster
@@ -39,7 +38,7 @@ class SpeechFrames(Framed):
     name = "find-speech"
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
-        speech = speech_mask(data, data.n_samples(self.window_ms), data.n_samples(self.shift_ms), self.vad_db)
+        speech = self.speech(data)
         return speech[speech, None]
 
 

@@ -14,7 +14,18 @@ from bbfdask.pipeline.settings import Options
 from bbfdask.store.groups import read_shape, sound_groups
 from bbfdask.store.packs import Item, find_items
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems.stages import Derived, Fit, Iterative, PerModel, PerUtterance, Scorer, Stage, Stepwise, Utterance
+from bbfdask.systems.stages import (
+    Derived,
+    Fit,
+    Iterative,
+    PerModel,
+    PerUtterance,
+    Refined,
+    Scorer,
+    Stage,
+    Stepwise,
+    Utterance,
+)
 
 T = TypeVar("T")
 KINDS: dict[type[Stage], str] = {PerUtterance: "features", Fit: "fits", PerModel: "models", Scorer: "scores"}
@@ -136,8 +147,13 @@ class Engine:
                 self._grow(stage, [client.name for client in missing], enrolments)
             else:
                 seconds = [sum(clip.seconds for clip in client.clips) for client in missing]
-                groups = batches(enrolments, seconds, 4 * _PACK_SECONDS, self.runner.n_workers)
-                self._compute(stage, tasks.train, [(i, (group,)) for i, group in enumerate(groups)])
+                work: Sequence[object] = enrolments
+                if refined := isinstance(stage, Refined):
+                    work = list(zip(enrolments, self.models(stage.base, missing), strict=True))
+                groups = batches(work, seconds, 4 * _PACK_SECONDS, self.runner.n_workers)
+                self._compute(
+                    stage, tasks.refine if refined else tasks.train, [(i, (g,)) for i, g in enumerate(groups)]
+                )
         found = [self.stored(stage)[client.key] for client in clients]
         return [item.head(stage.n_steps) for item in found] if isinstance(stage, Stepwise) else found
 

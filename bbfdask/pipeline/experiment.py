@@ -161,12 +161,12 @@ class Experiment:
             *(self.background[name].speaker for name in self._shared_audio["first"]),
         }
         chosen = sorted(set(longest) - barred, key=lambda speaker: number(self.seed, "cohort", speaker))
-        chosen = chosen[: min(system.cohort_size, len(longest) // 2)]
+        chosen = chosen[: min(system.cohort_size, len(longest) // (1 + system.cohort_apart))]
         if len(chosen) < _LEAST_COHORT:
             raise InputError(
-                f"Score normalization needs {2 * _LEAST_COHORT} background speakers who are not evaluated; there are "
-                f"{len(set(longest) - barred)}. Add speakers, or use --set norm=none."
+                f"Score normalization needs {_LEAST_COHORT * (1 + system.cohort_apart)} background speakers who are "
+                f"not evaluated; there are {len(set(longest) - barred)}. Add speakers, or use --set norm=none."
             )
         cohort = {longest[speaker]: everything[longest[speaker]] for speaker in chosen}
-        apart = set(chosen)
+        apart = set(chosen) if system.cohort_apart else ()
         return {each: clip for each, clip in everything.items() if each.speaker not in apart}, cohort

@@ -28,8 +28,8 @@ from bbfdask.systems.stages import (
     Fitted,
     FromAudio,
     Iterative,
-    OneShot,
     PerModel,
+    Refined,
     Scorer,
     Stepwise,
     Utterance,
@@ -138,9 +138,16 @@ def expect(stage: Iterative, state: Path, fits: Fits, block: StoredBackground) -
     return stage.expect(_read_fit(state), block, load_fits(fits))
 
 
-def train(stage: OneShot, folder: Path, fits: Fits, enrolments: Sequence[StoredEnrolment]) -> dict[str, Item]:
+def train(stage: PerModel, folder: Path, fits: Fits, enrolments: Sequence[StoredEnrolment]) -> dict[str, Item]:
     fitted = load_fits(fits)
     return write_pack(folder, {each.key: stage.train(each.load(), fitted) for each in enrolments}, stage.dims)
+
+
+def refine(stage: Refined, folder: Path, fits: Fits, pairs: Sequence[tuple[StoredEnrolment, Item]]) -> dict[str, Item]:
+    fitted, bases = load_fits(fits), read_items(item for _, item in pairs)
+    return write_pack(
+        folder, {each.key: stage.refine(next(bases), each.load(), fitted) for each, _ in pairs}, stage.dims
+    )
 
 
 class Checkpoints:

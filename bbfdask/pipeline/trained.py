@@ -30,7 +30,6 @@ from bbfdask.systems.stages import (
     Fit,
     Fitted,
     FromAudio,
-    OneShot,
     PerUtterance,
     Stage,
     Stepwise,
@@ -113,10 +112,7 @@ class Trained:
         own = {speaker for clip in clips for each in clip.hashes for speaker in by_audio.get(each, ())}
         client = Client("", tuple(clips), tuple(sorted(own)))
         enrolment = Enrolment(client.key, [self._apply(stage.source, clip) for clip in client.ordered], client.own)
-        if isinstance(stage, OneShot):
-            return stage.train(enrolment, self._fitted(stage)), client.own
-        assert isinstance(stage, Stepwise)
-        return np.array(list(stage.steps(enrolment, self._fitted(stage), []))), client.own
+        return stage.train(enrolment, self._fitted(stage)), client.own
 
     def _cache(self, voice: Voice) -> Path:
         return voice.folder / f"{self.name}-{digest(self._record['models_folder'], self._record['settings'])}.zarr"

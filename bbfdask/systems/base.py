@@ -1,6 +1,7 @@
 """The base of every system: its settings, and the recipe that turns them into stages."""
 
 from abc import abstractmethod
+from copy import copy
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -23,8 +24,11 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
 
-def norm_field(default: Norm) -> Any:
-    return Field(default, description="Score normalization: none, z, t, zt, s, or as (adaptive S-norm).")
+def changed(owner: type[Settings], key: str, default: object) -> Any:
+    """The field `key` of `owner`, with another default."""
+    field = copy(owner.model_fields[key])
+    field.default = default
+    return field
 
 
 class System(Settings):
@@ -34,11 +38,10 @@ class System(Settings):
     min_enrolment_seconds: ClassVar[float] = 1.0
     min_test_seconds: ClassVar[float] = 0.3
 
-    norm: Norm = norm_field("none")
-    cohort_size: int = Field(
-        32, ge=3, description="Background speakers set aside for normalization; at most half of them are taken."
-    )
+    norm: Norm = Field("none", description="Score normalization: none, z, t, zt, s, or as (adaptive S-norm).")
+    cohort_size: int = Field(32, ge=3, description="The most background speakers to normalize against.")
     cohort_top: int = Field(16, ge=2, description="The highest cohort scores that adaptive S-norm uses.")
+    cohort_apart: bool = Field(True, description="Keep the cohort, at most half of the background, out of training.")
 
     @abstractmethod
     def recipe(self, context: Context) -> Scorer: ...

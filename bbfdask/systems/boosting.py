@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from bbfdask.errors import InputError
 from bbfdask.keys import number
-from bbfdask.systems.base import Settings
+from bbfdask.systems.base import Context, Settings
 from bbfdask.systems.stages import (
     Arrays,
     Background,
@@ -17,14 +16,17 @@ from bbfdask.systems.stages import (
     Fit,
     Fitted,
     PerUtterance,
+    Refined,
     Scorer,
     Stepper,
     Stepwise,
     Tests,
     Utterance,
 )
+from bbfdask.systems.variants import sessions, spread
 
 _SECONDS_PER_DIFFERENCE = 1.5e-10  # of the search, for each pair of bins and drawn frame
+_MOST_SESSIONS, _SESSION_BYTES = 3000, 2**28
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ class Negatives(Fit):
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
         # Each frame draws a lot, and a speaker's lowest lots stay: a fair sample that never holds all their speech.
         kept: dict[int, list[np.ndarray]] = defaultdict(list)
-        for utterance, frames in data:
+        for utterance, rows in data:
+            frames = np.concatenate(self.source.pieces(rows))
             lots = np.random.default_rng(number(self.seed, utterance.content)).random(len(frames))
             best = np.argsort(lots)[: self.n_frames]
             lots, frames = lots[best], frames[best]
@@ -69,6 +72,7 @@ class Boost(Stepwise):
 
     negatives: Negatives
     subset: float
+    client_share: float | None
     n_thresholds: int | None
     max_frames: int
     seed: int
@@ -77,17 +81,60 @@ class Boost(Stepwise):
         from bbfdask.bbf.boost import Booster  # Numba is slow to import, and only workers need it
 
         pool = fitted[self.negatives]
-        others = pool["frames"][~np.isin(pool["speaker"], enrolment.own)] if enrolment.own else pool["frames"]
-        if not len(others):
-            raise InputError("The background has no speaker besides the client. Add other speakers to it.")
+        return Booster(
+            self.client(enrolment), pool["frames"][enrolment.others(pool["speaker"])], subset=self.subset,
+            client_share=self.client_share, n_thresholds=self.n_thresholds, seed=number(self.seed, enrolment.key),
+            part=part,
+        )  # fmt: skip
+
+    def client(self, enrolment: Enrolment) -> np.ndarray:
         stride = -(-sum(map(len, enrolment.data)) // self.max_frames)
-        client = np.concatenate([frames[::stride] for frames in enrolment.data])
-        seed = number(self.seed, enrolment.key)
-        return Booster(client, others, subset=self.subset, n_thresholds=self.n_thresholds, seed=seed, part=part)
+        return np.concatenate([frames[::stride] for rows in enrolment.data for frames in self.source.pieces(rows)])
 
     def step_seconds(self, n_rows: int, shapes: Callable[[Fit, str], tuple[int, ...]]) -> float:
         n_frames, n_bins = shapes(self.negatives, "frames")
         return (n_frames + min(n_rows, self.max_frames)) * self.subset * n_bins**2 / 2 * _SECONDS_PER_DIFFERENCE
+
+
+@dataclass(frozen=True)
+class Sessions(Fit):
+    """A tile of frames from each of many short background sessions."""
+
+    name = "sessions"
+
+    seed: int
+
+    def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
+        return spread(background, _MOST_SESSIONS // 3)
+
+    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+        from bbfdask.bbf.refit import TILE_FRAMES, as_tile
+
+        most = min(_MOST_SESSIONS, _SESSION_BYTES // (TILE_FRAMES * next(iter(data))[1][0].nbytes))
+        found = [(*as_tile(frames), speaker) for speaker, frames in sessions(self.source, data, most, 500, self.seed)]
+        return dict(zip(("tiles", "n_frames", "speaker"), map(np.array, zip(*found, strict=True)), strict=True))
+
+
+@dataclass(frozen=True)
+class Refit(Refined):
+    """The boosted features with new weights, and one that always fires, whose weight is the offset."""
+
+    name = "refit"
+    dims = ("feature", "k1_k2_threshold_weight")
+
+    base: Boost
+    sessions: Sessions
+
+    def refine(self, model: np.ndarray, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
+        from bbfdask.bbf import refit
+        from bbfdask.bbf.scoring import Features
+
+        pool, features, client = fitted[self.sessions], Features(model), self.base.client(enrolment)
+        others = enrolment.others(pool["speaker"])
+        rates = (features.count_tiles(pool["tiles"]) / pool["n_frames"][:, None])[others]
+        weights = refit.discriminant(features.count(client) / len(client), rates, pool["speaker"][others])
+        weights, offset = refit.standardized(weights, rates)
+        return np.vstack([np.column_stack([model[:, :3], weights]), [0, 0, 0, offset]])
 
 
 @dataclass(frozen=True)
@@ -97,9 +144,9 @@ class Votes(Scorer):
     name = "votes"
 
     def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
-        from bbfdask.bbf.scoring import ModelSet
+        from bbfdask.bbf.scoring import ModelSet, normalized
 
-        ready = ModelSet(models)
+        ready = ModelSet([normalized(model) for model in models] if isinstance(self.models, Boost) else models)
         return (ready.score(frames, chosen) for frames, chosen in tests)
 
 
@@ -110,8 +157,16 @@ class BoostingSettings(Settings):
     background_speakers: int = Field(250, ge=1, description="The most background speakers to train against.")
     background_frames: int = Field(200, ge=1, description="The most speech frames from each of them.")
     client_frames: int = Field(100_000, ge=1, description="A longer enrolment is thinned out to this many frames.")
+    client_share: float | None = Field(
+        None, gt=0, lt=1, description="The client's share of the weight at the start; none means its share of frames."
+    )
+    refit: bool = Field(False, description="Weigh the features anew, by how their rates vary within speakers.")
 
-    def boosted(self, frames: PerUtterance, seed: int) -> Scorer:
-        negatives = Negatives(frames, self.background_speakers, self.background_frames, seed)
-        models = Boost(frames, self.n_rounds, negatives, self.subset, self.n_thresholds, self.client_frames, seed)
-        return Votes(frames, models)
+    def boosted(self, frames: PerUtterance, training: PerUtterance, context: Context) -> Scorer:
+        """Score `frames`, with models that are trained on the pieces of `training`."""
+        negatives = Negatives(training, self.background_speakers, self.background_frames, context.seed)
+        boost = Boost(
+            training, self.n_rounds, negatives, self.subset, self.client_share, self.n_thresholds, self.client_frames,
+            context.seed,
+        )  # fmt: skip
+        return Votes(frames, Refit(training, boost, Sessions(training, context.seed)) if self.refit else boost)

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from bbfdask.errors import InputError
 from bbfdask.frontend import cepstra, trajectories
-from bbfdask.frontend.vad import speech_mask
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.systems.features import Framed, FramingSettings
+from bbfdask.systems.base import changed
+from bbfdask.systems.features import Framed, MelSettings
 from bbfdask.systems.stages import Fitted
 
 
@@ -44,11 +44,10 @@ class Cepstra(Framed):
         return static[:, -self.n_ceps :]
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
-        window, shift = data.n_samples(self.window_ms), data.n_samples(self.shift_ms)
-        if not (speech := speech_mask(data, window, shift, self.vad_db)).any():
+        if not (speech := self.speech(data)).any():
             return np.empty((0, self.width), np.float32)
         features = np.concatenate(
-            [self._static(*batch) for batch in cepstra.power_spectra(data, window, shift, wiener=self.wiener)]
+            [self._static(*batch) for batch in cepstra.power_spectra(data, *self.framing(data), wiener=self.wiener)]
         )
         features = trajectories.with_deltas(trajectories.rasta(features) if self.rasta else features, self.deltas)[
             speech
@@ -64,12 +63,10 @@ class Cepstra(Framed):
         return seconds * 1000 / self.shift_ms * self.width * 4
 
 
-class CepstralSettings(FramingSettings):
-    window_ms: float = Field(25, ge=4, le=500, description="The length of a frame.")
-    vad_db: float = Field(40, gt=0, description="Frames this far under the loudest speech are dropped.")
+class CepstralSettings(MelSettings):
+    vad_db: float = changed(MelSettings, "vad_db", 40)
     cepstra: Literal["mfcc", "lpcc"] = Field("mfcc", description="Mel or linear-prediction cepstra.")
     n_ceps: int | None = Field(None, ge=1, le=128, description="Cepstra a frame; none means 30 at 16 kHz, 20 at 8 kHz.")
-    n_mels: int | None = Field(None, ge=2, le=256, description="Mel bands; none means 40 at 16 kHz, 30 at 8 kHz.")
     lpc_order: int = Field(20, ge=1, le=30, description="The order of the predictor, for LPCC.")
     energy: Literal["log", "c0", "none"] = Field("log", description="The first cepstrum: log energy, c0, or c1.")
     deltas: int = Field(1, ge=0, le=2, description="Add deltas (1), and double deltas (2).")
@@ -81,10 +78,9 @@ class CepstralSettings(FramingSettings):
     )
 
     def front_end(self, rate: int) -> Cepstra:
-        wide = rate >= 16000
         sizes: dict[str, Any] = {
-            "n_ceps": self.n_ceps or (30 if wide else 20),
-            "n_mels": self.n_mels or (40 if wide else 30),
+            "n_ceps": self.n_ceps or (30 if rate >= 16000 else 20),
+            "n_mels": self.mels(rate),
         }
         if self.cepstra == "mfcc" and sizes["n_ceps"] + (self.energy == "none") > sizes["n_mels"]:
             raise InputError(f"{sizes['n_mels']} mel bands cannot give {sizes['n_ceps']} cepstra. Raise n_mels.")

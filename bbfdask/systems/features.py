@@ -1,20 +1,18 @@
-"""Front-end stages, and their settings."""
+"""The spectral front ends, and their settings."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
 
+from bbfdask.frontend.cepstra import mel_bands, mel_centres
 from bbfdask.frontend.spectrum import spectrogram
+from bbfdask.frontend.trajectories import spans
+from bbfdask.frontend.vad import speech_mask
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.systems.base import Settings
+from bbfdask.systems.base import Settings, changed
 from bbfdask.systems.stages import Fitted, FromAudio
-
-
-class FramingSettings(Settings):
-    window_ms: float = Field(20, ge=1, le=500, description="The length of a frame.")
-    shift_ms: float = Field(10, ge=1, le=500, description="The time between frames.")
-    vad_db: float = Field(30, gt=0, description="Frames this far under the loudest speech are dropped.")
 
 
 @dataclass(frozen=True)
@@ -23,18 +21,105 @@ class Framed(FromAudio):
     shift_ms: float
     vad_db: float
 
+    def framing(self, data: Waveform) -> tuple[int, int]:
+        """The window and the shift, in samples."""
+        return data.n_samples(self.window_ms), data.n_samples(self.shift_ms)
+
+    def speech(self, data: Waveform) -> np.ndarray:
+        """Which frames get a row."""
+        return speech_mask(data, *self.framing(data), self.vad_db)
+
 
 @dataclass(frozen=True)
-class Spectrogram(Framed):
-    name = "spectrogram"
+class Spectral(Framed):
+    """A row is a frame's bins, followed by those of later frames."""
+
     dims = ("frame", "bin")
+
+    n_context: int
+    context_step: int
+
+    @property
+    @abstractmethod
+    def hertz(self) -> np.ndarray:
+        """The centre of each bin of one frame."""
+
+    @property
+    def width(self) -> int:
+        return len(self.hertz) * self.n_context
+
+    def nbytes(self, seconds: float) -> float:
+        return seconds * 1000 / self.shift_ms * self.width * 4
+
+
+@dataclass(frozen=True)
+class Spectrogram(Spectral):
+    name = "spectrogram"
 
     n_fft: int
     xnorm: bool
 
-    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
-        framing = {"window_ms": self.window_ms, "shift_ms": self.shift_ms, "vad_db": self.vad_db}
-        return spectrogram(data, n_fft=self.n_fft, peak_normalize=self.xnorm, **framing)
+    @property
+    def hertz(self) -> np.ndarray:
+        return np.arange(self.n_fft // 2) * self.rate / self.n_fft
 
-    def nbytes(self, seconds: float) -> float:
-        return seconds * 1000 / self.shift_ms * self.n_fft * 2
+    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+        return spectrogram(
+            data, n_fft=self.n_fft, window_ms=self.window_ms, shift_ms=self.shift_ms, vad_db=self.vad_db,
+            peak_normalize=self.xnorm, n_context=self.n_context, context_step=self.context_step,
+        )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Bands(Spectral):
+    """Log mel bands, less the utterance's level and `mean_share` of its mean spectral shape."""
+
+    name = "bands"
+
+    n_mels: int
+    mean_share: float
+
+    @property
+    def hertz(self) -> np.ndarray:
+        return mel_centres(self.n_mels, self.rate)
+
+    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+        if not (speech := self.speech(data)).any():
+            return np.empty((0, self.width), np.float32)
+        bands = mel_bands(data, *self.framing(data), self.n_mels)
+        mean = bands[speech].mean(axis=0, dtype=np.float64)
+        bands -= (self.mean_share * mean + (1 - self.mean_share) * mean.mean()).astype(np.float32)
+        return bands[spans(speech, self.n_context, self.context_step)].reshape(-1, self.width)
+
+
+class FramingSettings(Settings):
+    window_ms: float = Field(20, ge=1, le=500, description="The length of a frame.")
+    shift_ms: float = Field(10, ge=1, le=500, description="The time between frames.")
+    vad_db: float = Field(30, gt=0, description="Frames this far under the loudest speech are dropped.")
+
+
+class MelSettings(FramingSettings):
+    window_ms: float = Field(25, ge=4, le=500, description="The length of a frame.")
+    n_mels: int | None = Field(None, ge=2, le=256, description="Mel bands; none means 40 at 16 kHz, 30 at 8 kHz.")
+
+    def mels(self, rate: int) -> int:
+        return self.n_mels or (40 if rate >= 16000 else 30)
+
+
+class ContextSettings(Settings):
+    n_context: int = Field(1, ge=1, le=16, description="The frames that a feature's two bins may come from (N_T).")
+    context_step: int = Field(1, ge=1, le=100, description="How many frames apart those lie.")
+
+
+class BandSettings(MelSettings, ContextSettings):
+    vad_db: float = changed(FramingSettings, "vad_db", 50)
+    n_context: int = changed(ContextSettings, "n_context", 2)
+    context_step: int = changed(ContextSettings, "context_step", 3)
+    mean_share: float | None = Field(
+        None, ge=0, le=1, description="How much of the mean spectrum is subtracted; none means 0.7, or 1 under 16 kHz."
+    )
+
+    def bands(self, rate: int) -> Bands:
+        share = (0.7 if rate >= 16000 else 1.0) if self.mean_share is None else self.mean_share
+        framing = self.window_ms, self.shift_ms, self.vad_db
+        return Bands(rate, *framing, self.n_context, self.context_step, self.mels(rate), share)

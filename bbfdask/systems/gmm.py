@@ -8,15 +8,15 @@ from pydantic import Field
 
 from bbfdask.keys import number
 from bbfdask.models import gmm
-from bbfdask.systems.base import Context, Norm, System, norm_field
-from bbfdask.systems.stages import Enrolment, Fitted, OneShot, Scorer, Tests, prepared
+from bbfdask.systems.base import Context, Norm, System, changed
+from bbfdask.systems.stages import Enrolment, Fitted, PerModel, Scorer, Tests, prepared
 from bbfdask.systems.ubm import Ubm, UbmSettings
 
 _FRAMES_A_GAUSSIAN = 50
 
 
 @dataclass(frozen=True)
-class OwnMixture(OneShot):
+class OwnMixture(PerModel):
     name = "own-mixture"
     dims = ("gaussian", "weight_means_variances")
 
@@ -50,7 +50,7 @@ class LikelihoodRatio(Scorer):
 class Gmm(System, UbmSettings):
     """A mixture trained on each speaker alone, scored against the background's."""
 
-    norm: Norm = norm_field("t")
+    norm: Norm = changed(System, "norm", "t")
     speaker_gaussians: int = Field(16, ge=1, le=1024, description="A speaker's mixture; fewer for little speech.")
     speaker_floor: float = Field(0.1, gt=0, lt=1, description="Its least variance, as a share of the speaker's own.")
 

@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from bbfdask.models import gmm
-from bbfdask.systems.base import Context, Norm, System, norm_field
-from bbfdask.systems.stages import Enrolment, Fitted, OneShot, Scorer, Tests
+from bbfdask.systems.base import Context, Norm, System, changed
+from bbfdask.systems.stages import Enrolment, Fitted, PerModel, Scorer, Tests
 from bbfdask.systems.ubm import Statistics, Ubm, UbmSettings
 
 
 @dataclass(frozen=True)
-class Adapt(OneShot):
+class Adapt(PerModel):
     name = "adapt"
     dims = ("gaussian", "feature")
 
@@ -41,7 +41,7 @@ class TopGaussians(Scorer):
 class GmmUbm(System, UbmSettings):
     """MAP-adapted means, scored on each frame's best Gaussians."""
 
-    norm: Norm = norm_field("s")
+    norm: Norm = changed(System, "norm", "s")
     relevance: float = Field(16, gt=0, description="The frames that move a mean half way.")
     top: int = Field(5, ge=1, description="The Gaussians that each frame is scored on.")
 

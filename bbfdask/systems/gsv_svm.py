@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from bbfdask.errors import InputError
 from bbfdask.models import svm
-from bbfdask.systems.base import Context, Norm, System, norm_field
-from bbfdask.systems.stages import Arrays, Background, Enrolment, Fit, Fitted, OneShot, Scorer, Tests
+from bbfdask.systems.base import Context, Norm, System, changed
+from bbfdask.systems.stages import Arrays, Background, Enrolment, Fit, Fitted, PerModel, Scorer, Tests
 from bbfdask.systems.ubm import SessionSettings, Ubm
 from bbfdask.systems.vectors import stacked
 
@@ -44,7 +43,7 @@ class Impostors(Fit):
 
 
 @dataclass(frozen=True)
-class Machine(OneShot):
+class Machine(PerModel):
     name = "svm"
 
     ubm: Ubm
@@ -53,10 +52,10 @@ class Machine(OneShot):
 
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
         pool, sessions = fitted[self.impostors], np.concatenate(enrolment.data)
-        if not len(kept := np.flatnonzero(~np.isin(pool["speaker"], enrolment.own))):
-            raise InputError("The background has no speaker besides the client. Add other speakers to it.")
         own = self.impostors.project(np.vstack([sessions, sessions.sum(axis=0)]), fitted)
-        return svm.one_against_all(own, pool["vectors"], pool["gram"], kept, self.cost)[None]
+        return svm.one_against_all(own, pool["vectors"], pool["gram"], enrolment.others(pool["speaker"]), self.cost)[
+            None
+        ]
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class Margin(Scorer):
 class GsvSvm(System, SessionSettings):
     """A linear SVM for each speaker, on adapted means without their nuisance directions."""
 
-    norm: Norm = norm_field("t")
+    norm: Norm = changed(System, "norm", "t")
     relevance: float = Field(4, gt=0, description="The frames that move a mean half way.")
     nap_rank: int = Field(32, ge=0, description="Nuisance directions to remove; 0 turns NAP off.")
     svm_cost: float = Field(1, gt=0, description="The SVM's C.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from bbfdask.systems.base import Context, Norm, System, norm_field
+from bbfdask.systems.base import Context, Norm, System, changed
 from bbfdask.systems.factors import Loadings
 from bbfdask.systems.stages import Derived, Fitted, Scorer
 from bbfdask.systems.ubm import FullUbm, SessionSettings
@@ -26,7 +26,7 @@ class Extract(Derived):
 class Ivector(System, SessionSettings, BackendSettings):
     """An utterance's factors in the total variability space, compared by PLDA."""
 
-    norm: Norm = norm_field("s")
+    norm: Norm = changed(System, "norm", "s")
     n_factors: int | None = Field(
         None, ge=1, le=1000, description="An i-vector's length; none means up to 400, by the background's size."
     )

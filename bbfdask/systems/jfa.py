@@ -9,9 +9,9 @@ from pydantic import Field
 
 from bbfdask.errors import InputError
 from bbfdask.models import jfa, subspace
-from bbfdask.systems.base import Context, Norm, System, norm_field
+from bbfdask.systems.base import Context, Norm, System, changed
 from bbfdask.systems.factors import Loadings
-from bbfdask.systems.stages import Arrays, Background, Enrolment, Fitted, Iterative, OneShot, Scorer, Tests
+from bbfdask.systems.stages import Arrays, Background, Enrolment, Fitted, Iterative, PerModel, Scorer, Tests
 from bbfdask.systems.ubm import SessionSettings, by_speaker
 
 
@@ -63,7 +63,7 @@ class Diagonal(Iterative):
 
 
 @dataclass(frozen=True)
-class SpeakerOffsets(OneShot):
+class SpeakerOffsets(PerModel):
     name = "speaker-offsets"
 
     parts: Diagonal
@@ -87,7 +87,7 @@ class Linear(Scorer):
 class Jfa(System, SessionSettings):
     """Speaker and channel as separate subspaces of the means, scored linearly."""
 
-    norm: Norm = norm_field("zt")
+    norm: Norm = changed(System, "norm", "zt")
     n_voices: int | None = Field(None, ge=0, le=1000, description="Eigenvoices; none means up to 300, by the speakers.")
     n_channels: int | None = Field(None, ge=0, le=1000, description="Eigenchannels; none means up to 100, by the size.")
     diagonal: Literal["trained", "map", "none"] = Field(

@@ -13,6 +13,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 import numpy as np
 from cachetools import LRUCache
 
+from bbfdask.errors import InputError
+
 Arrays = dict[str, np.ndarray]
 Fitted = Mapping["Fit", Arrays]  # the results of the fits among a stage's fields, and among theirs
 Tests = Iterable[tuple[np.ndarray, np.ndarray]]  # each test's matrix, and the positions of its models
@@ -33,6 +35,12 @@ class Enrolment(NamedTuple):
     data: list[np.ndarray]
     own: tuple[int, ...]
 
+    def others(self, speaker: np.ndarray) -> np.ndarray:
+        """The positions of the background's rows that are not this client's own."""
+        if not len(kept := np.flatnonzero(~np.isin(speaker, self.own))):
+            raise InputError("The background has no speaker besides the client. Add other speakers to it.")
+        return kept
+
 
 class Background(Protocol):
     """The background utterances that a fit selected, as its source stage has them, speaker by speaker."""
@@ -52,6 +60,7 @@ class Stage(ABC):
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata.get("keyed", True)}
 
     def fits(self) -> list["Fit"]:
+        """The fits that this stage can reach without passing through a stage that is stored for each item."""
         direct = [value for value in self.keyed_fields().values() if isinstance(value, Fit)]
         return list(dict.fromkeys([*direct, *(inner for fit in direct for inner in fit.fits())]))
 
@@ -69,6 +78,13 @@ class PerUtterance(Stage):
     def nbytes(self, seconds: float) -> float:
         """About how much one utterance takes on disk."""
         return 0
+
+    def pieces(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The sessions that one utterance's matrix holds."""
+        return [rows] if len(rows) else []
+
+    def n_pieces(self, seconds: float) -> float:
+        return 1
 
 
 @dataclass(frozen=True)
@@ -120,13 +136,25 @@ class PerModel(Stage):
     source: PerUtterance
     dims: ClassVar[tuple[str, str]] = ("row", "column")
 
+    @abstractmethod
+    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
+        """Unless the stage is `Stepwise`, this should be quick: one task makes many models."""
+
 
 @dataclass(frozen=True)
-class OneShot(PerModel):
-    """A model that is quick to make, so that one task makes many."""
+class Refined(PerModel):
+    """A model made from the same speaker's `base` model."""
+
+    base: PerModel
+
+    def fits(self) -> list["Fit"]:
+        return list(dict.fromkeys([*super().fits(), *self.base.fits()]))
 
     @abstractmethod
-    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray: ...
+    def refine(self, model: np.ndarray, enrolment: Enrolment, fitted: Fitted) -> np.ndarray: ...
+
+    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
+        return self.refine(self.base.train(enrolment, fitted), enrolment, fitted)
 
 
 class Stepper(Protocol):
@@ -158,6 +186,9 @@ class Stepwise(PerModel):
         for _ in range(len(earlier), self.n_steps):
             yield (row := stepper.weigh(stepper.propose()))
             stepper.add(row)
+
+    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
+        return np.array(list(self.steps(enrolment, fitted, [])))
 
     @abstractmethod
     def step_seconds(self, n_rows: int, shapes: Callable[[Fit, str], tuple[int, ...]]) -> float:

@@ -14,7 +14,7 @@ from bbfdask.models import gmm
 from bbfdask.systems.base import Context
 from bbfdask.systems.cepstral import Cepstra, CepstralSettings
 from bbfdask.systems.stages import Arrays, Background, Derived, Fitted, Iterative, Utterance, prepared
-from bbfdask.systems.variants import Variants, VariantSettings, pieces
+from bbfdask.systems.variants import VariantSettings
 
 _SAMPLE_FRAMES = 300  # for each Gaussian, to grow the first mixture on
 _LEAST_FRAMES = 5
@@ -75,11 +75,11 @@ class Statistics(Derived):
 
     def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
         mixture = prepared(gmm.Mixture, fitted[self.ubm])
-        rows = [mixture.statistics(each) for each in (pieces(data) if isinstance(self.source, Variants) else [data])]
+        rows = [mixture.statistics(each) for each in self.source.pieces(data)]
         return np.reshape(rows, (-1, self.ubm.n_gaussians + self.size)).astype(np.float32, copy=False)
 
     def nbytes(self, seconds: float) -> float:
-        return 4 * self.size * (self.source.n_pieces(seconds) if isinstance(self.source, Variants) else 1)
+        return 4 * self.size * self.source.n_pieces(seconds)
 
 
 def by_speaker(data: Iterable[tuple[Utterance, np.ndarray]]) -> Iterator[np.ndarray]:

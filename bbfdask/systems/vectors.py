@@ -10,7 +10,19 @@ from pydantic import Field
 from bbfdask.errors import InputError
 from bbfdask.models import backend, linear, plda
 from bbfdask.systems.base import Settings
-from bbfdask.systems.stages import Arrays, Background, Enrolment, Fit, Fitted, OneShot, PerUtterance, Scorer, Tests
+from bbfdask.systems.stages import (
+    Arrays,
+    Background,
+    Enrolment,
+    Fit,
+    Fitted,
+    PerModel,
+    PerUtterance,
+    Scorer,
+    Tests,
+    Utterance,
+)
+from bbfdask.systems.variants import spread
 
 _MOST_BYTES = 2**29
 
@@ -41,6 +53,10 @@ class Backend(Fit):
     name = "back-end"
 
     recipe: backend.Recipe
+    most_utterances: int | None
+
+    def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
+        return spread(background, self.most_utterances or len(background))
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
         return backend.train(*stacked(data), self.recipe)
@@ -50,7 +66,7 @@ class Backend(Fit):
 
 
 @dataclass(frozen=True)
-class MeanVector(OneShot):
+class MeanVector(PerModel):
     """The number of a speaker's vectors, then their mean."""
 
     name = "mean-vector"
@@ -75,10 +91,11 @@ class Similarity(Scorer):
             enrolled = plda.Enrolled(fitted[self.backend]["spreads"], rows[:, 1:], rows[:, 0])
             return (enrolled.score(vector, chosen) for vector, chosen in vectors)
         means = linear.unit(rows[:, 1:])
-        return ((means[chosen] * linear.unit(vector)).sum(axis=1) for vector, chosen in vectors)
+        return (linear.dots(means, chosen, linear.unit(vector)) for vector, chosen in vectors)
 
 
 class BackendSettings(Settings):
+    nuisance_rank: int = Field(0, ge=0, description="First damp this many directions in which a voice varies most.")
     pca_dim: int | None = Field(None, ge=1, description="Keep this many principal directions.")
     whiten: bool = Field(False, description="Scale them to unit variance.")
     lda_dim: int | None = Field(None, ge=1, description="Reduce by LDA; at most the background's speakers less one.")
@@ -89,7 +106,11 @@ class BackendSettings(Settings):
     speaker_rank: int | None = Field(None, ge=1, description="PLDA's speaker subspace; none means full.")
     channel_rank: int | None = Field(None, ge=0, description="PLDA's channel subspace; none means full.")
 
+    def backend(self, training: PerUtterance, most_utterances: int | None = None) -> Backend:
+        recipe = backend.Recipe(**self.model_dump(include=set(backend.Recipe._fields)))
+        return Backend(training, recipe, most_utterances)
+
     def compared(self, vectors: PerUtterance, training: PerUtterance) -> Scorer:
         """Score `vectors`, with a back end learnt on the rows of `training`."""
-        fit = Backend(training, backend.Recipe(**self.model_dump(include=set(backend.Recipe._fields))))
+        fit = self.backend(training)
         return Similarity(vectors, MeanVector(vectors, fit), fit)
