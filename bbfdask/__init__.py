@@ -8,6 +8,10 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command line and the workers load only what they need.
 _PUBLIC = {
     "run": "pipeline.run",
+    "sweep": "pipeline.sweep",
+    "inspect": "pipeline.inspection",
+    "embed": "pipeline.embedding",
+    "export_onnx": "pipeline.embedding",
     "demo": "pipeline.demo",
     "check": "pipeline.check",
     "status": "pipeline.upkeep",

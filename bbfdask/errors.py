@@ -1,6 +1,7 @@
 """The exceptions that a user can act on. The command line prints them without a traceback."""
 
 from collections.abc import Iterable
+from importlib.util import find_spec
 from itertools import islice
 
 
@@ -18,6 +19,13 @@ class WorkspaceError(BbfdaskError):
 
 class ClusterError(BbfdaskError):
     """The workers are missing, or unable to do this run's work."""
+
+
+def require_extra(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(
+            f"This needs {module}, from the extra '{extra}'. In bbfdask's folder: pip install '.[{extra}]'"
+        )
 
 
 def listing(items: Iterable[object], total: int, most: int = 20) -> str:

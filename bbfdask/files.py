@@ -1,13 +1,34 @@
 """Reading users' files with clear errors, and writing files so that they appear whole or not at all."""
 
 import csv
+import hashlib
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bbfdask.errors import InputError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+File = str | PathLike[str]
+
+
+def paths(files: File | Iterable[File]) -> list[Path]:
+    return [Path(files)] if isinstance(files, str | PathLike) else [Path(each) for each in files]
+
+
+def optional_path(file: File | None) -> Path | None:
+    return None if file is None else Path(file)
+
+
+def refuse_overwriting(out: File, inputs: Iterable[File | None]) -> None:
+    if Path(out).resolve() in {Path(each).resolve() for each in inputs if each}:
+        raise InputError(f"--out {out} is one of the inputs. Choose another name.")
 
 
 @contextmanager
@@ -35,9 +56,23 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def file_hash(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def write_csv(path: Path, table: "DataFrame") -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def plain(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+
+    write_text(path, table.map(plain).rename(columns=plain).to_csv(index=False, lineterminator="\n"))
 
 
 def write_json(path: Path, value: object) -> None:

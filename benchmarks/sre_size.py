@@ -9,7 +9,7 @@ from common import frames_of, libri, machine, target, timed
 from generated import N_FEATURES, N_FRAMES, experiment, random_model
 
 from bbfdask.bbf.boost import boost
-from bbfdask.bbf.scoring import ModelSet
+from bbfdask.bbf.scoring import ModelSet, normalized
 
 N_MODELS, N_CLIENTS = 2361, 32
 
@@ -26,6 +26,7 @@ def numpy_scores(models, frames):
 def kernel():
     rng = np.random.default_rng(0)
     models, frames = [random_model(rng) for _ in range(620)], rng.random((N_FRAMES, 64), np.float32)
+    models = [normalized(model) for model in models]
     np.testing.assert_allclose(ModelSet(models).score(frames), numpy_scores(models, frames))
     ours = min(timed(lambda: ModelSet(models).score(frames)) for _ in range(3))
     theirs = min(timed(numpy_scores, models, frames) for _ in range(3))

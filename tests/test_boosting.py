@@ -4,7 +4,7 @@ import reference
 from scipy import stats
 
 from bbfdask.bbf.boost import Booster, boost
-from bbfdask.bbf.scoring import ModelSet
+from bbfdask.bbf.scoring import Features, ModelSet, normalized
 from bbfdask.errors import InputError
 
 
@@ -50,12 +50,12 @@ def test_separable_and_tiny_inputs_give_a_sound_model(n_client, n_background):
     client[:, 0] += 50
     model = boost(client, background, n_rounds=2000)
     assert np.isfinite(model).all()
-    assert ModelSet([model]).score(client) > ModelSet([model]).score(background) + 0.5
+    assert ModelSet([normalized(model)]).score(client) > ModelSet([normalized(model)]).score(background) + 0.5
 
 
 def test_identical_classes_give_no_nan():
     frames = np.ones((50, 3))
-    assert np.isfinite(ModelSet([boost(frames, frames, n_rounds=100)]).score(frames)).all()
+    assert np.isfinite(ModelSet([normalized(boost(frames, frames, n_rounds=100))]).score(frames)).all()
 
 
 def test_a_missing_class_is_refused():
@@ -70,6 +70,9 @@ def test_scoring_equals_the_plain_sum(n_frames):
     models = [
         np.column_stack([rng.integers(0, 128, (n, 2)), rng.integers(-2, 3, n), rng.random(n)]) for n in (1, 40, 7)
     ]
+    fired = [reference.fires(row, frames).sum() for row in models[1]]
+    np.testing.assert_array_equal(Features(models[1]).count(frames), fired)
+    models = [normalized(model) for model in models]
     scores = ModelSet(models).score(frames)
     np.testing.assert_allclose(scores, [reference.score(model, frames) for model in models], rtol=1e-12)
     assert ModelSet(models).score(frames, np.array([2])) == scores[2] == ModelSet(models[2:]).score(frames)

@@ -241,7 +241,7 @@ def test_plda_scores_are_exact_ratios(rng, n_enrolled):
     assert enrolled.score(vectors[0] @ basis, np.array([0])) == pytest.approx([expected])
 
 
-PLAIN = backend.Recipe(None, True, None, False, 0, False, "cosine", None, None)
+PLAIN = backend.Recipe(True, 0, None, True, None, False, 0, False, "cosine", None, None)
 
 
 def test_whitening_wccn_and_lda(rng):

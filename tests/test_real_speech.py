@@ -6,10 +6,10 @@ from support import cli
 
 
 def test_a_folder_of_speakers_needs_no_lists(shared, tmp_path):
-    done = cli("run", shared / "speech/an4", "--out", tmp_path, "--set", "n_rounds=64")
+    done = cli("run", shared / "speech/an4", "--out", tmp_path)
     assert "Sessions are unknown, so the figures are probably optimistic" in done.stdout
     found = json.loads((tmp_path / "metrics.json").read_text())["lists"]["trials"]["systems"]
-    assert all(each["eer"] < 0.15 and each["cllr"] < 0.6 for each in found.values())
+    assert all(each["eer"] < 0.07 and each["cllr"] < 0.4 for each in found.values())
 
 
 def test_a_flat_folder_with_a_pattern(shared, run, tmp_path):

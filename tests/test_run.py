@@ -17,7 +17,7 @@ from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline.settings import resolve
 from bbfdask.store.groups import discard, read_attributes, read_group
 from bbfdask.store.packs import find_items, read_items, write_pack
-from bbfdask.systems import SYSTEMS
+from bbfdask.systems import system_class
 from bbfdask.systems.base import Context
 from bbfdask.systems.stages import Enrolment
 
@@ -168,7 +168,7 @@ def test_a_clients_own_speech_is_never_among_its_negatives(corpus, run_lists, tm
         file.write("voice00/s1/1\n")
     run_lists(corpus, tmp_path / "out", allow_overlap=True)
     record = json.loads((tmp_path / "out/store/systems.json").read_text())["bbf-classic"]
-    stage = SYSTEMS["bbf-classic"](n_rounds=16).recipe(Context(**record["context"])).models
+    stage = system_class("bbf-classic")(n_rounds=16).recipe(Context(**record["context"])).models
     pool = read_group(tmp_path / "out" / record["fits"][0])
     own = np.isin(pool["frames"], frames_of(corpus / "voice00/s1/1.flac")).all(axis=1)
     others = {name: array[~own] for name, array in pool.items()}
@@ -220,11 +220,13 @@ def test_settings_are_layered(tmp_path):
 @pytest.mark.parametrize(
     ("systems", "settings", "message"),
     [
+        ([], {"n_round": "5"}, "Did you mean n_rounds. It belongs to bbf, bbf-classic"),
+        (["onnx"], {}, "onnx.model must be set"),
         (["bbf-clasic"], {}, "Did you mean bbf-classic"),
-        ([], {"nrounds": "5"}, "Did you mean n_rounds"),
-        ([], {"n_rounds": "0"}, "n_rounds='0'.*greater than"),
-        ([], {"subset": "nan"}, "subset"),
-        ([], {"costs": "2:1:1"}, "not an operating point"),
+        (["bbf"], {"nrounds": "5"}, "Did you mean n_rounds"),
+        (["bbf"], {"n_rounds": "0"}, "n_rounds='0'.*greater than"),
+        (["bbf"], {"subset": "nan"}, "subset"),
+        (["bbf"], {"costs": "2:1:1"}, "not an operating point"),
     ],
 )
 def test_bad_settings_are_named(systems, settings, message):
@@ -238,6 +240,7 @@ def test_a_users_mistake_exits_with_a_message(tmp_path):
 
 
 def test_the_demo_says_that_it_is_synthetic(tmp_path, client):
-    metrics = bbfdask.demo(tmp_path, cluster=client, settings={"n_rounds": 64}, quiet=True)
+    metrics = bbfdask.demo(tmp_path, cluster=client, settings={"n_rounds": 64, "n_features": 512}, quiet=True)
+    assert list(metrics["lists"]["trials"]["systems"]) == ["bbf-vector", "bbf", "fusion"]
     assert "synthetic" in (tmp_path / "report.html").read_text().partition("<h2>")[0]
     assert all(each["eer"] < 0.2 for each in metrics["lists"]["trials"]["systems"].values())

@@ -49,11 +49,11 @@ class Booster:
         self._bins = kernels.transpose(frames)  # drawing reads whole frames, reweighting whole bins
         self._ends = np.empty(-(-n_frames // kernels.BLOCK))
         self.weights = np.zeros(len(self._ends) * kernels.BLOCK)
-        self.weights[:n_frames] = 1 / n_frames
-        if client_share is not None:
+        if client_share is None:
+            self.set_weights(np.full(n_frames, 1 / n_frames))
+        else:
             shares = client_share / len(client), (1 - client_share) / len(background)
-            self.weights[:n_frames] = np.where(self.search.is_client, *shares)
-        kernels.accumulate(self.weights, self._ends)
+            self.set_weights(np.where(self.search.is_client, *shares))
 
     def draw(self) -> tuple[np.ndarray, np.ndarray]:
         """The next round's subset: distinct rows, and how often each was drawn."""
@@ -75,13 +75,25 @@ class Booster:
 
     def add(self, row: np.ndarray) -> None:
         """Take `row` as the next round, and shift weight to the frames that it gets wrong."""
-        k1, k2, threshold, alpha = row
-        first, second = self._bins[int(k1)], self._bins[int(k2)]
-        kernels.reweight(
-            self.weights, first, second, threshold, self.search.is_client, math.exp(-alpha), 1 / self._ends[-1]
-        )
-        kernels.accumulate(self.weights, self._ends)
+        self.reweight(row, row[3])
         self.n_rounds += 1
+
+    def reweight(self, row: np.ndarray, alpha: float) -> None:
+        first, second, beta = self._bins[int(row[0])], self._bins[int(row[1])], math.exp(-alpha)
+        kernels.reweight(self.weights, first, second, row[2], self.search.is_client, beta, 1 / self._ends[-1])
+        kernels.accumulate(self.weights, self._ends)
+
+    def set_weights(self, weights: np.ndarray) -> None:
+        self.weights[: len(weights)] = weights
+        kernels.accumulate(self.weights, self._ends)
+
+    def right(self, row: np.ndarray) -> np.ndarray:
+        """The frames that a feature gets right."""
+        return (self._bins[int(row[0])] - self._bins[int(row[1])] >= np.float32(row[2])) == self.search.is_client
+
+    def error(self, row: np.ndarray) -> float:
+        """The share of the weight that lies on all the others."""
+        return float(1 - self.weights[: len(self.search.frames)] @ self.right(row) / self._ends[-1])
 
 
 def boost(

@@ -97,11 +97,15 @@ class Features:
         return _count_tiles(self.checked(tiles), self.bins, self.thresholds)
 
 
-def normalized(model: np.ndarray) -> np.ndarray:
-    """A boosted `model` whose alphas sum to one, so that its score is the strong classifier F(x), in [0, 1]."""
-    if not (total := model[:, 3].sum()) > 0:
+def normalized(model: np.ndarray, n_classes: int = 1) -> np.ndarray:
+    """A boosted `model` whose alphas sum to one, so that its score is the strong classifier F(x), in [0, 1].
+
+    With several sound classes, which take the rounds in turn, those of each class do.
+    """
+    totals = np.bincount(turn := np.arange(len(model)) % n_classes, model[:, 3])
+    if not totals.any():
         raise InputError("A model has no feature that beats chance. Its speech cannot be told from the background's.")
-    return np.column_stack([model[:, :3], model[:, 3] / total])
+    return np.column_stack([model[:, :3], model[:, 3] / np.where(totals, totals, 1)[turn]])
 
 
 class ModelSet:

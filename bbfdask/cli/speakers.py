@@ -7,12 +7,11 @@ import typer
 from typer import Option
 
 import bbfdask
-from bbfdask.cli.experiments import Workspace
+from bbfdask.cli.arguments import Channel, Workspace
 from bbfdask.cli.output import AsJson, print_json, print_table
 
 app = typer.Typer()
 System = Annotated[str | None, Option(help="A trained system, or fusion. [default: the last run's first]")]
-Channel = Annotated[str | None, Option(help="A, B or mix, for a two-channel recording.")]
 Cost = Annotated[str, Option(metavar="PTARGET:CMISS:CFA", help="The prior and the costs to decide at.")]
 
 

@@ -1,7 +1,7 @@
 """A clip: the samples of one utterance, named by their content."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,9 @@ _OVERRUN_SECONDS = 0.5  # lists round their times, and decoders disagree a littl
 
 @dataclass(frozen=True)
 class Clip:
-    """Samples [start, stop) of the mean of `channels` of `source`. `regions` count seconds from `start`."""
+    """Samples [start, stop) of the mean of `channels` of `source`. `regions` of speech and `vowels` count
+    seconds from `start`.
+    """
 
     source: Source
     stamp: tuple[int, ...]
@@ -28,6 +30,7 @@ class Clip:
     stop: int
     narrowband: bool
     regions: Regions | None = None
+    vowels: Regions | None = None
 
     @classmethod
     def cut(
@@ -74,6 +77,10 @@ class Clip:
     @property
     def seconds(self) -> float:
         return (self.stop - self.start) / self.rate
+
+    def head(self, seconds: float | None) -> "Clip":
+        """The first `seconds`, or all."""
+        return self if seconds is None else replace(self, stop=min(self.stop, self.start + round(seconds * self.rate)))
 
     def read(self, rate: int) -> Iterator[np.ndarray]:
         """The samples at `rate` Hz, in float32 blocks."""

@@ -58,13 +58,19 @@ def evaluated(protocol: Protocol, utterances: pd.DataFrame) -> pd.Index:
 
 
 class Designer:
-    """Draws a protocol from the usable utterances. Its lots come from the seed and the audio, not from names."""
+    """Draws a protocol from the usable utterances. Its lots come from the seed and the audio, not from names.
 
-    def __init__(self, utterances: pd.DataFrame, overlaps: Overlaps, *, seed: int, max_trials: int) -> None:
+    With `by_phrase`, a speaker has a model for each phrase, and all its trials are of that phrase.
+    """
+
+    def __init__(
+        self, utterances: pd.DataFrame, overlaps: Overlaps, *, seed: int, max_trials: int, by_phrase: bool = False
+    ) -> None:
+        utterances = utterances if by_phrase else utterances.assign(phrase="")
         self._all, self._overlaps, self._max_trials = utterances, overlaps, max_trials
         rows = utterances.assign(session=sessions(utterances)).loc[list(overlaps.clips)]
         content = np.array([clip.content for clip in overlaps.clips.values()], object)
-        rows = rows[["speaker", "session", "sex"]].assign(
+        rows = rows[["speaker", "session", "sex", "phrase"]].assign(
             seconds=[clip.seconds for clip in overlaps.clips.values()],
             lot=pd.util.hash_array(content, hash_key=digest(seed)[:16]),
         )
@@ -91,7 +97,7 @@ class Designer:
     def _enrol(self, speakers: list[str]) -> pd.DataFrame:
         """About `ENROLMENT_SECONDS` of each speaker, from at most half of their sessions or else utterances."""
         parts = []
-        for speaker, rows in self._rows[self._rows["speaker"].isin(speakers)].groupby("speaker"):
+        for (speaker, phrase), rows in self._rows[self._rows["speaker"].isin(speakers)].groupby(["speaker", "phrase"]):
             known = rows[rows["session"] != ""]
             unit, rows = (
                 (pd.factorize(known["session"])[0], known)
@@ -101,33 +107,32 @@ class Designer:
             order = np.argsort(unit, kind="stable")
             rows = rows.iloc[order[unit[order] < (unit.max() + 1) // 2]]
             rows = rows[rows["seconds"].cumsum() - rows["seconds"] < ENROLMENT_SECONDS]
-            parts.append(pd.DataFrame({"model": speaker, "utterance": rows.index}))
+            parts.append(pd.DataFrame({"model": f"{speaker}/{phrase}" if phrase else speaker, "utterance": rows.index}))
         return pd.concat(parts)
 
     def _trials(self, enrolment: pd.DataFrame, name: str) -> Trials:
         """Every test against every model of its sex, or against as many as `max_trials` allows."""
         enrolled = enrolment.join(
-            self._all.assign(session=sessions(self._all))[["speaker", "session", "sex"]], on="utterance"
+            self._all.assign(session=sessions(self._all))[["speaker", "session", "sex", "phrase"]], on="utterance"
         )
         models = enrolled.drop_duplicates("model").sort_values("model")
         tests = self._rows[
             self._rows["speaker"].isin(models["speaker"]) & ~self._rows.index.isin(enrolled["utterance"])
         ]
-        sittings = [each["speaker"] + "\n" + each["session"] for each in (tests, enrolled)]
+        sittings = [each["speaker"] + "\n" + each["session"] + "\n" + each["phrase"] for each in (tests, enrolled)]
         fresh = ~sittings[0].isin(sittings[1]) & (tests["session"] != "")
         if tests[fresh]["speaker"].nunique() > 1:
             tests = tests[fresh | ~tests["speaker"].isin(enrolled.loc[enrolled["session"] != "", "speaker"])]
         sex = models.groupby("speaker")["sex"].first()
         if sex.value_counts().max() < 2:  # no two of one sex: impostors across sexes are better than none
             sex[:] = ""
-        each = np.clip(
-            self._max_trials // max((models["speaker"].map(sex).value_counts() ** 2).sum(), 1), 1, _MOST_TESTS
-        )
-        tests = tests.groupby("speaker").head(each).sort_index()
+        groups = models.groupby([models["speaker"].map(sex), "phrase"])
+        each = np.clip(self._max_trials // max((groups.size() ** 2).sum(), 1), 1, _MOST_TESTS)
+        tests = tests.groupby(["speaker", "phrase"]).head(each).sort_index()
         parts, rivals = [], max(self._max_trials // max(len(tests), 1), 2)
-        for _, group in models.groupby(models["speaker"].map(sex)):
+        for (_, phrase), group in groups:
             group = group.sort_values("speaker", kind="stable")
-            theirs = tests[tests["speaker"].isin(group["speaker"])]
+            theirs = tests[tests["speaker"].isin(group["speaker"]) & (tests["phrase"] == phrase)]
             start = np.searchsorted(group["speaker"].to_numpy(), theirs["speaker"].to_numpy())
             model = ((start[:, None] + np.arange(min(rivals, len(group)))) % len(group)).ravel()
             test = np.repeat(np.arange(len(theirs)), min(rivals, len(group)))
@@ -173,8 +178,11 @@ class Designer:
                 f"needs two such speakers{more}. About 20 allow calibration; 50 give a useful figure."
             )
         n_dev = round(_DEV_SHARE * len(clients)) if len(clients) >= _LEAST_FOR_DEV and not given.dev_trials else 0
-        made = self._enrol(clients)
-        in_dev = made["model"].isin(clients[:n_dev])
+        if (made := self._enrol(clients)).empty:
+            raise InputError(
+                "No speaker says a phrase twice, so none can be enrolled on one. Use --set by_phrase=false."
+            )
+        in_dev = made["utterance"].map(self._all["speaker"]).isin(clients[:n_dev])
         if not n_dev and not given.dev_trials:
             self.notes.append(
                 f"With under {_LEAST_FOR_DEV} clients there is no development list, and so no calibration."

@@ -17,7 +17,7 @@ from bbfdask.errors import InputError, listing
 _SEGMENT_CHANNELS = {"0": "A", "1": "B", "A": "A", "B": "B"}
 
 
-def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
+def entries(path: Path) -> Iterator[tuple[int, str, str]]:
     """Each line's number, key and the rest."""
     seen: dict[str, tuple[int, str]] = {}
     for number, line in lines(path):
@@ -56,7 +56,7 @@ def _plain_pipe(command: str) -> tuple[str, str] | None:
     return (files[0], channel) if len(files) == 1 and not files[0].startswith("-") else None
 
 
-def _base(folder: Path, name: str) -> Path:
+def recipe_folder(folder: Path, name: str) -> Path:
     """Relative paths start at the recipe's folder: above the data directory, or where the user stands."""
     places = [folder.absolute(), *folder.absolute().parents[:3], Path.cwd()]
     return next((place for place in places if (place / name).exists()), Path.cwd())
@@ -65,11 +65,11 @@ def _base(folder: Path, name: str) -> Path:
 def _recordings(path: Path, allow_commands: bool) -> dict[str, tuple[str, str, str]]:
     """The path, channel and command of each recording."""
     found, commands = {}, []
-    for number, key, value in _entries(path):
+    for number, key, value in entries(path):
         plain = _plain_pipe(value[:-1]) if value.endswith("|") else (value, "")
         if plain:
             name = plain[0].replace("\\", "/")
-            found[key] = (name if name.startswith("/") else str(_base(path.parent, name) / name), plain[1], "")
+            found[key] = (name if name.startswith("/") else str(recipe_folder(path.parent, name) / name), plain[1], "")
         else:
             found[key] = ("", "", value[:-1].strip())
             commands.append(f"line {number}: {value}")
@@ -82,7 +82,7 @@ def _recordings(path: Path, allow_commands: bool) -> dict[str, tuple[str, str, s
 
 
 def _segments(path: Path, recordings: dict[str, tuple[str, str, str]]) -> Iterator[tuple[str, str, float, float, str]]:
-    for number, key, value in _entries(path):
+    for number, key, value in entries(path):
         try:
             recording, first, last, *side = value.split()
             start, end, (channel,) = float(first), float(last), [_SEGMENT_CHANNELS[c.upper()] for c in side] or [""]
@@ -98,22 +98,25 @@ def _segments(path: Path, recordings: dict[str, tuple[str, str, str]]) -> Iterat
 
 
 def read_kaldi(folder: Path, *, allow_commands: bool = False) -> Corpus:
-    recordings = _recordings(folder / "wav.scp", allow_commands)
+    if (folder / "wav.scp").exists():
+        recordings = _recordings(folder / "wav.scp", allow_commands)
+    elif (folder / "segments").exists():  # a directory that only goes with vectors
+        recordings = {(name := value.split()[0]): (name, "", "") for _, _, value in entries(folder / "segments")}
+    else:
+        recordings = {key: (key, "", "") for _, key, _ in entries(folder / "utt2spk")}
     if (folder / "segments").exists():
         segments = list(_segments(folder / "segments", recordings))
     else:
         segments = [(key, key, math.nan, math.nan, "") for key in recordings]
     if (folder / "spk2utt").exists() and not (folder / "utt2spk").exists():
-        speakers = {name: key for _, key, value in _entries(folder / "spk2utt") for name in value.split()}
+        speakers = {name: key for _, key, value in entries(folder / "spk2utt") for name in value.split()}
     else:
-        speakers = {key: value for _, key, value in _entries(folder / "utt2spk")}
+        speakers = {key: value for _, key, value in entries(folder / "utt2spk")}
     if odd := sorted({segment[0] for segment in segments} ^ set(speakers)):
         raise InputError(
             f"{folder}: these utterances have either no speaker in utt2spk or no audio:{listing(odd, len(odd))}"
         )
-    sexes = (
-        {key: value for _, key, value in _entries(folder / "spk2gender")} if (folder / "spk2gender").exists() else {}
-    )
+    sexes = {key: value for _, key, value in entries(folder / "spk2gender")} if (folder / "spk2gender").exists() else {}
     rows = pd.DataFrame(segments, columns=["utterance", "recording", "start", "end", "side"])
     rows[["path", "channel", "command"]] = pd.DataFrame(
         [recordings[key] for key in rows["recording"]], columns=range(3)

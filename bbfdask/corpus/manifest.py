@@ -61,10 +61,14 @@ def _default_ids(rows: pd.DataFrame) -> pd.Series:
     return ids
 
 
-def read_manifest(path: Path) -> Corpus:
-    """Read a manifest. Relative paths start at its folder; columns of other names are kept as text."""
+def read_manifest(path: Path, *, audio: bool = True) -> Corpus:
+    """Read a manifest. Relative paths start at its folder; columns of other names are kept as text.
+
+    Without `audio`, the utterance ids may stand in for the paths.
+    """
     table = Table.open(path, NAMES)
-    if missing := [name for name in ("path", "speaker") if name not in (table.header or [])]:
+    naming = "utterance" if not audio and "utterance" in (table.header or []) else "path"
+    if missing := [name for name in (naming, "speaker") if name not in (table.header or [])]:
         found = f"its header has {', '.join(table.header)}" if table.header else "it has no such header"
         raise InputError(
             f"{path}: a manifest needs a header with columns path and speaker, but {found} (no {missing[0]})."
@@ -75,7 +79,9 @@ def read_manifest(path: Path) -> Corpus:
     table.refuse_past(MAX_UTTERANCES, "utterances")
     rows = pd.concat(table.chunks(text=range(table.width))).set_axis(header, axis=1)
     rows = rows.rename(columns={"command": "command_"})  # a manifest runs nothing
-    for name in ("path", "speaker", "utterance"):
+    if naming == "utterance":
+        rows["path"] = rows["path"].where(rows["path"] != "", rows[naming]) if "path" in rows else rows[naming]
+    for name in ("utterance", "path", "speaker"):
         if name in rows:
             table.require(rows[name], name)
     rows["path"], rows["speaker"] = rows["path"].str.replace("\\", "/"), rows["speaker"].str.normalize("NFC")

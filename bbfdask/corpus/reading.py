@@ -15,7 +15,9 @@ from bbfdask.errors import InputError
 
 def is_corpus(path: Path) -> bool:
     """Rather than a list of utterance ids."""
-    return path.is_dir() or path.name == "wav.scp" or "path" in (Table.open(path, NAMES).header or [])
+    return (
+        path.is_dir() or path.name == "wav.scp" or bool({"path", "speaker"} & {*(Table.open(path, NAMES).header or [])})
+    )
 
 
 def read_corpus(
@@ -27,17 +29,21 @@ def read_corpus(
     sex: str | None = None,
     condition: int | None = None,
     seed: int = 0,
+    audio: bool = True,
 ) -> Corpus:
-    """Read a manifest, a Kaldi data directory, TIMIT, a NIST SRE tree or a folder of audio. No audio is decoded."""
+    """Read a manifest, a Kaldi data directory, TIMIT, a NIST SRE tree or a folder of audio. No audio is decoded.
+
+    Without `audio`, a manifest or Kaldi directory need not say where the recordings are.
+    """
     if not path.exists():
         raise InputError(f"The corpus {path} does not exist.")
     path = path.parent if path.name == "wav.scp" else path
     if not path.is_dir():
-        corpus = read_manifest(path)
-    elif (path / "wav.scp").exists():
-        corpus = read_kaldi(path, allow_commands=allow_commands)
+        corpus = read_manifest(path, audio=audio)
+    elif (path / "wav.scp").exists() or (not audio and (path / "utt2spk").exists()):
+        corpus = read_kaldi(path, allow_commands=allow_commands or not audio)  # nothing will run them
     elif not pattern and (manifests := [p for p in (path / "manifest.csv", path / "manifest.tsv") if p.exists()]):
-        corpus = replace(read_manifest(manifests[0]), notes=(f"Read {manifests[0]}.",))
+        corpus = replace(read_manifest(manifests[0], audio=audio), notes=(f"Read {manifests[0]}.",))
     else:
         files = walk(path)
         suffixes = {name[-4:].lower() for name in files}

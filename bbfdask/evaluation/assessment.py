@@ -63,6 +63,14 @@ def _breakdown(
     return found
 
 
+def speaker_draws(sides: Sides, scores: np.ndarray, points: Points, seed: int) -> dict[str, np.ndarray] | None:
+    """The bootstrap's draws, or None for a list with too few speakers."""
+    # Without names, nothing says which trials belong together, and an interval would be too narrow.
+    if sides.trials.label is None or not sides.trials.named or sides.people[0].nunique() < bootstrap.MIN_SPEAKERS:
+        return None
+    return bootstrap.resample(scores, sides.trials.label, *sides.speaker_numbers(), points, seed)
+
+
 def assess(
     scored: Scored,
     points: Points,
@@ -78,8 +86,6 @@ def assess(
         reason = "the list has no labels" if label is None else "the list does not have both targets and nontargets"
         return found | {"no_metrics": reason}
     groups = {column: sides.groups(column) for column in by if column in sides.tests}
-    # Without names, nothing says which trials belong together, and an interval would be too narrow.
-    speakers = sides.speaker_numbers() if trials.named and sides.people[0].nunique() >= bootstrap.MIN_SPEAKERS else None
     draws = {}
     for name, values in scores.items():
         calibrated = llrs[name]
@@ -87,8 +93,8 @@ def assess(
         metrics = found["systems"][name] = detection(values, label, points, llr)
         metrics["not_calibrated"] = calibrated if llr is None else None
         metrics["intervals"] = None
-        if speakers:
-            draws[name] = bootstrap.resample(values, label, *speakers, points, seed)
+        if drawn := speaker_draws(sides, values, points, seed):
+            draws[name] = drawn
             metrics["intervals"] = {
                 "over": "speakers" if sides.speakers_known else "models",
                 "eer": bootstrap.interval(draws[name]["eer"]),

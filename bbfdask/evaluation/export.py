@@ -12,8 +12,7 @@ from bbfdask.corpus.trials import Trials
 from bbfdask.corpus.writing import write_columns, write_scores
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import operating_point
-from bbfdask.evaluation.files import File, refuse_overwriting
-from bbfdask.files import replacing
+from bbfdask.files import File, refuse_overwriting, replacing
 
 FORMATS = ("kaldi", "voxceleb", "nist", "sre10", "bosaris")
 _MOST_CELLS = 2**29

@@ -19,8 +19,7 @@ from bbfdask.errors import InputError
 from bbfdask.evaluation.assessment import Scored, assess, shared_reason
 from bbfdask.evaluation.calibration import train_calibration
 from bbfdask.evaluation.costs import operating_points
-
-File = str | PathLike[str]
+from bbfdask.files import File, refuse_overwriting
 
 
 def _paths(files: File | Sequence[File]) -> list[Path]:
@@ -93,7 +92,7 @@ def _sides(trials: Trials, utterances: pd.DataFrame | None, enroll: File | None 
 
 def _utterances(manifest: File | None, pattern: str | None = None) -> pd.DataFrame | None:
     # No audio is opened here, so a wav.scp's commands are never run.
-    return read_corpus(Path(manifest), pattern=pattern, allow_commands=True).utterances if manifest else None
+    return read_corpus(Path(manifest), pattern=pattern, audio=False).utterances if manifest else None
 
 
 def evaluate(
@@ -202,8 +201,3 @@ def fuse(
 def calibrate(scores: File, out: File, *, dev_scores: File | None = None, **options: Any) -> dict[str, Any]:
     """`fuse`, for one system."""
     return fuse([scores], out, dev_scores=[dev_scores] if dev_scores else [], **options)
-
-
-def refuse_overwriting(out: File, inputs: Sequence[File | None]) -> None:
-    if Path(out).resolve() in {Path(each).resolve() for each in inputs if each}:
-        raise InputError(f"--out {out} is one of the inputs. Choose another name.")

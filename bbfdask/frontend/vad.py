@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import median_filter
 
-from bbfdask.frontend.waveform import Waveform
+from bbfdask.frontend.waveform import Waveform, inside
 
 _CLICK_MS, _CLICK_DB = 40, 6  # a click is at most this long, and this far above all longer sounds
 _ROUNDING_DB = 100  # this far under a click lies only what resampling it left behind
@@ -28,7 +28,7 @@ def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float) ->
         return np.zeros(0, bool)
     if waveform.regions is not None:
         centres = (np.arange(len(level)) * shift + window / 2) / waveform.rate
-        return waveform.labelled(centres) & np.isfinite(level)
+        return inside(waveform.regions, centres) & np.isfinite(level)
     touched = (waveform.n_samples(_CLICK_MS) + window) // shift
     sustained = median_filter(level, 2 * touched + 1, mode="mirror")
     steady = sustained.max()

@@ -6,19 +6,28 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+Regions = tuple[tuple[float, float], ...]
 _FRAMES_AT_ONCE = 2048
+
+
+def inside(regions: Regions, times: np.ndarray) -> np.ndarray:
+    """Which `times`, in seconds, lie in a region."""
+    starts, ends = np.sort(np.reshape(regions, (-1, 2)), axis=0).T
+    return np.searchsorted(starts, times, "right") > np.searchsorted(ends, times, "right")
 
 
 @dataclass(frozen=True)
 class Waveform:
     """Mono samples at `rate` Hz. Each call of `blocks` yields them all, from the start.
 
-    `regions` are the (start, end) seconds that outside labels call speech, if there are such labels.
+    `regions` are the (start, end) seconds that outside labels call speech, and `vowels` those that they call vowels,
+    if there are such labels.
     """
 
     rate: int
     blocks: Callable[[], Iterable[np.ndarray]]
-    regions: tuple[tuple[float, float], ...] | None = None
+    regions: Regions | None = None
+    vowels: Regions | None = None
 
     @classmethod
     def of(cls, samples: np.ndarray, rate: int) -> "Waveform":
@@ -35,16 +44,21 @@ class Waveform:
         kept, position = [np.empty(0, np.float32)], 0
         for block in self.blocks():
             times = (position + np.arange(len(block) * (self.regions is not None))) / self.rate
-            kept.append(block if self.regions is None else block[self.labelled(times)])
+            kept.append(block if self.regions is None else block[inside(self.regions, times)])
             position += len(block)
             if sum(map(len, kept)) >= most_seconds * self.rate:
                 break
         return np.concatenate(kept)[: int(most_seconds * self.rate)]
 
-    def labelled(self, times: np.ndarray) -> np.ndarray:
-        """Which `times`, in seconds, lie in a region."""
-        starts, ends = np.sort(np.reshape(self.regions or (), (-1, 2)), axis=0).T
-        return np.searchsorted(starts, times, "right") > np.searchsorted(ends, times, "right")
+    def excerpt(self, samples: np.ndarray, start: int) -> "Waveform":
+        """`samples` that stand for those of `speech` from `start` on, with their vowels."""
+        if self.vowels is None:
+            return Waveform.of(samples, self.rate)
+        times = np.reshape(self.vowels, (-1, 2))
+        if self.regions is not None:
+            begins, ends = np.reshape(self.regions, (-1, 2)).T
+            times = np.clip(times[..., None] - begins, 0, ends - begins).sum(axis=-1)
+        return Waveform(self.rate, lambda: [samples], None, tuple(map(tuple, times - start / self.rate)))
 
     def frames(self, window: int, shift: int) -> Iterator[np.ndarray]:
         """Whole frames of `window` samples, `shift` apart, in batches (n, window).

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bbfdask.errors import InputError
-from bbfdask.models import linear, plda
+from bbfdask.models import Arrays, linear, plda
 
-Arrays = dict[str, np.ndarray]
 _PLDA_ITERATIONS = 10
 
 
 class Recipe(NamedTuple):
     """The steps, in their order. A dimension or rank of None means no reduction."""
 
+    centre: bool
     nuisance_rank: int
     pca_dim: int | None
     whiten: bool
@@ -27,8 +27,17 @@ class Recipe(NamedTuple):
     channel_rank: int | None
 
     @property
+    def needs_sessions(self) -> bool:
+        """Whether it learns how one speaker's vectors vary."""
+        return bool(self.nuisance_rank or self.lda_dim or self.wccn or self.scoring == "plda")
+
+    @property
     def projects(self) -> bool:
-        return bool(self.pca_dim or self.whiten or self.lda_dim or self.wccn or self.scoring == "plda")
+        return bool(self.pca_dim or self.whiten or self._replace(nuisance_rank=0).needs_sessions)
+
+    @property
+    def learns(self) -> bool:
+        return self.centre or self.needs_sessions or self.projects
 
 
 def _damped(backend: Arrays, vectors: np.ndarray) -> np.ndarray:
@@ -42,7 +51,7 @@ def train(vectors: np.ndarray, speaker: np.ndarray, recipe: Recipe) -> Arrays:
     speaker = np.unique(speaker, return_inverse=True)[1]
     if speaker.max() < 1 or not np.ptp(vectors, axis=0).any():
         raise InputError("The back end needs a background of at least two speakers whose vectors differ.")
-    backend = {"mean": vectors.mean(axis=0, dtype=np.float64)}
+    backend = {"mean": vectors.mean(axis=0, dtype=np.float64) * recipe.centre}
     vectors -= backend["mean"].astype(vectors.dtype)
     if recipe.nuisance_rank:
         deviations = linear.within_deviations(vectors, speaker)
@@ -72,9 +81,21 @@ def train(vectors: np.ndarray, speaker: np.ndarray, recipe: Recipe) -> Arrays:
     return backend
 
 
+def projected(backend: Arrays, vectors: np.ndarray) -> np.ndarray:
+    """`vectors` (n, D) after the steps that are linear."""
+    vectors = _damped(backend, (vectors - backend.get("mean", 0)).astype(np.float32))
+    return (vectors @ backend["projection"] if "projection" in backend else vectors).astype(np.float64)
+
+
+def pulled_back(backend: Arrays, direction: np.ndarray) -> np.ndarray:
+    """The weights of a vector's own entries in its product with a `direction` of the space where it is scored."""
+    for name in ("basis", "projection"):
+        direction = backend[name] @ direction if name in backend else direction
+    return _damped(backend, direction)
+
+
 def apply(backend: Arrays, vectors: np.ndarray, recipe: Recipe) -> np.ndarray:
     """`vectors` (n, D) in the space where they are scored."""
-    vectors = _damped(backend, (vectors - backend["mean"]).astype(np.float32))
-    vectors = (vectors @ backend["projection"] if recipe.projects else vectors).astype(np.float64)
+    vectors = projected(backend, vectors)
     vectors = linear.unit(vectors) if recipe.length_norm else vectors
     return (vectors - backend["plda_mean"]) @ backend["basis"] if recipe.scoring == "plda" else vectors

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-Arrays = dict[str, np.ndarray]
+from bbfdask.models import Arrays
+
 _TILE_VALUES = 2**17  # posteriors at once: they stay in the cache between the two matrix products
 _LEAST_LOG = -40  # further down, exp gives numbers that slow some processors' arithmetic a hundredfold
 _LEAST_FRAMES = 3

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg
 
+from bbfdask.models import Arrays
 from bbfdask.models.linear import scatter, shrunk, speaker_means
-
-Arrays = dict[str, np.ndarray]
 
 
 def _factor_noise(residual: np.ndarray, channels: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from bbfdask.corpus.clips import Clip
 from bbfdask.corpus.decode import AudioError, Command, Source, stamp
 from bbfdask.corpus.probe import Probe
 from bbfdask.corpus.regions import read_regions
-from bbfdask.errors import InputError
+from bbfdask.errors import InputError, listing
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.engine import batches
 from bbfdask.pipeline.runner import Runner
@@ -100,3 +100,11 @@ def choose_rate(clips: Mapping[str, Clip], setting: int | None) -> int:
             "Use --set sample_rate=8000 to treat all as narrowband, or sample_rate=16000 to keep the difference."
         )
     return setting or (8000 if True in files else 16000)
+
+
+def refuse_bad(problems: Mapping[str, str]) -> None:
+    if lines := sorted(set(problems.values())):
+        raise InputError(
+            f"{len(lines):,} recording(s) cannot be used. Mend or remove them, or add --skip-bad to leave them out; "
+            f"the work done so far is kept:{listing(lines, len(lines), most=len(lines))}"
+        )

@@ -15,12 +15,12 @@ from bbfdask.corpus.clips import Clip
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.sides import sessions
 from bbfdask.errors import InputError
+from bbfdask.files import File
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline.audio import choose_rate, find_clips, no_speech
 from bbfdask.pipeline.clusters import Cluster, as_cluster
 from bbfdask.pipeline.engine import Engine
 from bbfdask.pipeline.progress import Progress
-from bbfdask.pipeline.run import File
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.settings import resolve
 from bbfdask.store.workspace import Workspace
@@ -36,6 +36,10 @@ class SpeechFrames(Framed):
     """A row for each frame of speech."""
 
     name = "find-speech"
+
+    @property
+    def width(self) -> int:
+        return 1
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         speech = self.speech(data)
@@ -79,7 +83,7 @@ def check(
             except InputError as error:
                 rate, problems = 8000, [str(error)]
             stage = SpeechFrames(rate, **framing.model_dump())
-            speech = Engine(workspace, runner, options, {}).utterances(stage, list(clips.values()))
+            speech = Engine(workspace, runner, options, {}, {}).utterances(stage, list(clips.values()))
     faults |= {
         name: no_speech(name, clip) for (name, clip), item in zip(clips.items(), speech, strict=True) if not item.n_rows
     }

@@ -4,17 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from bbfdask.corpus.synthetic import write_corpus
+from bbfdask.files import File
 from bbfdask.pipeline.progress import Progress
-from bbfdask.pipeline.run import File, run
+from bbfdask.pipeline.run import run
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
 NOTE = "These voices are synthetic. The figures show that the system runs, and say nothing about real speech."
 
 
 def demo(out: File = "bbfdask-demo", **options: Any) -> dict[str, Any]:
-    """Synthesize 48 voices in `out`/synthetic, and `run` on them with `options`."""
+    """Synthesize 48 voices in `out`/synthetic, and `run` bbf-vector, bbf and their fusion on them, with `options`."""
     root = Workspace.open(Path(out), create=True).root
     Progress(quiet=options.get("quiet", False)).say(f"Synthesizing voices in {root / 'synthetic'}. {NOTE}")
     with explaining_disk_errors(root):
         manifest = write_corpus(root / "synthetic", n_speakers=48)
+    options.setdefault("systems", ["bbf-vector", "bbf"])
     return run(manifest, out, note=NOTE, **options)

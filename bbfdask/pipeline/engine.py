@@ -1,34 +1,43 @@
 """Working out what a stage still lacks, and having it computed."""
 
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from bbfdask.corpus.clips import Clip
+from bbfdask.errors import InputError
+from bbfdask.files import reading
 from bbfdask.keys import digest
 from bbfdask.pipeline import iterating, split, tasks
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.settings import Options
-from bbfdask.store.groups import read_shape, sound_groups
-from bbfdask.store.packs import Item, find_items
+from bbfdask.store.groups import read_shape, sound_groups, write_group
+from bbfdask.store.packs import Item, find_items, write_pack
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.stages import (
+    Checkpointed,
     Derived,
     Fit,
-    Iterative,
+    Imported,
     PerModel,
     PerUtterance,
     Refined,
+    Resource,
     Scorer,
     Stage,
     Stepwise,
+    Supplied,
     Utterance,
 )
 
 T = TypeVar("T")
-KINDS: dict[type[Stage], str] = {PerUtterance: "features", Fit: "fits", PerModel: "models", Scorer: "scores"}
+KINDS: dict[type[Stage], str] = {PerUtterance: "features", Resource: "fits", PerModel: "models", Scorer: "scores"}
 _PACK_SECONDS = 600  # of audio in one task
 
 
@@ -64,12 +73,20 @@ def batches(things: Sequence[T], sizes: Sequence[float], most: float, n_workers:
 
 
 class Engine:
-    """Computes stages for one background, which maps each of its utterances to a clip."""
+    """Computes stages for one background, which maps each of its utterances to a clip.
+
+    `supplied` has the vectors of each of the user's files, by content.
+    """
 
     def __init__(
-        self, workspace: Workspace, runner: Runner, options: Options, background: dict[Utterance, Clip]
+        self,
+        workspace: Workspace,
+        runner: Runner,
+        options: Options,
+        background: dict[Utterance, Clip],
+        supplied: Mapping[str, Mapping[str, np.ndarray]],
     ) -> None:
-        self.workspace, self.runner, self._options = workspace, runner, options
+        self.workspace, self.runner, self._options, self._supplied = workspace, runner, options, supplied
         self._background = dict(sorted(background.items(), key=lambda pair: pair[0][::-1]))  # by speaker
         self._keys: dict[Stage, str] = {}
         self._found: dict[Path, dict[str, Item]] = {}
@@ -104,32 +121,52 @@ class Engine:
 
     def utterances(self, stage: PerUtterance, clips: Sequence[Clip]) -> list[Item]:
         stored = self.stored(stage)
-        if missing := list({clip.content: clip for clip in clips if clip.content not in stored}.values()):
-            if isinstance(stage, Derived):
-                sources = dict(
-                    zip((clip.content for clip in missing), self.utterances(stage.source, missing), strict=True)
-                )
-                missing.sort(key=lambda clip: sources[clip.content])
-            else:
-                missing.sort(key=lambda clip: (str(clip.source), clip.start))
-            packs = batches(missing, [clip.seconds for clip in missing], _PACK_SECONDS, self.runner.n_workers)
-            if isinstance(stage, Derived):
-                jobs = [(i, ({clip.content: sources[clip.content] for clip in pack},)) for i, pack in enumerate(packs)]
-                self._compute(stage, tasks.derive, jobs)
-            else:
-                self._compute(stage, tasks.read_clips, [(i, (pack,)) for i, pack in enumerate(packs)])
+        missing = {clip.content: clip for clip in clips if clip.content not in stored}
+        if missing and isinstance(stage, Supplied):
+            vectors = {content: self._supplied[stage.path][content][None] for content in missing}
+            stored.update(write_pack(self.folder(stage), vectors, stage.dims))
+        elif missing and isinstance(stage, Derived):
+            sources = dict(zip(missing, self.utterances(stage.source, list(missing.values())), strict=True))
+            packs = self.packs(sorted(missing.values(), key=lambda clip: sources[clip.content]))
+            self._compute(
+                stage, tasks.derive, [(i, ({c.content: sources[c.content] for c in pack},)) for i, pack in packs]
+            )
+        elif missing:
+            packs = self.packs(sorted(missing.values(), key=lambda clip: (str(clip.source), clip.start)))
+            self._compute(stage, tasks.read_clips, [(i, (pack,)) for i, pack in packs])
         return [stored[clip.content] for clip in clips]
 
-    def fits(self, stage: Stage) -> dict[Fit, Path]:
-        """The fits that `stage` reads."""
+    def packs(self, clips: Sequence[Clip]) -> Iterator[tuple[int, list[Clip]]]:
+        return enumerate(batches(clips, [clip.seconds for clip in clips], _PACK_SECONDS, self.runner.n_workers))
+
+    def speech(self, stage: PerUtterance, clips: Sequence[Clip]) -> list[Item]:
+        """`utterances`, of which none may be empty. The whole ones are known not to be, but a shortened one can."""
+        items = self.utterances(stage, clips)
+        if silent := [clip for clip, item in zip(clips, items, strict=True) if not item.n_rows]:
+            raise InputError(
+                f"{silent[0].source} has no speech in the part that is used. Trim its silence, or use more."
+            )
+        return items
+
+    def fits(self, stage: Stage) -> dict[Resource, Path]:
+        """The resources that `stage` reads."""
         return {fit: self.fit(fit) for fit in stage.fits()}
 
-    def fit(self, stage: Fit) -> Path:
+    def fit(self, stage: Resource) -> Path:
         path = self.folder(stage) / "fit.zarr"
-        if not list(sound_groups(path.parent, path.stem)):
+        if list(sound_groups(path.parent, path.stem)):
+            return path
+        if isinstance(stage, Imported):
+            with reading(Path(stage.path)):
+                data_bytes = Path(stage.path).read_bytes()
+            if hashlib.sha256(data_bytes).hexdigest() != stage.content:
+                raise InputError(f"{stage.path} changed during the run; run again.")
+            write_group(path, stage.parse(data_bytes))
+        else:
+            assert isinstance(stage, Fit)
             chosen = stage.select(list(self._background))
             data = tasks.StoredBackground(chosen, self.utterances(stage.source, [self._background[u] for u in chosen]))
-            if isinstance(stage, Iterative):
+            if isinstance(stage, Checkpointed):
                 iterating.iterate(self.runner, stage, path, self.fits(stage), data)
             else:
                 list(self.runner.map(stage.name, tasks.fit, [(0, (stage, path, self.fits(stage), data))], 1))
@@ -141,19 +178,18 @@ class Engine:
 
     def models(self, stage: PerModel, clients: Sequence[Client]) -> list[Item]:
         if missing := list({c.key: c for c in clients if not self.has_model(stage, c.key)}.values()):
-            items = iter(self.utterances(stage.source, [clip for client in missing for clip in client.ordered]))
-            enrolments = [tasks.StoredEnrolment(c.key, [next(items) for _ in c.ordered], c.own) for c in missing]
+            items = iter(self.speech(stage.source, [clip for client in missing for clip in client.ordered]))
+            bases = self.models(stage.base, missing) if isinstance(stage, Refined) else []
+            enrolments = [
+                tasks.StoredEnrolment(c.key, [next(items) for _ in c.ordered], c.own, base)
+                for c, base in zip_longest(missing, bases)
+            ]
             if isinstance(stage, Stepwise):
                 self._grow(stage, [client.name for client in missing], enrolments)
             else:
                 seconds = [sum(clip.seconds for clip in client.clips) for client in missing]
-                work: Sequence[object] = enrolments
-                if refined := isinstance(stage, Refined):
-                    work = list(zip(enrolments, self.models(stage.base, missing), strict=True))
-                groups = batches(work, seconds, 4 * _PACK_SECONDS, self.runner.n_workers)
-                self._compute(
-                    stage, tasks.refine if refined else tasks.train, [(i, (g,)) for i, g in enumerate(groups)]
-                )
+                groups = batches(enrolments, seconds, 4 * _PACK_SECONDS, self.runner.n_workers)
+                self._compute(stage, tasks.train, [(i, (group,)) for i, group in enumerate(groups)])
         found = [self.stored(stage)[client.key] for client in clients]
         return [item.head(stage.n_steps) for item in found] if isinstance(stage, Stepwise) else found
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,24 +16,31 @@ from bbfdask.corpus.leaks import Overlaps, resolve
 from bbfdask.corpus.model import Protocol
 from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError, listing
-from bbfdask.keys import number
+from bbfdask.keys import digest, number
 from bbfdask.pipeline.engine import Client
+from bbfdask.pipeline.settings import Options
+from bbfdask.pipeline.supplied import fingerprint
 from bbfdask.systems.base import Context, System
 from bbfdask.systems.stages import Utterance
 
-_LEAST_COHORT = 3
+_LEAST_COHORT, _LEAST_SECONDS = 3, 0.5
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """`protocol` is whole. `clips` has the usable utterances, and `problems` a line about each of the others."""
+    """`protocol` is whole. `clips` has the usable utterances, and `problems` a line about each of the others.
+
+    `files` has the hash of each file that a setting names, and `vectors` the content of those that hold vectors.
+    """
 
     utterances: pd.DataFrame
     protocol: Protocol
     clips: Mapping[str, Clip]
     problems: Mapping[str, str]
     rate: int
-    seed: int
+    options: Options
+    files: Mapping[str, str]
+    vectors: Mapping[Path, Mapping[str, np.ndarray]]
 
     def on(self, protocol: Protocol) -> "Experiment":
         return self if protocol is self.protocol else replace(self, protocol=protocol)
@@ -71,7 +79,37 @@ class Experiment:
     def context(self) -> Context:
         distinct = {utterance: self.clips[name].seconds for name, utterance in self.background.items()}
         n_speakers = len({utterance.speaker for utterance in distinct})
-        return Context(self.rate, self.seed, n_speakers, round(sum(sorted(distinct.values()))))
+        files = dict(self.files)
+        for path, vectors in self.supplied.items():
+            files[path] = digest({content: fingerprint(vector) for content, vector in vectors.items()})
+        labels = {clip.content: clip.vowels for clip in self.used.values()}
+        phones = "" if None in labels.values() else digest(labels)
+        return Context(self.rate, self.options.seed, n_speakers, round(sum(sorted(distinct.values()))), files, phones)
+
+    @cached_property
+    def used(self) -> dict[str, Clip]:
+        return {name: self.clips[name] for name in sorted({*self.evaluated, *self.background})}
+
+    @cached_property
+    def supplied(self) -> dict[str, dict[str, np.ndarray]]:
+        """Each file's vectors, by the content of their utterances."""
+        return {
+            str(path): {clip.content: vectors[name] for name, clip in self.used.items()}
+            for path, vectors in self.vectors.items()
+        }
+
+    def test(self, name: str) -> Clip:
+        return self.clips[name].head(self.options.test_seconds)
+
+    def _enrolled(self, names: list[str]) -> tuple[Clip, ...]:
+        if (left := self.options.enroll_seconds) is None:
+            return tuple(self.clips[name] for name in names)
+        clips = []
+        for clip in Client("", tuple(self.clips[name] for name in names)).ordered:
+            if left >= _LEAST_SECONDS:
+                clips.append(clip.head(left))
+                left -= clip.seconds
+        return tuple(clips)
 
     @cached_property
     def _overlaps(self) -> Overlaps:
@@ -103,9 +141,7 @@ class Experiment:
             if speaker in self._shared_speakers:
                 own[name].add(self._shared_speakers[speaker])
         return {
-            model: Client(
-                model, tuple(self.clips[n] for n in names), tuple(sorted({s for n in names for s in own.get(n, ())}))
-            )
+            model: Client(model, self._enrolled(names), tuple(sorted({s for n in names for s in own.get(n, ())})))
             for model, names in members.items()
         }
 
@@ -148,24 +184,37 @@ class Experiment:
         counts = {"trials_in_own_enrolment": n_self_tests, "speakers_in_background": len(speakers)}
         return counts | {"utterances_in_background": audio["second"].nunique()} if found else None
 
-    def divide(self, system: System) -> tuple[dict[Utterance, Clip], dict[Utterance, Clip]]:
-        """The background that `system` trains on, and its cohort: the longest utterance of some other speakers."""
-        everything = {utterance: self.clips[name] for name, utterance in self.background.items()}
-        if not everything:
-            raise InputError("The background has no usable speech. Give other speakers with --background.")
-        if system.norm == "none":
-            return everything, {}
-        longest = {each.speaker: each for each in sorted(everything, key=lambda each: (everything[each].seconds, each))}
+    @cached_property
+    def _impostors(self) -> list[int]:
+        """The background speakers who are not evaluated, in a random order."""
         barred = {
             *self._shared_speakers.values(),
             *(self.background[name].speaker for name in self._shared_audio["first"]),
         }
-        chosen = sorted(set(longest) - barred, key=lambda speaker: number(self.seed, "cohort", speaker))
-        chosen = chosen[: min(system.cohort_size, len(longest) // (1 + system.cohort_apart))]
-        if len(chosen) < _LEAST_COHORT:
+        free = {each.speaker for each in self.background.values()} - barred
+        return sorted(free, key=lambda speaker: number(self.options.seed, "cohort", speaker))
+
+    def _cohort(self, system: System) -> list[int]:
+        return self._impostors[: min(system.cohort_size, self.context.n_speakers // (1 + system.cohort_apart))]
+
+    def suited(self, system: System) -> System:
+        """`system`, without its default normalization if the background is too small for one."""
+        if "norm" in system.model_fields_set or len(self._cohort(system)) >= _LEAST_COHORT:
+            return system
+        return system.model_copy(update={"norm": "none"})
+
+    def divide(self, system: System) -> tuple[dict[Utterance, Clip], dict[Utterance, Clip]]:
+        """The background that `system` trains on, and its cohort: the longest utterance of some other speakers."""
+        everything = {utterance: self.clips[name] for name, utterance in self.background.items()}
+        if not everything and system.learns:
+            raise InputError("The background has no usable speech. Give other speakers with --background.")
+        if system.norm == "none":
+            return everything, {}
+        longest = {each.speaker: each for each in sorted(everything, key=lambda each: (everything[each].seconds, each))}
+        if len(chosen := self._cohort(system)) < _LEAST_COHORT:
             raise InputError(
                 f"Score normalization needs {_LEAST_COHORT * (1 + system.cohort_apart)} background speakers who are "
-                f"not evaluated; there are {len(set(longest) - barred)}. Add speakers, or use --set norm=none."
+                f"not evaluated; there are {len(self._impostors)}. Add speakers, or use --set norm=none."
             )
         cohort = {longest[speaker]: everything[longest[speaker]] for speaker in chosen}
         apart = set(chosen) if system.cohort_apart else ()

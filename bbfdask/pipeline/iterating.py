@@ -1,4 +1,4 @@
-"""EM on the cluster. The driver leads: workers sum statistics over fixed blocks, and it adds them in a fixed order."""
+"""Fits of many iterations, which the driver leads. In EM it adds up the sums of fixed blocks in a fixed order."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -9,7 +9,7 @@ import numpy as np
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.runner import Runner
 from bbfdask.store.groups import discard, read_group, sound_groups, write_group
-from bbfdask.systems.stages import Arrays, Iterative
+from bbfdask.systems.stages import Arrays, Checkpointed, Iterative
 
 _BLOCK_BYTES = 2**25
 
@@ -36,7 +36,7 @@ def _total(runner: Runner, label: str, number: int, common: tuple, parts: Sequen
     return total
 
 
-def iterate(runner: Runner, stage: Iterative, path: Path, fits: tasks.Fits, data: tasks.StoredBackground) -> None:
+def iterate(runner: Runner, stage: Checkpointed, path: Path, fits: tasks.Fits, data: tasks.StoredBackground) -> None:
     """Leave the last state at `path`. Each state is stored: workers read it there, and a rerun goes on from it."""
 
     def state_path(n_done: int) -> Path:
@@ -47,10 +47,16 @@ def iterate(runner: Runner, stage: Iterative, path: Path, fits: tasks.Fits, data
         list(runner.map(f"{stage.name}-start", tasks.fit, [(0, (stage, state_path(0), fits, data))], 1))
     if (first := max(stored, default=0)) == stage.n_iterations:
         return
-    parts = blocks(data, max(_BLOCK_BYTES, 2 * stage.sums_bytes))
+    parts = blocks(data, max(_BLOCK_BYTES, 2 * stage.sums_bytes)) if isinstance(stage, Iterative) else []
     with runner.progress.stage(stage.name, stage.n_iterations - first) as advance:
         for i in range(first, stage.n_iterations):
-            sums = _total(runner, stage.name, i, (stage, state_path(i), fits), parts)
-            write_group(state_path(i + 1), stage.maximize(read_group(state_path(i)), sums))
+            if isinstance(stage, Iterative):
+                sums = _total(runner, stage.name, i, (stage, state_path(i), fits), parts)
+                write_group(state_path(i + 1), stage.maximize(read_group(state_path(i)), sums))
+            else:
+                step = runner.submit(
+                    stage.name, i, tasks.advance, stage, i, state_path(i), state_path(i + 1), fits, data
+                )
+                list(runner.gather([step], 1, window=1))
             discard(state_path(i))
             advance()

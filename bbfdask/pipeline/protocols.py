@@ -1,6 +1,5 @@
 """A run's lists: those that the user gave, those saved in the workspace, and those still to be made."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +15,10 @@ from bbfdask.corpus.model import Corpus, Protocol
 from bbfdask.corpus.reading import is_corpus, read_corpus
 from bbfdask.corpus.trial_files import read_trials
 from bbfdask.errors import InputError
+from bbfdask.files import File, file_hash, optional_path
+from bbfdask.files import paths as as_paths
 from bbfdask.keys import digest
+from bbfdask.pipeline.needs import Needs
 from bbfdask.pipeline.settings import Options
 from bbfdask.store.workspace import Workspace
 
@@ -38,10 +40,18 @@ class Lists:
     dev_trials: Path | None = None
     key: Path | None = None
 
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    @classmethod
+    def of(
+        cls,
+        background: File | None,
+        enroll: File | None,
+        trials: Sequence[File] | File,
+        dev: File | None,
+        key: File | None,
+    ) -> "Lists":
+        return cls(
+            optional_path(background), optional_path(enroll), as_paths(trials), optional_path(dev), optional_path(key)
+        )
 
 
 def _join(corpus: Corpus, other: Corpus) -> tuple[Corpus, pd.Index]:
@@ -58,13 +68,16 @@ class Planner:
     """Reads and checks the lists before any computing, and makes the missing ones once the audio is known."""
 
     def __init__(
-        self, corpus: Corpus, lists: Lists, options: Options, workspace: Workspace, allow_commands: bool
+        self, corpus: Corpus, lists: Lists, options: Options, needs: Needs, workspace: Workspace, allow_commands: bool
     ) -> None:
         self._workspace, self._options, self._folder = workspace, options, workspace.root / "protocol"
-        known, background = corpus.utterances.index, None
+        known, self._by_phrase = corpus.utterances.index, needs.by_phrase
+        background = None if needs.background else known[:0]
         if lists.background and is_corpus(lists.background):
             pattern = options.background_pattern
-            other = read_corpus(lists.background, pattern=pattern, sex=options.sex, allow_commands=allow_commands)
+            other = read_corpus(
+                lists.background, pattern=pattern, sex=options.sex, allow_commands=allow_commands, audio=needs.audio
+            )
             corpus, background = _join(corpus, other)
         elif lists.background:
             background = read_background(lists.background, known)
@@ -91,7 +104,7 @@ class Planner:
         # The saved lists stay the user's to edit even when they are named on the command line.
         self._in_use = {path.resolve() for path in named if path}
         self._basis = digest(
-            options.seed, options.max_trials, options.sex, options.condition, options.task,
+            options.seed, options.max_trials, options.sex, options.condition, options.task, needs.by_phrase,
             [each.fingerprint() for each in self._given.lists], bool(trials),
             [None if each is None else _rows_hash(pd.DataFrame(each)) for each in (background, enrolment)],
         )  # fmt: skip
@@ -140,12 +153,13 @@ class Planner:
     def _facts(self, protocol: Protocol) -> str:
         """A hash of what the lists took from the corpus."""
         used = evaluated(protocol, self.utterances).union(protocol.background)
-        return _rows_hash(self.utterances.loc[used, ["speaker", "session", "sex"]].reset_index())
+        columns = ["speaker", "session", "sex", *["phrase"] * self._by_phrase]
+        return _rows_hash(self.utterances.loc[used, columns].reset_index())
 
     def _reuse(self) -> Protocol | None:
         paths = {part: self._folder / _FILES[part] for part in self._record.get("made", [])}
         hashes = self._record.get("hashes", {})
-        edited = [path for path in paths.values() if path.exists() and _file_hash(path) != hashes.get(path.name)]
+        edited = [path for path in paths.values() if path.exists() and file_hash(path) != hashes.get(path.name)]
         if not paths or self._record["basis"] != self._basis or not all(path.exists() for path in paths.values()):
             return None
         known, protocol = self.utterances.index, self._given
@@ -178,7 +192,13 @@ class Planner:
             self.notes.append(f"{len(mended):,} file(s) that were bad when those lists were made are not in them.")
         if self._is_whole(self.protocol):
             return self.protocol
-        designer = Designer(self.utterances, overlaps, seed=self._options.seed, max_trials=self._options.max_trials)
+        designer = Designer(
+            self.utterances,
+            overlaps,
+            seed=self._options.seed,
+            max_trials=self._options.max_trials,
+            by_phrase=self._by_phrase,
+        )
         protocol = designer.complete(self.protocol, fixed_enrolment=self._given.enrolment is not None)
         self.notes += designer.notes
         return protocol
@@ -192,7 +212,7 @@ class Planner:
         hashes = dict(self._record.get("hashes", {}))
         for part in made:
             path = self._folder / _FILES[part]
-            if path.exists() and (path.resolve() in self._in_use or _file_hash(path) != hashes.get(path.name)):
+            if path.exists() and (path.resolve() in self._in_use or file_hash(path) != hashes.get(path.name)):
                 raise InputError(
                     f"{path} was edited, but this run has other lists or settings and would replace it. "
                     "Move it away, or name it on the command line."
@@ -211,7 +231,7 @@ class Planner:
                 protocol = (
                     replace(protocol, trials=(trials,)) if part == "trials" else replace(protocol, dev_trials=trials)
                 )
-            hashes[path.name] = _file_hash(path)
+            hashes[path.name] = file_hash(path)
             self._workspace.record("protocol", {"hashes": hashes})
         left_out = list(pd.Index(bad).difference(evaluated(protocol, self.utterances).union(protocol.background)))
         record = {

@@ -6,7 +6,7 @@ from typing import get_args
 from pydantic.fields import FieldInfo
 
 from bbfdask.pipeline.settings import Options
-from bbfdask.systems import SYSTEMS
+from bbfdask.systems import SYSTEMS, system_class
 
 _HEAD = """# Settings
 
@@ -16,7 +16,7 @@ command line beats the file. `bbfdask settings` prints this page."""
 
 
 def _shown(field: FieldInfo) -> str:
-    default = field.default
+    default = "required" if field.is_required() else field.default
     return (",".join(default) if isinstance(default, tuple) else str(default).lower()) or "none"
 
 
@@ -35,8 +35,8 @@ def settings_page() -> str:
     """Markdown, with each setting under the systems that share it."""
     lines = [_HEAD, *_table("The run", ((key, _shown(field), field) for key, field in Options.model_fields.items()))]
     owners: dict[tuple[str, str | None], dict[str, FieldInfo]] = {}
-    for name, system in SYSTEMS.items():
-        for key, field in system.model_fields.items():
+    for name in SYSTEMS:
+        for key, field in system_class(name).model_fields.items():
             owners.setdefault((key, field.description), {})[name] = field
     groups: dict[tuple[str, ...], list[tuple[str, str, FieldInfo]]] = {}
     for (key, _), fields in owners.items():

@@ -64,10 +64,8 @@ def _labelled(trials: Trials, key: Trials | None, key_selects: bool) -> tuple[Tr
     return (replace(trials[rows], label=key.label[found[rows]]), rows) if len(rows) else (trials, slice(None))
 
 
-def prepare_lists(
-    experiment: Experiment, key: Trials | None, workspace: Workspace, *, key_selects: bool
-) -> list[TrialList]:
-    """With `key_selects`, as under a NIST condition, even a labelled list is measured only where the key is."""
+def prepare_lists(experiment: Experiment, key: Trials | None, workspace: Workspace) -> list[TrialList]:
+    """Under a NIST condition, even a labelled list is measured only where the key is."""
     protocol, owners, taken, lists = experiment.protocol, workspace.recall("lists"), set[str](), []
     dev = protocol.dev_trials
     is_dev = [dev is not None and each.path.resolve() == dev.path.resolve() for each in protocol.lists]
@@ -75,7 +73,7 @@ def prepare_lists(
         if is_dev[i] and any(is_dev[:i]):
             continue
         trials = experiment.usable(whole)
-        measured, rows = _labelled(trials, key, key_selects)
+        measured, rows = _labelled(trials, key, bool(experiment.options.condition))
         if is_dev[i] and (measured.label is None or measured.label.all() or not measured.label.any()):
             raise InputError(f"{whole.path}: a development list needs labelled target and nontarget trials.")
         facts = {

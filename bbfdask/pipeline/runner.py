@@ -72,6 +72,10 @@ class Runner:
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
 
+    def close(self) -> None:
+        """Let the workers go, once there is nothing more for them."""
+        self._stack.close()
+
     @property
     def client(self) -> "Client":
         if self._client is None:

@@ -60,7 +60,7 @@ def _compute(engine: Engine, stage: Scorer, sheet: Sheet, codes: np.ndarray) -> 
     test, model = np.divmod(codes, len(sheet.models))
     model_numbers, test_numbers = np.flatnonzero(np.bincount(model)), np.flatnonzero(np.bincount(test))
     model_items = engine.models(stage.models, [sheet.clients[i] for i in model_numbers])
-    test_items = engine.utterances(stage.source, [sheet.clips[i] for i in test_numbers])
+    test_items = engine.speech(stage.source, [sheet.clips[i] for i in test_numbers])
     models: dict[int, Item] = dict(zip(model_numbers.tolist(), model_items, strict=True))
     # Tests go in the order in which they lie on disk, within blocks of as many models as a task may hold.
     tests = sorted(zip(test_items, test_numbers.tolist(), strict=True))

@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError, field_validator
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.files import reading
-from bbfdask.systems import DEFAULT, SYSTEMS
+from bbfdask.systems import DEFAULT, SYSTEMS, system_class
 from bbfdask.systems.base import Settings, System
 
 S = TypeVar("S", bound=Settings)
@@ -34,6 +34,11 @@ class Options(Settings):
     condition: int | None = Field(None, ge=1, le=9, description="Keep one common condition of a NIST SRE key.")
     task: str | None = Field(None, description="The NIST SRE task; none means core-core or short2-short3.")
     max_trials: int = Field(1_000_000, ge=100, description="The most trials in a list that the run makes itself.")
+    by_phrase: bool | None = Field(
+        None, description="Make a model for each speaker and phrase; none means if a system is text-dependent."
+    )
+    enroll_seconds: float | None = Field(None, ge=0.5, description="Enrol on only this much of each model's audio.")
+    test_seconds: float | None = Field(None, ge=0.1, description="Test on only the first so many seconds.")
     by: tuple[str, ...] = Field(("sex",), description="Manifest columns to break the metrics down by.")
     costs: tuple[str, ...] = Field((), description="More operating points, each as `Ptarget:Cmiss:Cfa`.")
     calibration_prior: float = Field(0.5, gt=0, lt=1, description="The target prior that calibration is best at.")
@@ -66,6 +71,17 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"There is no {what} {name!r}. {hint}")
 
 
+def _unknown_setting(key: str, known: Iterable[str]) -> InputError:
+    others = {name: system_class(name).model_fields for name in SYSTEMS}
+    elsewhere = {each for fields in others.values() for each in fields}
+    close = get_close_matches(key, {*known, *elsewhere}, n=1)
+    if not close or close[0] in known:
+        return unknown("setting", key, known)
+    owners = ", ".join(name for name, fields in others.items() if close[0] in fields)
+    guess = "" if close[0] == key else f"Did you mean {close[0]}? "
+    return InputError(f"There is no setting {key!r} in this run. {guess}It belongs to {owners}: add a --system.")
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         with reading(path):
@@ -74,8 +90,17 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
+def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
+    """A TOML table with the keys of each inner one as SYSTEM.KEY."""
+    inner = {name: each for name, each in table.items() if isinstance(each, dict)}
+    flat = {key: value for key, value in table.items() if key not in inner}
+    return flat | {f"{name}.{key}": value for name, each in inner.items() for key, value in each.items()}
+
+
 def build(kind: type[S], values: Mapping[str, Any], owner: str = "") -> S:
     """Validate `values`, where "none" or "all" stands for None."""
+    if strange := [key for key in values if key not in kind.model_fields]:
+        raise unknown("setting", strange[0], kind.model_fields)
     optional = {name for name, field in kind.model_fields.items() if type(None) in get_args(field.annotation)}
     values = {key: None if key in optional and value in ("none", "all") else value for key, value in values.items()}
     try:
@@ -83,7 +108,11 @@ def build(kind: type[S], values: Mapping[str, Any], owner: str = "") -> S:
     except ValidationError as error:
         faults = []
         for fault in error.errors():
-            given = "" if fault["type"] == "missing" else f"={fault['input']!r}"
+            if fault["type"] == "missing":
+                raise InputError(
+                    f"{owner}{fault['loc'][0]} must be set: {kind.model_fields[str(fault['loc'][0])].description}"
+                ) from None
+            given = f"={fault['input']!r}"
             faults.append(f"{owner}{fault['loc'][0]}{given}: {fault['msg']}.")
         raise InputError(f"Bad setting {' '.join(faults)}") from None
 
@@ -97,11 +126,9 @@ def resolve(
     names = names or ([listed] if isinstance(listed, str) else listed)
     if strange := [name for name in names if name not in SYSTEMS]:
         raise unknown("system", str(strange[0]), SYSTEMS)
-    kinds: dict[str, type[Settings]] = {"": Options, **{name: SYSTEMS[name] for name in names}}
-    flat = {key: value for key, value in stored.items() if not isinstance(value, dict)}
-    for name, table in stored.items():
-        if isinstance(table, dict) and (name in names or name not in SYSTEMS):  # a file may cover other systems too
-            flat |= {f"{name}.{key}": value for key, value in table.items()}
+    kinds: dict[str, type[Settings]] = {"": Options, **{name: system_class(name) for name in names}}
+    # A file may cover other systems too.
+    flat = flattened({key: value for key, value in stored.items() if key in names or key not in SYSTEMS})
     values: dict[str, dict[str, Any]] = {owner: {} for owner in kinds}
     for layer in (flat, settings or {}):
         for full_key in sorted(layer, key=lambda key: "." in key):
@@ -110,9 +137,9 @@ def resolve(
                 raise unknown("system in this run named", prefix, names)
             owners = [prefix] if prefix else list(kinds)
             if not (takers := [owner for owner in owners if key in kinds[owner].model_fields]):
-                raise unknown("setting", key, {key for owner in owners for key in kinds[owner].model_fields})
+                raise _unknown_setting(key, {key for owner in owners for key in kinds[owner].model_fields})
             for owner in takers:
                 values[owner][key] = layer[full_key]
     options = build(Options, values[""])
     operating_points(options.costs)
-    return RunSettings(options, {name: build(SYSTEMS[name], values[name], f"{name}.") for name in names})
+    return RunSettings(options, {name: build(system_class(name), values[name], f"{name}.") for name in names})

@@ -3,21 +3,21 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from bbfdask.errors import InputError, WorkspaceError
+from bbfdask.errors import InputError
 from bbfdask.evaluation.calibration import Calibration
 from bbfdask.evaluation.costs import operating_point
-from bbfdask.pipeline.settings import Options, build, unknown
-from bbfdask.pipeline.trained import Trained, open_clip
+from bbfdask.files import File, paths
+from bbfdask.pipeline.settings import Options, build
+from bbfdask.pipeline.trained import Trained, open_clip, trained_systems
 from bbfdask.store.voices import Voices
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
-File = str | PathLike[str]
 DEFAULT_COST = "0.5:1:1"
 _NO_CALIBRATION = (
     "This system has no calibration, so there is no decision: a raw score has no threshold of its own. "
@@ -34,11 +34,7 @@ class Speakers:
     def __init__(self, folder: File, system: str | None = None, *, channel: str | None = None) -> None:
         workspace = Workspace.open(Path(folder))
         self._root, self._voices = workspace.root, Voices(workspace.root)
-        if not (records := workspace.recall("systems")):
-            raise WorkspaceError(f"{folder} has no trained system yet. Finish a `bbfdask run` in it first.")
-        self.system = system or next(iter(records))
-        if self.system not in records:
-            raise unknown(f"trained system in {folder} named", self.system, records)
+        self.system, records = trained_systems(workspace, system)
         record = records[self.system]
         self._workspace, self._records = (
             workspace,
@@ -62,11 +58,12 @@ class Speakers:
             raise InputError(f"{name!r} cannot be a speaker's name. Use printable text other than 'unknown'.")
         if not replace:
             self._voices.refuse_existing(name)
-        paths = [Path(each) for each in ([audio] if isinstance(audio, str | PathLike) else audio)]
-        clips = [open_clip(path, self._channel) for path in paths]
-        models = [member.train(clips) for member in self._members]
+        clips = [open_clip(path, self._channel) for path in paths(audio)]
+        members = self._members
+        with threadpool_limits(1):  # as on a worker, so that sums round alike
+            models = [member.train(clips) for member in members]
         with explaining_disk_errors(self._root):
-            voice = self._voices.add(name, paths, self._channel, replace=replace)
+            voice = self._voices.add(name, paths(audio), self._channel, replace=replace)
             for member, model in zip(self._members, models, strict=True):
                 member.keep(voice, model)
         return {
@@ -85,11 +82,9 @@ class Speakers:
         for member in self._members:
             member.accept_test(clip)
             voices = filter(None, map(self._voices.get, names))
-            columns.append(
-                member.score(
-                    [member.model_of(voice) for voice in voices] if enrolled else member.models_of_run(names), clip
-                )
-            )
+            with threadpool_limits(1):
+                models = [member.model_of(voice) for voice in voices] if enrolled else member.models_of_run(names)
+                columns.append(member.score(models, clip))
         if self._calibration is None:
             return columns[0], None
         llr = self._calibration.apply(np.column_stack(columns))

@@ -10,16 +10,15 @@ from bbfdask.corpus.leaks import resolve
 from bbfdask.corpus.trials import Trials
 from bbfdask.evaluation.normalization import NEEDS, normalize
 from bbfdask.pipeline import tasks
-from bbfdask.pipeline.engine import Client, Engine
+from bbfdask.pipeline.engine import Client, Engine, batches
 from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.scoring import Sheet, score
-from bbfdask.pipeline.settings import Options
 from bbfdask.store.groups import sound_groups
 from bbfdask.store.packs import find_items
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.base import System
-from bbfdask.systems.stages import Fit, Stepwise, upstream
+from bbfdask.systems.stages import PerModel, Stepwise, resources, upstream
 
 
 def _grid(rows: np.ndarray, columns: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -34,12 +33,11 @@ class SystemRun:
         lists: Sequence[Trials],
         workspace: Workspace,
         runner: Runner,
-        options: Options,
     ) -> None:
         self._system, self._experiment, self._workspace = system, experiment, workspace
         self._scorer = system.recipe(experiment.context)
         training, self._cohort = experiment.divide(system)
-        self._engine = Engine(workspace, runner, options, training)
+        self._engine = Engine(workspace, runner, experiment.options, training, experiment.supplied)
         spelt = [resolve(each, experiment.enrolment, experiment.utterances.index) for each in lists]
         models, tests = (pd.Index(np.concatenate(side)).unique() for side in zip(*spelt, strict=True))
         self._sizes, self._n_models, self._n_tests = [len(each) for each in lists], len(models), len(tests)
@@ -58,7 +56,7 @@ class SystemRun:
             Client(f"cohort-{i}", (clip,)) for i, clip in enumerate(self._cohort.values())
         ] * self._needs.tests
         self._clients = [experiment.clients[name] for name in models] + self._cohort_clients
-        self._clips = [experiment.clips[name] for name in tests] + list(self._cohort.values())
+        self._clips = [experiment.test(name) for name in tests] + list(self._cohort.values())
         self._within: np.ndarray = np.empty(0)
         n = len(self._cohort)
         models, tests, cohort = (np.arange(size, dtype=np.int32) for size in (self._n_models, self._n_tests, n))
@@ -104,6 +102,15 @@ class SystemRun:
         )
         return np.split(normalized, np.cumsum(self._sizes[:-1]))
 
+    def costs(self) -> dict[str, float]:
+        """What a client's model took when it was trained, in the median: seconds on one worker, and bytes."""
+        stage, clients = self._scorer.models, self._clients[: self._n_models]
+        steps = [self._engine.models(each, clients) for each in upstream(stage) if isinstance(each, PerModel)]
+        return {
+            "train_seconds": float(np.median(np.sum([[item.seconds for item in step] for step in steps], axis=0))),
+            "model_bytes": float(np.median([item.nbytes for item in steps[0]])),
+        }
+
     def trained(self) -> dict[str, Any]:
         """What `enroll`, `verify` and `identify` need, with neither the corpus nor the stored features."""
         engine, relative, stages = self._engine, self._workspace.relative, upstream(self._scorer)
@@ -113,18 +120,17 @@ class SystemRun:
         stored = find_items(kept)
         if missing := [clip for clip in segments if clip.content not in stored]:
             items = engine.utterances(self._scorer.source, missing)
-            jobs = [
-                (i, (kept, clip.content, item, self._scorer.source.dims))
-                for i, (clip, item) in enumerate(zip(missing, items, strict=True))
-            ]
-            list(engine.runner.map("keep-cohort", tasks.copy_item, jobs, len(jobs)))
+            pairs = [(clip.content, item) for clip, item in zip(missing, items, strict=True)]
+            packs = batches(pairs, [item.nbytes for item in items], tasks.MODEL_BYTES, 1)
+            jobs = [(i, (kept, dict(pack), self._scorer.source.dims)) for i, pack in enumerate(packs)]
+            list(engine.runner.map("keep-cohort", tasks.copy_items, jobs, len(jobs)))
         return {
             "wideband": self._experiment.rate >= 16000
             and not any(c.narrowband for c in self._experiment.clips.values()),
-            "settings": self._system.model_dump(),
+            "settings": self._system.model_dump(mode="json"),
             "context": self._experiment.context._asdict(),
             "versions": [[stage.name, stage.version] for stage in stages],
-            "fits": [relative(engine.fit(stage)) for stage in stages if isinstance(stage, Fit)],
+            "fits": [relative(engine.fit(stage)) for stage in resources(self._scorer)],
             "models_folder": relative(engine.folder(self._scorer.models)),
             "models": {client.name: client.key for client in self._clients[: self._n_models]},
             "cohort": {

@@ -3,7 +3,7 @@
 import socket
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -29,13 +29,16 @@ from bbfdask.systems.stages import (
     FromAudio,
     Iterative,
     PerModel,
+    PerUtterance,
     Refined,
+    Resource,
     Scorer,
+    Sequential,
     Stepwise,
     Utterance,
 )
 
-Fits = Mapping[Fit, Path]
+Fits = Mapping[Resource, Path]
 MODEL_BYTES = 2**27  # of models in one scoring task
 _KEEP_SECONDS = 900  # a clip up to this long is decoded once, however often the front end passes over it
 _kept: LRUCache[Item, np.ndarray] = LRUCache(3 * MODEL_BYTES, getsizeof=lambda matrix: matrix.nbytes)
@@ -59,6 +62,7 @@ class StoredEnrolment(NamedTuple):
     key: str
     items: list[Item]
     own: tuple[int, ...]
+    base: Item | None = None  # the model that is to be refined
 
     def load(self) -> Enrolment:
         return Enrolment(self.key, list(read_items(self.items)), self.own)
@@ -73,6 +77,10 @@ class StoredBackground:
     @property
     def n_rows(self) -> int:
         return sum(item.n_rows for item in self.items)
+
+    def part(self, positions: Iterable[int]) -> "StoredBackground":
+        positions = list(positions)
+        return StoredBackground([self.utterances[i] for i in positions], [self.items[i] for i in positions], self.keep)
 
     def __iter__(self) -> Iterator[tuple[Utterance, np.ndarray]]:
         return zip(self.utterances, (keeping if self.keep else read_items)(self.items), strict=True)
@@ -115,9 +123,18 @@ def from_audio(stage: FromAudio, clip: Clip, fitted: Fitted) -> np.ndarray:
         cache(lambda: list(clip.read(stage.rate))) if clip.seconds <= _KEEP_SECONDS else lambda: clip.read(stage.rate)
     )
     try:
-        return stage.compute(Waveform(stage.rate, blocks, clip.regions), clip.content, fitted)
+        return stage.compute(Waveform(stage.rate, blocks, clip.regions, clip.vowels), clip.content, fitted)
     except AudioError as error:
         raise InputError(f"{clip.source} {error}.") from None
+
+
+def apply(stage: PerUtterance, clip: Clip, fitted: Fitted) -> np.ndarray:
+    """`stage` and all before it on one clip, with nothing stored."""
+    if isinstance(stage, FromAudio):
+        return from_audio(stage, clip, fitted)
+    return stage.compute(
+        apply(stage.source, clip, fitted) if isinstance(stage, Derived) else None, clip.content, fitted
+    )
 
 
 def read_clips(stage: FromAudio, folder: Path, fits: Fits, clips: Sequence[Clip]) -> dict[str, Item]:
@@ -138,16 +155,18 @@ def expect(stage: Iterative, state: Path, fits: Fits, block: StoredBackground) -
     return stage.expect(_read_fit(state), block, load_fits(fits))
 
 
+def advance(stage: Sequential, iteration: int, state: Path, path: Path, fits: Fits, data: StoredBackground) -> None:
+    write_group(path, stage.advance(read_group(state), iteration, data, load_fits(fits)))
+
+
 def train(stage: PerModel, folder: Path, fits: Fits, enrolments: Sequence[StoredEnrolment]) -> dict[str, Item]:
-    fitted = load_fits(fits)
-    return write_pack(folder, {each.key: stage.train(each.load(), fitted) for each in enrolments}, stage.dims)
-
-
-def refine(stage: Refined, folder: Path, fits: Fits, pairs: Sequence[tuple[StoredEnrolment, Item]]) -> dict[str, Item]:
-    fitted, bases = load_fits(fits), read_items(item for _, item in pairs)
-    return write_pack(
-        folder, {each.key: stage.refine(next(bases), each.load(), fitted) for each, _ in pairs}, stage.dims
-    )
+    fitted, began, models = load_fits(fits), time.monotonic(), {}
+    for each in enrolments:
+        if isinstance(stage, Refined) and each.base:
+            models[each.key] = stage.refine(next(read_items([each.base])), each.load(), fitted)
+        else:
+            models[each.key] = stage.train(each.load(), fitted)
+    return write_pack(folder, models, stage.dims, time.monotonic() - began)
 
 
 class Checkpoints:
@@ -167,7 +186,10 @@ class Checkpoints:
     def commit(self) -> dict[str, Item]:
         earlier = self._stored
         if earlier is None or earlier.n_rows < len(self.rows):
-            self._stored = write_pack(self._folder, {self._key: np.array(self.rows)}, self._stage.dims)[self._key]
+            spent = (earlier.seconds if earlier else 0) + time.monotonic() - self._saved
+            self._stored = write_pack(self._folder, {self._key: np.array(self.rows)}, self._stage.dims, spent)[
+                self._key
+            ]
             self._saved = time.monotonic()
             if earlier:
                 discard(earlier.pack)
@@ -194,5 +216,5 @@ def score(
     return write_scores(folder, list(models), list(tests), pairs, scores.astype(np.float64))
 
 
-def copy_item(folder: Path, key: str, item: Item, dims: Sequence[str]) -> None:
-    write_pack(folder, {key: next(read_items([item]))}, dims)
+def copy_items(folder: Path, items: Mapping[str, Item], dims: Sequence[str]) -> None:
+    write_pack(folder, dict(zip(items, read_items(items.values()), strict=True)), dims)

@@ -1,6 +1,6 @@
 """A trained system, used in this process: the stages of a batch run, with no cluster and no corpus."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 
 from bbfdask.corpus.clips import Clip
 from bbfdask.corpus.decode import AudioError, stamp
+from bbfdask.corpus.phones import with_vowels
 from bbfdask.corpus.probe import probe
 from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.evaluation.normalization import NEEDS, normalize
@@ -18,21 +19,20 @@ from bbfdask.frontend.waveform import Waveform
 from bbfdask.keys import digest
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.engine import Client
+from bbfdask.pipeline.settings import unknown
 from bbfdask.store.groups import DamagedError, discard, read_group, sound_groups, write_group
 from bbfdask.store.packs import find_items, read_items
 from bbfdask.store.voices import Voice
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems import SYSTEMS
+from bbfdask.systems import system_class
 from bbfdask.systems.base import Context
 from bbfdask.systems.stages import (
-    Derived,
     Enrolment,
-    Fit,
     Fitted,
-    FromAudio,
     PerUtterance,
-    Stage,
+    Resource,
     Stepwise,
+    resources,
     upstream,
 )
 
@@ -57,42 +57,68 @@ def open_clip(path: Path, channel: str | None) -> Clip:
         raise InputError(f"{path} {error}.") from None
 
 
+def trained_systems(workspace: Workspace, system: str | None) -> tuple[str, dict[str, Any]]:
+    """The name of `system`, by default the last run's first, and the records of all that are trained."""
+    if not (records := workspace.recall("systems")):
+        raise WorkspaceError(f"{workspace.root} has no trained system yet. Finish a `bbfdask run` in it first.")
+    if (name := system or next(iter(records))) not in records:
+        raise unknown(f"trained system in {workspace.root} named", name, records)
+    return name, records
+
+
 class Trained:
     """One system as the last run that had it left it."""
 
     def __init__(self, workspace: Workspace, name: str, record: dict[str, Any]) -> None:
         self.name, self._workspace, self._record, self._cohort = name, workspace, record, record["cohort"]
-        self._system, self._context = SYSTEMS[name](**record["settings"]), Context(**record["context"])
-        self._scorer = self._system.recipe(self._context)
-        stages = upstream(self._scorer)
+        self.system, self._context = system_class(name)(**record["settings"]), Context(**record["context"])
+        self.scorer = self.system.recipe(self._context)
+        stages = upstream(self.scorer)
         if [[stage.name, stage.version] for stage in stages] != record["versions"]:
             raise WorkspaceError(
                 f"{name} was trained by another version of bbfdask. Run the experiment again; speakers are kept."
             )
-        fits = [stage for stage in stages if isinstance(stage, Fit)]
-        self._fits = {stage: workspace.root / path for stage, path in zip(fits, record["fits"], strict=True)}
+        paths = (workspace.root / path for path in record["fits"])
+        self.fits = dict(zip(resources(self.scorer), paths, strict=True))
 
-    def _fitted(self, stage: Stage) -> Fitted:
+    @classmethod
+    def open(cls, workspace: Workspace, system: str | None) -> "Trained":
+        name, records = trained_systems(workspace, system)
+        if members := records[name].get("members"):
+            raise InputError(f"This takes one system, not their fusion. Choose from: {', '.join(members)}.")
+        return cls(workspace, name, records[name])
+
+    @property
+    def channel(self) -> str | None:
+        """The run's setting."""
+        return self._record["channel"]
+
+    def fitted(self, wanted: Iterable[Resource]) -> Fitted:
         with _discarding_damage():
-            return tasks.load_fits({fit: self._fits[fit] for fit in stage.fits()})
+            return tasks.load_fits({fit: self.fits[fit] for fit in wanted})
 
-    def _apply(self, stage: PerUtterance, clip: Clip) -> np.ndarray:
-        if isinstance(stage, Derived):
-            return stage.compute(self._apply(stage.source, clip), clip.content, self._fitted(stage))
-        assert isinstance(stage, FromAudio)
-        if not len(frames := tasks.from_audio(stage, clip, self._fitted(stage))):
+    def labelled(self, clip: Clip) -> Clip:
+        return with_vowels(clip) if self._context.phones and self.system.reads_phones else clip
+
+    def apply(self, stage: PerUtterance, clip: Clip) -> np.ndarray:
+        if not len(rows := tasks.apply(stage, self.labelled(clip), self.fitted(resources(stage)))):
             raise InputError(f"{clip.source} has no speech: it is silent or too short.")
-        return frames
+        return rows
+
+    def refuse_unsuitable(self, clip: Clip) -> None:
+        if clip.narrowband and self._record["wideband"]:
+            raise InputError(
+                f"{clip.source} is narrowband (telephone) audio, but {self.name} was trained on wideband. "
+                "Use a wideband recording, or run the experiment with --set sample_rate=8000."
+            )
+        if clip.seconds > self.system.max_seconds:
+            raise InputError(f"{clip.source} is over the {self.system.max_seconds:g} s that {self.name} takes. Cut it.")
 
     def accept(self, clips: Sequence[Clip], least_seconds: float) -> None:
         """Refuse audio for which this system's answer would mean nothing."""
         seconds = 0.0
         for clip in clips:
-            if clip.narrowband and self._record["wideband"]:
-                raise InputError(
-                    f"{clip.source} is narrowband (telephone) audio, but {self.name} was trained on wideband. "
-                    "Use a wideband recording, or run the experiment with --set sample_rate=8000."
-                )
+            self.refuse_unsuitable(clip)
             waveform = Waveform(clip.rate, partial(clip.read, clip.rate))
             if not (n_frames := speech_mask(waveform, waveform.n_samples(20), waveform.n_samples(10), 30).sum()):
                 raise InputError(f"{clip.source} has no speech: it is silent or too short.")
@@ -104,15 +130,15 @@ class Trained:
             )
 
     def accept_test(self, clip: Clip) -> None:
-        self.accept([clip], self._system.min_test_seconds)
+        self.accept([clip], self.system.min_test_seconds)
 
     def train(self, clips: Sequence[Clip]) -> Model:
-        self.accept(Client("", tuple(clips)).ordered, self._system.min_enrolment_seconds)
-        by_audio, stage = self._workspace.recall(self._record["background"]), self._scorer.models
+        self.accept(Client("", tuple(clips)).ordered, self.system.min_enrolment_seconds)
+        by_audio, stage = self._workspace.recall(self._record["background"]), self.scorer.models
         own = {speaker for clip in clips for each in clip.hashes for speaker in by_audio.get(each, ())}
         client = Client("", tuple(clips), tuple(sorted(own)))
-        enrolment = Enrolment(client.key, [self._apply(stage.source, clip) for clip in client.ordered], client.own)
-        return stage.train(enrolment, self._fitted(stage)), client.own
+        enrolment = Enrolment(client.key, [self.apply(stage.source, clip) for clip in client.ordered], client.own)
+        return stage.train(enrolment, self.fitted(stage.fits())), client.own
 
     def _cache(self, voice: Voice) -> Path:
         return voice.folder / f"{self.name}-{digest(self._record['models_folder'], self._record['settings'])}.zarr"
@@ -140,7 +166,7 @@ class Trained:
             return [matrix[:n_rows] for matrix in read_items(items[key] for key in keys)]
 
     def _stored_models(self, keys: Sequence[str]) -> list[np.ndarray]:
-        stage = self._scorer.models
+        stage = self.scorer.models
         return self._stored(self._record["models_folder"], keys, stage.n_steps if isinstance(stage, Stepwise) else None)
 
     @property
@@ -153,18 +179,18 @@ class Trained:
 
     def score(self, models: Sequence[Model], clip: Clip) -> np.ndarray:
         """The normalized score of `clip` against each of `models`."""
-        n, needs = len(models), NEEDS[self._system.norm]
+        n, needs = len(models), NEEDS[self.system.norm]
         matrices = [matrix for matrix, _ in models] + self._stored_models(self._cohort["models"])
         segments = self._stored(self._cohort["folder"], self._cohort["segments"])
         tests = [
-            (self._apply(self._scorer.source, clip), np.arange(len(matrices))),
+            (self.apply(self.scorer.source, clip), np.arange(len(matrices))),
             *((each, np.arange(n)) for each in segments),
         ]
-        first, *rest = self._scorer.score(matrices, tests, self._fitted(self._scorer))
+        first, *rest = self.scorer.score(matrices, tests, self.fitted(self.scorer.fits()))
         by_model = np.reshape(rest, (-1, n)).T.copy()
         if needs.models:
             by_model[[np.isin(self._cohort["speakers"], own) for _, own in models]] = np.nan
         return normalize(
-            self._system.norm, first[:n], np.arange(n), np.zeros(n, int), by_model=by_model, by_test=first[None, n:],
-            within=np.array(self._cohort["within"]), top=self._system.cohort_top,
+            self.system.norm, first[:n], np.arange(n), np.zeros(n, int), by_model=by_model, by_test=first[None, n:],
+            within=np.array(self._cohort["within"]), top=self.system.cohort_top,
         )  # fmt: skip

@@ -2,11 +2,11 @@
 
 import shutil
 from contextlib import suppress
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from bbfdask.errors import WorkspaceError
+from bbfdask.files import File
 from bbfdask.store.groups import DamagedError, read_attributes
 from bbfdask.store.workspace import Workspace
 
@@ -44,7 +44,7 @@ def _count(root: Path, part: dict[str, Any]) -> dict[str, int]:
     return {"done": max(done, 0), "left": total - max(done, 0)}
 
 
-def status(folder: str | PathLike[str]) -> dict[str, Any]:
+def status(folder: File) -> dict[str, Any]:
     """The last run's state, what each of its systems has done and has left, and the bytes used. Changes nothing."""
     workspace = Workspace.open(Path(folder))
     record = workspace.recall("run")
@@ -65,7 +65,7 @@ def status(folder: str | PathLike[str]) -> dict[str, Any]:
     }
 
 
-def clean(folder: str | PathLike[str]) -> int:
+def clean(folder: File) -> int:
     """Delete the per-utterance features, and return the bytes freed. A later run computes them again from the audio."""
     workspace = Workspace.open(Path(folder))
     if workspace.is_busy():

@@ -1,6 +1,7 @@
-"""The report's figures, for one trial list."""
+"""The figures of one trial list, and what all figures share."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,33 @@ from scipy.special import expit, ndtri
 
 from bbfdask.evaluation.costs import OperatingPoint
 from bbfdask.evaluation.metrics import Roc
+from bbfdask.files import replacing
 
 _PERCENTS = np.array([0.001, 0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])
 _MARKERS = "osD^vP*X"
 _MOST_POINTS = 2000
 
 
-def _axes(x_label: str, y_label: str, size: tuple[float, float] = (5.2, 4)) -> tuple[Figure, Axes]:
+def labelled_axes(x_label: str, y_label: str, size: tuple[float, float] = (5.2, 4)) -> tuple[Figure, Axes]:
     figure = Figure(figsize=size, layout="constrained")
     axes = figure.subplots()
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(color="0.9")
     return figure, axes
+
+
+def literal(text: str) -> str:
+    """A user's `text`, which Matplotlib would take for mathematics between dollar signs."""
+    return text.replace("$", r"\$")
+
+
+def save(figure: Figure, stem: Path, kinds: tuple[str, ...] = ("pdf", "png")) -> list[Path]:
+    files = [stem.with_name(f"{stem.name}.{kind}") for kind in kinds]
+    for path in files:
+        with replacing(path) as scratch:
+            figure.savefig(scratch, format=path.suffix[1:], dpi=130)
+        figure.set_layout_engine("none")  # it is laid out by now
+    return files
 
 
 def _deviate(rates: Any) -> np.ndarray:
@@ -30,7 +46,7 @@ def _deviate(rates: Any) -> np.ndarray:
 
 def det(rocs: Mapping[str, Roc], points: Mapping[str, OperatingPoint]) -> Figure:
     """Marks show each minimum cost. Left of and below the dotted lines, a rate rests on fewer than 30 errors."""
-    figure, axes = _axes("False alarms (%)", "Misses (%)", (5.2, 5.2))
+    figure, axes = labelled_axes("False alarms (%)", "Misses (%)", (5.2, 5.2))
     for i, (name, roc) in enumerate(rocs.items()):
         miss, false_alarm = map(_deviate, roc.rates)
         shown = np.unique(
@@ -75,7 +91,7 @@ def histograms(scores: Mapping[str, np.ndarray], is_target: np.ndarray) -> Figur
 
 def bayes_error(rocs: Mapping[str, Roc], llrs: Mapping[str, np.ndarray], is_target: np.ndarray) -> Figure:
     """The normalized cost at each prior: the least possible, and that of the calibrated decisions."""
-    figure, axes = _axes("Prior log odds of a target", "Normalized Bayes error")
+    figure, axes = labelled_axes("Prior log odds of a target", "Normalized Bayes error")
     odds = np.linspace(-8, 4, 121)
     weights = np.array([OperatingPoint(prior).weights for prior in expit(odds)])
     for i, (name, roc) in enumerate(rocs.items()):
@@ -92,7 +108,7 @@ def bayes_error(rocs: Mapping[str, Roc], llrs: Mapping[str, np.ndarray], is_targ
 
 
 def cmc(rates: Mapping[str, list[float]]) -> Figure:
-    figure, axes = _axes("Rank", "Tests identified (%)")
+    figure, axes = labelled_axes("Rank", "Tests identified (%)")
     for name, found in rates.items():
         axes.plot(range(1, len(found) + 1), 100 * np.array(found), ".-", label=name)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]

@@ -14,8 +14,9 @@ from bbfdask.corpus.sides import Sides
 from bbfdask.evaluation.assessment import Scored
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.evaluation.metrics import Roc
-from bbfdask.files import replacing, write_text
-from bbfdask.report import figures, summary
+from bbfdask.files import write_text
+from bbfdask.report import features, figures, summary
+from bbfdask.report.views import FeatureMaps
 
 _N_HARDEST = 5
 
@@ -38,10 +39,13 @@ def _figures(scored: Scored, found: summary.Metrics, costs: list[str]) -> Iterat
         yield "cmc", "Closed-set identification (CMC).", figures.cmc(rates)
 
 
-def _embed(figure: Figure, pdf: Path) -> str:
-    with replacing(pdf) as scratch:
-        figure.savefig(scratch, format="pdf")
-    figure.set_layout_engine("none")  # it is laid out by now
+def _feature_figures(maps: FeatureMaps) -> Iterator[tuple[str, str, Figure]]:
+    yield "pairs", "How often each two frequencies are compared.", features.pairs(maps)
+    yield "weights", "The mean size of their weights.", features.weights(maps)
+
+
+def _embed(figure: Figure, stem: Path) -> str:
+    figures.save(figure, stem, ("pdf",))
     figure.savefig(svg := io.BytesIO(), format="svg")
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
@@ -75,23 +79,31 @@ def _hardest(sides: Sides, scores: np.ndarray) -> dict[str, list[list[str]]]:
     return {"Hardest speakers, at the EER threshold": [["Speaker", "Misses", "False alarms"], *ranked]} | tables
 
 
-def write_report(root: Path, metrics: summary.Metrics, lists: Mapping[str, Scored]) -> None:
-    """Write report.html under `root`, and each of its figures as figures/<list>/<figure>.pdf."""
+def write_report(
+    root: Path, metrics: summary.Metrics, lists: Mapping[str, Scored], maps: Mapping[str, FeatureMaps]
+) -> None:
+    """Write report.html under `root`, and each of its figures as a PDF under figures/."""
     sections = []
     for name, found in metrics["lists"].items():
         section: dict[str, Any] = {"name": name, "found": found, "notes": summary.list_notes(found)}
         if found["systems"]:
             drawn = _figures(lists[name], found, metrics["options"]["costs"])
             section["figures"] = [
-                (text, _embed(figure, root / "figures" / name / f"{kind}.pdf")) for kind, text, figure in drawn
+                (text, _embed(figure, root / "figures" / name / kind)) for kind, text, figure in drawn
             ]
             section["table"] = summary.rows(found["systems"])
             section["hardest"] = {
                 system: _hardest(lists[name].sides, values) for system, values in lists[name].scores.items()
             }
         sections.append(section)
+    by_system = {
+        name: [
+            (text, _embed(figure, root / "figures" / f"{name}-{kind}")) for kind, text, figure in _feature_figures(each)
+        ]
+        for name, each in maps.items()
+    }
     pages = jinja2.Environment(loader=jinja2.PackageLoader("bbfdask.report", ""), autoescape=True)
     page = pages.get_template("page.html").render(
-        metrics=metrics, sections=sections, warnings=summary.run_warnings(metrics)
+        metrics=metrics, sections=sections, maps=by_system, warnings=summary.run_warnings(metrics)
     )
     write_text(root / "report.html", page)

@@ -1,7 +1,11 @@
 """Metrics as rows and sentences, for the terminal and the page alike."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from xarray import Dataset
 
 Metrics = Mapping[str, Any]
 
@@ -101,3 +105,26 @@ def run_warnings(metrics: Metrics) -> list[str]:
         counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in overlap.items())
         notes.append(f"Overlap was allowed, so the figures are too good ({counts}).")
     return notes
+
+
+def sweep_rows(table: "Dataset") -> list[list[str]]:
+    """A row for each point and list, under a header."""
+    axes = [*map(str, table["eer"].dims)]
+    lines = [[*axes, "EER (%)", "less the first point's", "minCllr", "s a model", "kB"]]
+    for row in table.to_dataframe([axes[-1], *axes[:-1]]).reset_index().to_dict("records"):
+        spans = [
+            None if math.isnan(row[f"{n}_low"]) else [row[f"{n}_low"], row[f"{n}_high"]] for n in ("eer", "change")
+        ]
+        rates = (
+            _with_interval(row["eer"], spans[0], ".2f", 100),
+            _with_interval(row["eer_change"], spans[1], "+.2f", 100),
+        )
+        rest = f"{row['min_cllr']:.3f}", f"{row['train_seconds']:.2f}", f"{row['model_bytes'] / 1000:.1f}"
+        lines.append([*(str(row[axis]) for axis in axes), *rates, *rest])
+    return lines
+
+
+def sweep_notes(facts: Metrics) -> list[str]:
+    notes = [f"{facts['models']:,} models. Brackets are 95% intervals from one bootstrap over speakers for all points."]
+    notes += [f"Skipped {facts['skipped_utterances']:,} bad utterance(s)."] * bool(facts["skipped_utterances"])
+    return notes + ["Overlap was allowed, so the figures are too good."] * facts["overlap"]

@@ -14,12 +14,13 @@ _READ_BYTES = 32 * CHUNK_BYTES
 
 
 class Item(NamedTuple):
-    """Where one item's rows lie."""
+    """Where one item's rows lie, and how long they took to make, where that was noted."""
 
     pack: Path
     start: int
     stop: int
     row_bytes: int
+    seconds: float = 0
 
     @property
     def n_rows(self) -> int:
@@ -30,22 +31,31 @@ class Item(NamedTuple):
         return self.n_rows * self.row_bytes
 
     def head(self, n_rows: int) -> "Item":
-        return self._replace(stop=min(self.stop, self.start + n_rows))
+        n_rows = min(n_rows, self.n_rows)
+        return self._replace(stop=self.start + n_rows, seconds=self.seconds * n_rows / self.n_rows)
 
 
 def _items(path: Path, attributes: Mapping) -> dict[str, Item]:
-    spans = pairwise(attributes["offsets"])
+    spans, seconds = pairwise(attributes["offsets"]), attributes["seconds"] / len(attributes["keys"])
     return {
-        key: Item(path, *span, attributes["row_bytes"]) for key, span in zip(attributes["keys"], spans, strict=True)
+        key: Item(path, *span, attributes["row_bytes"], seconds)
+        for key, span in zip(attributes["keys"], spans, strict=True)
     }
 
 
-def write_pack(folder: Path, matrices: Mapping[str, np.ndarray], dims: Sequence[str]) -> dict[str, Item]:
+def write_pack(
+    folder: Path, matrices: Mapping[str, np.ndarray], dims: Sequence[str], seconds: float = 0
+) -> dict[str, Item]:
     """Commit matrices of one width, by key. The pack's name starts with a digest of the keys."""
     parts = list(matrices.values())
     data = parts[0] if len(parts) == 1 else np.concatenate(parts)
     offsets = np.cumsum([0, *map(len, parts)]).tolist()
-    attributes = {"keys": list(matrices), "offsets": offsets, "row_bytes": data.shape[1] * data.itemsize}
+    attributes = {
+        "keys": list(matrices),
+        "offsets": offsets,
+        "row_bytes": data.shape[1] * data.itemsize,
+        "seconds": seconds,
+    }
     path = folder / f"{digest(list(matrices))}-{len(data)}.zarr"
     write_group(path, {"data": data}, dims={"data": dims}, attributes=attributes)
     return _items(path, attributes)

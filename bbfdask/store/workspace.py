@@ -16,7 +16,7 @@ from bbfdask.files import write_json
 
 FORMAT = 1
 MARKER = "bbfdask.json"
-_OUTPUTS = ("store", "scores", "protocol", "metrics.json", "report.html", "figures", "speakers")
+_OUTPUTS = ("store", "scores", "protocol", "metrics.json", "report.html", "figures", "speakers", "sweeps", "inspect")
 
 
 @contextmanager

@@ -1,23 +1,28 @@
-"""The systems, by name."""
+"""The systems, by name. An entry is `module:Class`, which is imported when the system is asked for."""
 
-from bbfdask.systems.base import System
-from bbfdask.systems.bbf import Bbf
-from bbfdask.systems.bbf_classic import BbfClassic
-from bbfdask.systems.bbf_vector import BbfVector
-from bbfdask.systems.gmm import Gmm
-from bbfdask.systems.gmm_ubm import GmmUbm
-from bbfdask.systems.gsv_svm import GsvSvm
-from bbfdask.systems.ivector import Ivector
-from bbfdask.systems.jfa import Jfa
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-SYSTEMS: dict[str, type[System]] = {
-    "bbf-classic": BbfClassic,
-    "bbf": Bbf,
-    "bbf-vector": BbfVector,
-    "gmm": Gmm,
-    "gmm-ubm": GmmUbm,
-    "gsv-svm": GsvSvm,
-    "jfa": Jfa,
-    "ivector": Ivector,
+if TYPE_CHECKING:
+    from bbfdask.systems.base import System
+
+SYSTEMS = {
+    "bbf-vector": "bbfdask.systems.bbf_vector:BbfVector",
+    "bbf": "bbfdask.systems.bbf:Bbf",
+    "bbf-classic": "bbfdask.systems.bbf_classic:BbfClassic",
+    "gmm": "bbfdask.systems.gmm:Gmm",
+    "gmm-ubm": "bbfdask.systems.gmm_ubm:GmmUbm",
+    "gsv-svm": "bbfdask.systems.gsv_svm:GsvSvm",
+    "jfa": "bbfdask.systems.jfa:Jfa",
+    "ivector": "bbfdask.systems.ivector:Ivector",
+    "xvector": "bbfdask.systems.xvector:Xvector",
+    "onnx": "bbfdask.systems.onnx:Onnx",
+    "embeddings": "bbfdask.systems.embeddings:Embeddings",
+    "dtw": "bbfdask.systems.dtw:Dtw",
+    "prosody": "bbfdask.systems.prosody:Prosody",
 }
 DEFAULT = "bbf-vector"
+
+
+def system_class(name: str) -> "type[System]":
+    return resolve_name(SYSTEMS[name])

@@ -1,23 +1,37 @@
 """The base of every system: its settings, and the recipe that turns them into stages."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Mapping
 from copy import copy
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from bbfdask.errors import require_extra
 from bbfdask.systems.stages import Scorer
 
 Norm = Literal["none", "z", "t", "zt", "s", "as"]
 
 
 class Context(NamedTuple):
-    """What a recipe knows of the run: its sample rate and seed, and the size of the background."""
+    """What a recipe knows of the run: its sample rate and seed, and the size of the background.
+
+    `files` has a hash for each path that a setting names. `phones` is one of the corpus's phone labels, or empty.
+    """
 
     rate: int
     seed: int
     n_speakers: int
     seconds: float
+    files: Mapping[str, str] = MappingProxyType({})
+    phones: str = ""
+
+    def file(self, path: Path) -> tuple[str, str]:
+        """The first two fields of a stage that is made from `path`."""
+        return str(path), self.files[str(path)]
 
 
 class Settings(BaseModel):
@@ -37,11 +51,32 @@ class System(Settings):
     # The least speech that `enroll` and `verify` take.
     min_enrolment_seconds: ClassVar[float] = 1.0
     min_test_seconds: ClassVar[float] = 0.3
+    max_seconds: ClassVar[float] = math.inf  # of an enrolment or test utterance
+    text_dependent: ClassVar[bool] = False  # lists that the run makes then have a model for each speaker and phrase
+    extra: ClassVar[tuple[str, str] | None] = None  # an optional module that it needs, and the extra that brings it
 
     norm: Norm = Field("none", description="Score normalization: none, z, t, zt, s, or as (adaptive S-norm).")
     cohort_size: int = Field(32, ge=3, description="The most background speakers to normalize against.")
     cohort_top: int = Field(16, ge=2, description="The highest cohort scores that adaptive S-norm uses.")
     cohort_apart: bool = Field(True, description="Keep the cohort, at most half of the background, out of training.")
+
+    def model_post_init(self, _: Any) -> None:
+        if self.extra:
+            require_extra(*self.extra)
+
+    @property
+    def learns(self) -> bool:
+        """Whether any of its stages reads the background."""
+        return True
+
+    @property
+    def reads_phones(self) -> bool:
+        return False
+
+    @property
+    def supplied(self) -> Path | None:
+        """The file of vectors that it takes in place of audio."""
+        return None
 
     @abstractmethod
     def recipe(self, context: Context) -> Scorer: ...

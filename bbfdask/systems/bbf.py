@@ -1,19 +1,19 @@
 """Boosting for each client, made to hold up when the channel changes."""
 
-from bbfdask.systems.base import Context, System, changed
-from bbfdask.systems.boosting import BoostingSettings
+from bbfdask.systems.base import Context, changed
 from bbfdask.systems.features import BandSettings
 from bbfdask.systems.stages import Scorer
 from bbfdask.systems.variants import VariantSettings
+from bbfdask.systems.voting import BoostingSystem
 
 
-class Bbf(System, BoostingSettings, BandSettings, VariantSettings):
+class Bbf(BoostingSystem, BandSettings, VariantSettings):
     """Boosted differences of mean-subtracted mel bands, trained in random conditions and weighed by a discriminant."""
 
-    subset: float = changed(BoostingSettings, "subset", 0.007)
-    client_share: float | None = changed(BoostingSettings, "client_share", 0.5)
-    refit: bool = changed(BoostingSettings, "refit", True)
+    n_rounds: int = changed(BoostingSystem, "n_rounds", 1024)
+    subset: float = changed(BoostingSystem, "subset", 0.007)
+    client_share: float | None = changed(BoostingSystem, "client_share", 0.5)
+    refit: bool = changed(BoostingSystem, "refit", True)
 
     def recipe(self, context: Context) -> Scorer:
-        bands = self.bands(context.rate)
-        return self.boosted(bands, self.variants(bands, context), context)
+        return self.boosted(self.bands(context.rate), context, lambda frames: self.variants(frames, context))

@@ -2,13 +2,13 @@
 
 from pydantic import Field
 
-from bbfdask.systems.base import Context, System
-from bbfdask.systems.boosting import BoostingSettings
+from bbfdask.systems.base import Context
 from bbfdask.systems.features import ContextSettings, FramingSettings, Spectrogram
 from bbfdask.systems.stages import Scorer
+from bbfdask.systems.voting import BoostingSystem
 
 
-class BbfClassic(System, BoostingSettings, ContextSettings, FramingSettings):
+class BbfClassic(BoostingSystem, ContextSettings, FramingSettings):
     """Boosted differences of raw magnitude spectra. Good within a recording session, poor across channels."""
 
     n_fft: int | None = Field(None, ge=4, le=8192, description="FFT length; none means 16 ms, or a shorter window's.")
@@ -18,4 +18,4 @@ class BbfClassic(System, BoostingSettings, ContextSettings, FramingSettings):
         n_fft = self.n_fft or round(context.rate * min(self.window_ms, 16) / 1000)
         framing = self.window_ms, self.shift_ms, self.vad_db
         frames = Spectrogram(context.rate, *framing, self.n_context, self.context_step, n_fft, self.xnorm)
-        return self.boosted(frames, frames, context)
+        return self.boosted(frames, context)

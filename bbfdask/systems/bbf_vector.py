@@ -2,17 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
+from bbfdask.bbf.evidence import attribute, by_class
 from bbfdask.keys import number
-from bbfdask.systems.base import Context, Norm, System, changed
+from bbfdask.models import backend, linear
+from bbfdask.systems.base import Context, changed
+from bbfdask.systems.explaining import Explaining
 from bbfdask.systems.features import BandSettings
-from bbfdask.systems.stages import Arrays, Background, Derived, Enrolment, Fit, Fitted, Scorer, Utterance, prepared
+from bbfdask.systems.stages import (
+    Arrays,
+    Background,
+    Derived,
+    Enrolment,
+    Fit,
+    Fitted,
+    Resource,
+    Scorer,
+    Utterance,
+    prepared,
+)
 from bbfdask.systems.variants import VariantSettings, sessions, spread
-from bbfdask.systems.vectors import BackendSettings, MeanVector, Similarity
+from bbfdask.systems.vectors import Backend, CosineSystem, MeanVector, Similarity
 
 if TYPE_CHECKING:
     from bbfdask.bbf.bank import Bank
@@ -40,13 +54,13 @@ class FeatureBank(Fit):
         sample, n_drawn = [], self.n_features * self.candidates
         for utterance, rows in data:
             lots = np.random.default_rng(number(self.seed, utterance.content)).random(len(rows))
-            sample += self.source.pieces(rows[lots < _SAMPLE_FRAMES / data.n_rows])
+            sample.append(self.source.frames(rows[lots < _SAMPLE_FRAMES / data.n_rows]))
         drawn = bank.draw(np.concatenate(sample), self.n_bins, n_drawn, self.n_classes, self.seed)
         if self.candidates == 1:
             return drawn
         ready, most = bank.Bank(drawn), min(_MOST_SESSIONS, _SESSION_BYTES // (2 * n_drawn))
         vectors, speakers = np.empty((most, n_drawn), np.float16), list[int]()
-        for speaker, frames in sessions(self.source, data, most, 500, self.seed):
+        for speaker, frames in sessions(self.source, data, most, self.seed):
             vectors[len(speakers)] = ready.vector(frames)
             speakers.append(speaker)
         return bank.subset(drawn, bank.select(vectors[: len(speakers)], np.array(speakers), self.n_features, self.seed))
@@ -85,17 +99,39 @@ class PooledVector(MeanVector):
         return super().train(enrolment._replace(data=[vector[None]]), fitted)
 
 
-class BbfVector(System, BandSettings, VariantSettings, BackendSettings):
+@dataclass(frozen=True)
+class RateSimilarity(Similarity, Explaining):
+    """A cosine is a weighted sum of the test's rates, so a model is a weight for each of the bank's features."""
+
+    models: PooledVector
+
+    @property
+    def described_by(self) -> list[Resource]:
+        return [self.models.bank]
+
+    def sounds(self, fitted: Fitted) -> list[str]:
+        return [f"class {c + 1}" for c in range(len(fitted[self.models.bank]["centres"]))]
+
+    def features(self, model: np.ndarray, fitted: Fitted) -> np.ndarray:
+        bank = fitted[self.models.bank]
+        features = bank["features"] + np.outer(bank["sound"] * self.spectral.width, [1, 1, 0])
+        return np.column_stack([features, backend.pulled_back(fitted[self.backend], linear.unit(model[0, 1:]))])
+
+    def evidence(self, model: np.ndarray, frames: np.ndarray, fitted: Fitted) -> np.ndarray:
+        bank, usual = self.models.bank.ready(fitted), fitted[self.models.bank]["rates"]
+        (fired, seen), vector, rows = bank.counts(frames), bank.vector(frames), self.features(model, fitted)
+        length = np.linalg.norm(backend.projected(fitted[self.backend], vector[None]))
+        excess = fired - seen * usual  # each entry of the vector is shared among the frames that made it
+        rows[:, 3] *= np.divide(vector, excess * length, out=np.zeros(len(rows)), where=np.abs(excess) > 1e-6)
+        classed = by_class(frames, bank.sounds(frames), len(self.sounds(fitted)))
+        return attribute(classed, rows, usual, len(self.spectral.hertz))
+
+
+class BbfVector(CosineSystem, BandSettings, VariantSettings):
     """An utterance's firing rates on one bank of features, compared by their cosine. Enrolment needs no training."""
 
-    norm: Norm = changed(System, "norm", "as")
-    cohort_size: int = changed(System, "cohort_size", 250)
-    cohort_top: int = changed(System, "cohort_top", 60)
-    cohort_apart: bool = changed(System, "cohort_apart", False)
-    nuisance_rank: int = changed(BackendSettings, "nuisance_rank", 600)
-    wccn: bool = changed(BackendSettings, "wccn", False)
-    shrinkage: float = changed(BackendSettings, "shrinkage", 0.03)
-    scoring: Literal["plda", "cosine"] = changed(BackendSettings, "scoring", "cosine")
+    nuisance_rank: int = changed(CosineSystem, "nuisance_rank", 600)
+    shrinkage: float = changed(CosineSystem, "shrinkage", 0.03)
     n_features: int = Field(4096, ge=16, le=32768, description="The bank's size, which is a vector's length.")
     n_classes: int = Field(4, ge=1, le=16, description="Broad sound classes, each with features of its own.")
     candidates: int = Field(4, ge=1, le=16, description="Random features drawn for each one that boosting keeps.")
@@ -103,5 +139,5 @@ class BbfVector(System, BandSettings, VariantSettings, BackendSettings):
     def recipe(self, context: Context) -> Scorer:
         variants = self.variants(bands := self.bands(context.rate), context)
         bank = FeatureBank(variants, bands.n_mels, self.n_features, self.n_classes, self.candidates, context.seed)
-        backend = self.backend(Rates(variants, bank), _MOST_UTTERANCES)
-        return Similarity(Rates(bands, bank), PooledVector(bands, backend, bank), backend)
+        fit = Backend(Rates(variants, bank), self.steps, _MOST_UTTERANCES)
+        return RateSimilarity(Rates(bands, bank), PooledVector(bands, fit, bank), fit)

@@ -59,9 +59,6 @@ class Cepstra(Framed):
             return features
         return trajectories.normalize(features, variance=self.feature_norm == "mean-variance", window=span)
 
-    def nbytes(self, seconds: float) -> float:
-        return seconds * 1000 / self.shift_ms * self.width * 4
-
 
 class CepstralSettings(MelSettings):
     vad_db: float = changed(MelSettings, "vad_db", 40)

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
+from bbfdask.bbf.evidence import by_class
+from bbfdask.errors import InputError
 from bbfdask.frontend.cepstra import mel_bands, mel_centres
+from bbfdask.frontend.pitch import VOICED, pitch
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.trajectories import spans
 from bbfdask.frontend.vad import speech_mask
-from bbfdask.frontend.waveform import Waveform
+from bbfdask.frontend.waveform import Waveform, inside
 from bbfdask.systems.base import Settings, changed
 from bbfdask.systems.stages import Fitted, FromAudio
 
@@ -21,6 +24,14 @@ class Framed(FromAudio):
     shift_ms: float
     vad_db: float
 
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The columns of a row."""
+
+    def nbytes(self, seconds: float) -> float:
+        return seconds * 1000 / self.shift_ms * self.width * 4
+
     def framing(self, data: Waveform) -> tuple[int, int]:
         """The window and the shift, in samples."""
         return data.n_samples(self.window_ms), data.n_samples(self.shift_ms)
@@ -28,6 +39,11 @@ class Framed(FromAudio):
     def speech(self, data: Waveform) -> np.ndarray:
         """Which frames get a row."""
         return speech_mask(data, *self.framing(data), self.vad_db)
+
+    def times(self, data: Waveform, frames: np.ndarray) -> np.ndarray:
+        """The centre of each of the numbered `frames`, in seconds."""
+        window, shift = self.framing(data)
+        return (frames * shift + window / 2) / self.rate
 
 
 @dataclass(frozen=True)
@@ -47,9 +63,6 @@ class Spectral(Framed):
     @property
     def width(self) -> int:
         return len(self.hertz) * self.n_context
-
-    def nbytes(self, seconds: float) -> float:
-        return seconds * 1000 / self.shift_ms * self.width * 4
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,34 @@ class Bands(Spectral):
         mean = bands[speech].mean(axis=0, dtype=np.float64)
         bands -= (self.mean_share * mean + (1 - self.mean_share) * mean.mean()).astype(np.float32)
         return bands[spans(speech, self.n_context, self.context_step)].reshape(-1, self.width)
+
+
+@dataclass(frozen=True)
+class Classed(FromAudio):
+    """The rows of `inner` in two blocks of columns: unvoiced and voiced or, by `labels`, consonants and vowels."""
+
+    name = "sound-classes"
+    dims = ("frame", "class_bin")
+
+    inner: Spectral
+    labels: str
+
+    @property
+    def sounds(self) -> tuple[str, str]:
+        return ("consonant", "vowel") if self.labels else ("unvoiced", "voiced")
+
+    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+        speech = self.inner.speech(data)
+        if not self.labels:
+            sound = pitch(data, *self.inner.framing(data), len(speech))[1][speech] > VOICED
+        elif data.vowels is None:
+            raise InputError("This system was trained on phone labels. Put a .phn file beside each recording.")
+        else:
+            sound = inside(data.vowels, self.inner.times(data, np.flatnonzero(speech)))
+        return by_class(self.inner.compute(data, content, fitted), sound.astype(int), 2)
+
+    def nbytes(self, seconds: float) -> float:
+        return 2 * self.inner.nbytes(seconds)
 
 
 class FramingSettings(Settings):

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from bbfdask.models import gmm
-from bbfdask.systems.base import Context, Norm, System, changed
+from bbfdask.systems.base import Context, Norm, Settings, System, changed
 from bbfdask.systems.stages import Enrolment, Fitted, PerModel, Scorer, Tests
 from bbfdask.systems.ubm import Statistics, Ubm, UbmSettings
 
@@ -38,15 +38,19 @@ class TopGaussians(Scorer):
         return (ready.score(frames, chosen) for frames, chosen in tests)
 
 
-class GmmUbm(System, UbmSettings):
-    """MAP-adapted means, scored on each frame's best Gaussians."""
-
-    norm: Norm = changed(System, "norm", "s")
+class AdaptationSettings(Settings):
     relevance: float = Field(16, gt=0, description="The frames that move a mean half way.")
     top: int = Field(5, ge=1, description="The Gaussians that each frame is scored on.")
 
+    def adapted(self, ubm: Ubm) -> Scorer:
+        models = Adapt(Statistics(ubm.source, ubm), ubm.n_gaussians, self.relevance)
+        return TopGaussians(ubm.source, models, ubm, self.top)
+
+
+class GmmUbm(System, UbmSettings, AdaptationSettings):
+    """MAP-adapted means, scored on each frame's best Gaussians."""
+
+    norm: Norm = changed(System, "norm", "s")
+
     def recipe(self, context: Context) -> Scorer:
-        ubm = self.ubm(context)
-        return TopGaussians(
-            ubm.source, Adapt(Statistics(ubm.source, ubm), ubm.n_gaussians, self.relevance), ubm, self.top
-        )
+        return self.adapted(self.ubm(context))

@@ -14,9 +14,9 @@ import numpy as np
 from cachetools import LRUCache
 
 from bbfdask.errors import InputError
+from bbfdask.models import Arrays as Arrays
 
-Arrays = dict[str, np.ndarray]
-Fitted = Mapping["Fit", Arrays]  # the results of the fits among a stage's fields, and among theirs
+Fitted = Mapping["Resource", Arrays]  # the arrays of the resources among a stage's fields, and among theirs
 Tests = Iterable[tuple[np.ndarray, np.ndarray]]  # each test's matrix, and the positions of its models
 T = TypeVar("T")
 
@@ -46,7 +46,12 @@ class Background(Protocol):
     """The background utterances that a fit selected, as its source stage has them, speaker by speaker."""
 
     @property
+    def utterances(self) -> Sequence[Utterance]: ...
+
+    @property
     def n_rows(self) -> int: ...
+
+    def part(self, positions: Iterable[int]) -> "Background": ...
 
     def __iter__(self) -> Iterator[tuple[Utterance, np.ndarray]]: ...
 
@@ -59,9 +64,9 @@ class Stage(ABC):
     def keyed_fields(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata.get("keyed", True)}
 
-    def fits(self) -> list["Fit"]:
-        """The fits that this stage can reach without passing through a stage that is stored for each item."""
-        direct = [value for value in self.keyed_fields().values() if isinstance(value, Fit)]
+    def fits(self) -> list["Resource"]:
+        """The resources that this stage is handed."""
+        direct = [value for value in self.keyed_fields().values() if isinstance(value, Resource)]
         return list(dict.fromkeys([*direct, *(inner for fit in direct for inner in fit.fits())]))
 
 
@@ -78,6 +83,10 @@ class PerUtterance(Stage):
     def nbytes(self, seconds: float) -> float:
         """About how much one utterance takes on disk."""
         return 0
+
+    def frames(self, rows: np.ndarray) -> np.ndarray:
+        """One utterance's matrix without any bookkeeping columns."""
+        return rows
 
     def pieces(self, rows: np.ndarray) -> list[np.ndarray]:
         """The sessions that one utterance's matrix holds."""
@@ -98,7 +107,37 @@ class Derived(PerUtterance):
 
 
 @dataclass(frozen=True)
-class Fit(Stage):
+class Supplied(PerUtterance):
+    """Each utterance's vector, from the user's file. `content` stands for them all."""
+
+    name = "supplied"
+    dims = ("session", "feature")
+
+    path: str = field(metadata={"keyed": False})
+    content: str
+
+    def compute(self, data: Any, content: str, fitted: Fitted) -> np.ndarray:
+        raise InputError(f"This system takes the vectors in {self.path}, not audio. Score new vectors with `run`.")
+
+
+@dataclass(frozen=True)
+class Resource(Stage):
+    """Arrays that are made once for all models."""
+
+
+@dataclass(frozen=True)
+class Imported(Resource):
+    """Arrays from the user's file, whose hash is `content`. The workspace keeps them, so the file may go."""
+
+    path: str = field(metadata={"keyed": False})
+    content: str
+
+    @abstractmethod
+    def parse(self, data: bytes) -> Arrays: ...
+
+
+@dataclass(frozen=True)
+class Fit(Resource):
     """Learns arrays from the background, once for all models."""
 
     source: PerUtterance
@@ -112,10 +151,23 @@ class Fit(Stage):
 
 
 @dataclass(frozen=True)
-class Iterative(Fit):
-    """A fit by EM. `fit` gives the first state; each iteration adds up `expect` over blocks of whole speakers."""
+class Checkpointed(Fit):
+    """A fit whose state is stored after every iteration. `fit` gives the first state."""
 
     n_iterations: int
+
+
+@dataclass(frozen=True)
+class Sequential(Checkpointed):
+    """Each iteration is one task, as gradient descent needs."""
+
+    @abstractmethod
+    def advance(self, state: Arrays, iteration: int, data: Background, fitted: Fitted) -> Arrays: ...
+
+
+@dataclass(frozen=True)
+class Iterative(Checkpointed):
+    """A fit by EM: each iteration adds up `expect` over blocks of whole speakers."""
 
     @property
     def sums_bytes(self) -> int:
@@ -147,7 +199,7 @@ class Refined(PerModel):
 
     base: PerModel
 
-    def fits(self) -> list["Fit"]:
+    def fits(self) -> list["Resource"]:
         return list(dict.fromkeys([*super().fits(), *self.base.fits()]))
 
     @abstractmethod
@@ -191,7 +243,7 @@ class Stepwise(PerModel):
         return np.array(list(self.steps(enrolment, fitted, [])))
 
     @abstractmethod
-    def step_seconds(self, n_rows: int, shapes: Callable[[Fit, str], tuple[int, ...]]) -> float:
+    def step_seconds(self, n_rows: int, shapes: Callable[[Resource, str], tuple[int, ...]]) -> float:
         """About how long the divisible work of a step takes, for an enrolment of `n_rows` and the fits' `shapes`."""
 
 
@@ -225,9 +277,12 @@ def upstream(stage: Stage) -> list[Stage]:
     return list(dict.fromkeys([stage, *(found for value in inputs for found in upstream(value))]))
 
 
-def front_end(stage: PerUtterance) -> FromAudio:
-    """The stage that reads the audio for `stage`."""
+def front_end(stage: PerUtterance) -> PerUtterance:
+    """The stage that reads the audio, or the user's vectors, for `stage`."""
     while isinstance(stage, Derived):
         stage = stage.source
-    assert isinstance(stage, FromAudio)
     return stage
+
+
+def resources(stage: Stage) -> list[Resource]:
+    return [each for each in upstream(stage) if isinstance(each, Resource)]

@@ -11,8 +11,9 @@ from pydantic import Field
 from bbfdask.errors import InputError
 from bbfdask.keys import number
 from bbfdask.models import gmm
-from bbfdask.systems.base import Context
-from bbfdask.systems.cepstral import Cepstra, CepstralSettings
+from bbfdask.systems.base import Context, Settings
+from bbfdask.systems.cepstral import CepstralSettings
+from bbfdask.systems.features import Framed
 from bbfdask.systems.stages import Arrays, Background, Derived, Fitted, Iterative, Utterance, prepared
 from bbfdask.systems.variants import VariantSettings
 
@@ -24,6 +25,7 @@ _LEAST_FRAMES = 5
 class Ubm(Iterative):
     name = "ubm"
 
+    source: Framed
     n_gaussians: int
     variance_floor: float
     seed: int
@@ -70,7 +72,6 @@ class Statistics(Derived):
     @property
     def size(self) -> int:
         """Of a supervector."""
-        assert isinstance(self.ubm.source, Cepstra)
         return self.ubm.n_gaussians * self.ubm.source.width
 
     def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
@@ -89,7 +90,7 @@ def by_speaker(data: Iterable[tuple[Utterance, np.ndarray]]) -> Iterator[np.ndar
             yield rows
 
 
-class UbmSettings(CepstralSettings):
+class MixtureSettings(Settings):
     n_gaussians: int | None = Field(
         None,
         ge=1,
@@ -99,14 +100,18 @@ class UbmSettings(CepstralSettings):
     ubm_iterations: int = Field(4, ge=1, le=100, description="EM iterations on all frames, after growing on a sample.")
     variance_floor: float = Field(0.01, gt=0, lt=1, description="The least variance, as a share of the overall one.")
 
-    def ubm(self, context: Context) -> Ubm:
+    def mixture(self, frames: Framed, context: Context) -> Ubm:
         # About 1,500 frames or more for each Gaussian.
         size = self.n_gaussians or 2 ** min(max(int(math.log2(max(context.seconds, 1) / 15)), 3), 11)
-        return Ubm(self.front_end(context.rate), self.ubm_iterations, size, self.variance_floor, context.seed)
+        return Ubm(frames, self.ubm_iterations, size, self.variance_floor, context.seed)
+
+
+class UbmSettings(CepstralSettings, MixtureSettings):
+    def ubm(self, context: Context) -> Ubm:
+        return self.mixture(self.front_end(context.rate), context)
 
 
 class SessionSettings(UbmSettings, VariantSettings):
     def statistics(self, ubm: Ubm, context: Context) -> tuple[Statistics, Statistics]:
         """Of whole utterances, to enrol and test; and of variants, to learn from."""
-        assert isinstance(ubm.source, Cepstra)
         return Statistics(ubm.source, ubm), Statistics(self.variants(ubm.source, context), ubm)

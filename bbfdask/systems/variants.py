@@ -17,12 +17,22 @@ from bbfdask.systems.base import Context, Settings
 from bbfdask.systems.stages import Background, Fitted, FromAudio, PerUtterance, Utterance
 
 _MOST_CUTS, _MOST_SECONDS = 8, 600  # of one utterance; a longer one gets longer cuts
+_SESSION_FRAMES = 500
 _PLENTY_SECONDS = 20 * 3600
+
+
+def joined(pieces: Sequence[np.ndarray]) -> np.ndarray:
+    """Matrices as one, behind a first column that numbers them."""
+    return np.vstack([np.column_stack([np.full(len(rows), i, np.float32), rows]) for i, rows in enumerate(pieces)])
+
+
+def parted(rows: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows[:, 1:], np.flatnonzero(np.diff(rows[:, 0])) + 1) if len(rows) else []
 
 
 @dataclass(frozen=True)
 class Variants(FromAudio):
-    """The rows of `inner` for each cut and copy, behind a first column that numbers them. Copy 0 is unchanged."""
+    """The rows of `inner` for each cut and copy, `joined`. Copy 0 is unchanged."""
 
     name = "variants"
 
@@ -35,15 +45,14 @@ class Variants(FromAudio):
         samples, rng, pieces = data.speech(_MOST_SECONDS), np.random.default_rng(number(self.seed, content)), []
         n_cuts = min(max(round(len(samples) / (self.cut_seconds * self.rate)), 1), _MOST_CUTS)
         spans = pairwise(np.linspace(0, len(samples), n_cuts + 1).astype(int))
-        for i, (copy, (start, stop)) in enumerate(product(range(self.n_copies + 1), spans)):
+        for copy, (start, stop) in product(range(self.n_copies + 1), spans):
             cut = (
                 augment(samples[start:stop], self.rate, rng)
                 if copy and samples[start:stop].any()
                 else samples[start:stop]
             )
-            rows = self.inner.compute(Waveform.of(cut, self.rate), content, fitted)
-            pieces.append(np.column_stack([np.full(len(rows), i, np.float32), rows]))
-        return np.concatenate(pieces)
+            pieces.append(self.inner.compute(data.excerpt(cut, start), content, fitted))
+        return joined(pieces)
 
     def nbytes(self, seconds: float) -> float:
         return self.inner.nbytes(min(seconds, _MOST_SECONDS)) * (self.n_copies + 1)
@@ -51,8 +60,11 @@ class Variants(FromAudio):
     def n_pieces(self, seconds: float) -> float:
         return min(max(seconds / self.cut_seconds, 1), _MOST_CUTS) * (self.n_copies + 1)
 
+    def frames(self, rows: np.ndarray) -> np.ndarray:
+        return rows[:, 1:]
+
     def pieces(self, rows: np.ndarray) -> list[np.ndarray]:
-        return np.split(rows[:, 1:], np.flatnonzero(np.diff(rows[:, 0])) + 1) if len(rows) else []
+        return parted(rows)
 
 
 def spread(background: Sequence[Utterance], most: int) -> list[Utterance]:
@@ -61,16 +73,14 @@ def spread(background: Sequence[Utterance], most: int) -> list[Utterance]:
     return [background[i] for i in np.sort(np.argsort(turns, kind="stable")[:most])]
 
 
-def sessions(
-    source: PerUtterance, data: Background, most: int, most_rows: int, seed: int
-) -> Iterator[tuple[int, np.ndarray]]:
+def sessions(source: PerUtterance, data: Background, most: int, seed: int) -> Iterator[tuple[int, np.ndarray]]:
     """The speaker and rows of up to `most` of the background's pieces, drawn fairly.
 
-    A piece of more than `most_rows` rows comes in parts, each of which counts as a piece.
+    A long piece comes in parts, each of which counts as a piece.
     """
 
     def parts(rows: np.ndarray) -> list[np.ndarray]:
-        return [part for each in source.pieces(rows) for part in np.array_split(each, -(-len(each) // most_rows))]
+        return [part for each in source.pieces(rows) for part in np.array_split(each, -(-len(each) // _SESSION_FRAMES))]
 
     total = sum(len(parts(rows)) for _, rows in data)
     kept = iter(np.random.default_rng(seed).permutation(total) < most)
@@ -85,4 +95,4 @@ class VariantSettings(Settings):
 
     def variants(self, inner: FromAudio, context: Context) -> Variants:
         n_copies = 2 * (context.seconds < _PLENTY_SECONDS) if self.augment is None else self.augment
-        return Variants(context.rate, inner, self.cut_seconds, n_copies, context.seed)
+        return Variants(inner.rate, inner, self.cut_seconds, n_copies, context.seed)

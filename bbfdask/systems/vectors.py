@@ -9,7 +9,7 @@ from pydantic import Field
 
 from bbfdask.errors import InputError
 from bbfdask.models import backend, linear, plda
-from bbfdask.systems.base import Settings
+from bbfdask.systems.base import Norm, Settings, System, changed
 from bbfdask.systems.stages import (
     Arrays,
     Background,
@@ -56,10 +56,10 @@ class Backend(Fit):
     most_utterances: int | None
 
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
-        return spread(background, self.most_utterances or len(background))
+        return spread(background, (self.most_utterances or len(background)) * self.recipe.learns)
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
-        return backend.train(*stacked(data), self.recipe)
+        return backend.train(*stacked(data), self.recipe) if self.recipe.learns else {}
 
     def apply(self, vectors: np.ndarray, fitted: Fitted) -> np.ndarray:
         return backend.apply(fitted[self], vectors, self.recipe)
@@ -95,6 +95,7 @@ class Similarity(Scorer):
 
 
 class BackendSettings(Settings):
+    centre: bool = Field(True, description="Subtract the background's mean vector.")
     nuisance_rank: int = Field(0, ge=0, description="First damp this many directions in which a voice varies most.")
     pca_dim: int | None = Field(None, ge=1, description="Keep this many principal directions.")
     whiten: bool = Field(False, description="Scale them to unit variance.")
@@ -106,11 +107,22 @@ class BackendSettings(Settings):
     speaker_rank: int | None = Field(None, ge=1, description="PLDA's speaker subspace; none means full.")
     channel_rank: int | None = Field(None, ge=0, description="PLDA's channel subspace; none means full.")
 
-    def backend(self, training: PerUtterance, most_utterances: int | None = None) -> Backend:
-        recipe = backend.Recipe(**self.model_dump(include=set(backend.Recipe._fields)))
-        return Backend(training, recipe, most_utterances)
+    @property
+    def steps(self) -> backend.Recipe:
+        return backend.Recipe(**self.model_dump(include=set(backend.Recipe._fields)))
 
     def compared(self, vectors: PerUtterance, training: PerUtterance) -> Scorer:
         """Score `vectors`, with a back end learnt on the rows of `training`."""
-        fit = self.backend(training)
+        fit = Backend(training, self.steps, None)
         return Similarity(vectors, MeanVector(vectors, fit), fit)
+
+
+class CosineSystem(System, BackendSettings):
+    """The defaults for vectors that need little training: their cosine, under adaptive S-norm on all the background."""
+
+    norm: Norm = changed(System, "norm", "as")
+    cohort_size: int = changed(System, "cohort_size", 250)
+    cohort_top: int = changed(System, "cohort_top", 60)
+    cohort_apart: bool = changed(System, "cohort_apart", False)
+    wccn: bool = changed(BackendSettings, "wccn", False)
+    scoring: Literal["plda", "cosine"] = changed(BackendSettings, "scoring", "cosine")

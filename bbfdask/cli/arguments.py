@@ -1,0 +1,71 @@
+"""The arguments that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from bbfdask.errors import InputError
+from bbfdask.systems import DEFAULT, SYSTEMS
+
+if TYPE_CHECKING:
+    from bbfdask.pipeline.clusters import Cluster
+
+Corpus = Annotated[
+    Path, Argument(metavar="CORPUS", help="A folder of audio, a manifest, a Kaldi directory, TIMIT or SRE.")
+]
+Workspace = Annotated[Path, Argument(metavar="DIR", help="The --out folder of a run.")]
+Sets = Annotated[list[str] | None, Option("--set", metavar="[SYSTEM.]KEY=VALUE", help="A setting; may be repeated.")]
+Pattern = Annotated[str | None, Option(help="How file names give speakers, such as '{phrase}_{speaker}_{take}'.")]
+Workers = Annotated[int | None, Option(min=1, help="Local worker processes. [default: one a core]")]
+AllowCommands = Annotated[bool, Option("--allow-commands", help="Run the shell commands in a wav.scp.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The workspace. A rerun in it computes only what has changed.")]
+Systems = Annotated[
+    list[str] | None, Option(metavar="NAME", help=f"{', '.join(SYSTEMS)}; may be repeated. [default: {DEFAULT}]")
+]
+System = Annotated[str | None, Option(metavar="NAME", help="A trained system. [default: the last run's first]")]
+Channel = Annotated[str | None, Option(help="A, B or mix, for a two-channel recording.")]
+Seed = Annotated[int | None, Option(help="Seeds every random choice. [default: 0]")]
+Background = Annotated[Path | None, Option(help="A list of utterances, or another corpus.")]
+Enroll = Annotated[Path | None, Option(help="Lines of `model utterance...`.")]
+Trials = Annotated[list[Path] | None, Option(help="A trial list; may be repeated.")]
+Key = Annotated[Path | None, Option(help="The labels of unlabelled trial lists.")]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out unusable files, and count them.")]
+AllowOverlap = Annotated[bool, Option("--allow-overlap", help="Accept, and record, leaks between lists.")]
+Profile = Annotated[Path | None, Option(help="A profile for Slurm, SGE, PBS or LSF jobs.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the job script of --cluster, and stop.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Join a running Dask scheduler.")]
+TlsCaFile = Annotated[Path | None, Option(help="The certificate authority of --scheduler.")]
+TlsCert = Annotated[Path | None, Option(help="This client's certificate.")]
+TlsKey = Annotated[Path | None, Option(help="This client's private key.")]
+
+
+def settings_of(sets: list[str] | None, **named: Any) -> dict[str, Any]:
+    if odd := [text for text in sets or [] if "=" not in text]:
+        raise InputError(f"--set {odd[0]}: expected KEY=VALUE, such as n_rounds=256.")
+    given = {key.strip(): value.strip() for key, _, value in (text.partition("=") for text in sets or [])}
+    return given | {key: value for key, value in named.items() if value is not None}
+
+
+def cluster_of(
+    out: Path,
+    workers: int | None,
+    profile: Path | None,
+    scheduler: str | None,
+    *tls: Path | None,
+    dry_run: bool = False,
+) -> "Cluster":
+    from bbfdask.pipeline.clusters import Local, Remote
+    from bbfdask.pipeline.jobs import Jobs
+
+    if sum(choice is not None for choice in (workers, profile, scheduler)) > 1:
+        raise InputError("Give only one of --workers, --cluster and --scheduler.")
+    if any(tls) and not scheduler:
+        raise InputError("The --tls options go with --scheduler. Other clusters get their own keys.")
+    if dry_run:
+        if not profile:
+            raise InputError("--dry-run prints a job script, so it needs --cluster.")
+        print(Jobs(profile, out).script())
+        raise typer.Exit
+    return Jobs(profile, out) if profile else Remote(scheduler, *tls) if scheduler else Local(workers)

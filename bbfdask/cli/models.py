@@ -1,0 +1,88 @@
+"""The commands that look into a trained system, or take a part of it elsewhere."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import bbfdask
+from bbfdask.cli.arguments import (
+    AllowCommands,
+    Channel,
+    Corpus,
+    Pattern,
+    Profile,
+    Scheduler,
+    Sets,
+    SkipBad,
+    System,
+    TlsCaFile,
+    TlsCert,
+    TlsKey,
+    Workers,
+    Workspace,
+    cluster_of,
+    settings_of,
+)
+from bbfdask.cli.output import AsJson, print_json, print_table
+
+app = typer.Typer()
+
+
+@app.command()
+def inspect(
+    workspace: Workspace,
+    name: Annotated[str | None, Argument(help="An enrolled speaker or a model of the run; else all, pooled.")] = None,
+    audio: Annotated[Path | None, Argument(help="A recording, to see what drives its score.")] = None,
+    system: System = None,
+    out: Annotated[Path | None, Option(help="The folder for the figures. [default: DIR/inspect]")] = None,
+    beside: Annotated[Path | None, Option(metavar="DIR", help="Another workspace, whose map to draw too.")] = None,
+    top: Annotated[int, Option(min=0, help="How many features to print.")] = 10,
+    channel: Channel = None, as_json: AsJson = False,
+) -> None:  # fmt: skip
+    """Show a model's binary features, and what drove a score."""
+    found = bbfdask.inspect(workspace, name, audio, system=system, out=out, beside=beside, channel=channel)
+    if as_json:
+        return print_json(found)
+    if features := found.get("features"):
+        print(
+            f"The heaviest of {len(features):,} features. One fires if the first less the second reaches its threshold."
+        )
+        sides = [f"{{hertz{side}:.0f}} Hz, +{{ms{side}:g}} ms" for side in "12"]
+        forms = [*sides, "{threshold:.4g}", "{weight:+.4g}", "{sound}"]
+        rows = ([form.format(**each) for form in forms] for each in features[:top])
+        print_table([["First", "Second", "Threshold", "Weight", "Sound"], *rows])
+    if "score" in found:
+        print(f"Score {found['score']:.6g}. The raw evidence is {found['evidence']:+.4g}, most of all from:")
+        print("  " + ", ".join("{hertz:g} Hz ({evidence:+.3g})".format(**each) for each in found["bands"]))
+        print("  " + ", ".join("{seconds:g} s ({evidence:+.3g})".format(**each) for each in found["moments"]))
+    print(f"The figures of {found['system']} are in {Path(found['files'][0]).parent}")
+
+
+@app.command()
+def embed(
+    workspace: Workspace, corpus: Corpus,
+    out: Annotated[Path, Option(help="An .npz, or a Kaldi .ark, which gets an .scp beside it.")],
+    system: System = None,
+    raw: Annotated[bool, Option("--raw", help="The vectors before the back end.")] = False,
+    sets: Sets = None, pattern: Pattern = None, skip_bad: SkipBad = False, allow_commands: AllowCommands = False,
+    workers: Workers = None, cluster: Profile = None, scheduler: Scheduler = None,
+    tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None,
+) -> None:  # fmt: skip
+    """Write a vector for each utterance of a corpus."""
+    vectors = bbfdask.embed(
+        workspace, corpus, out, system=system, raw=raw, settings=settings_of(sets, pattern=pattern),
+        cluster=cluster_of(workspace, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key),
+        skip_bad=skip_bad, allow_commands=allow_commands,
+    )  # fmt: skip
+    print(f"Wrote {len(vectors):,} vectors of {len(next(iter(vectors.values()))):,} numbers to {out}")
+
+
+@app.command()
+def export_onnx(
+    workspace: Workspace, out: Annotated[Path, Option(help="The .onnx file to write.")], system: System = None
+) -> None:
+    """Write a trained network as an ONNX file."""
+    bbfdask.export_onnx(workspace, out, system=system)
+    print(f"Wrote {out}")

@@ -1,0 +1,88 @@
+"""Taking a trained system's vectors, or its network, to other tools."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.reading import read_corpus
+from bbfdask.corpus.vectors import check_target, write_vectors
+from bbfdask.errors import InputError
+from bbfdask.files import File, replacing
+from bbfdask.pipeline import tasks
+from bbfdask.pipeline.audio import find_clips, no_speech, refuse_bad
+from bbfdask.pipeline.clusters import Cluster, as_cluster
+from bbfdask.pipeline.engine import Engine
+from bbfdask.pipeline.progress import Progress
+from bbfdask.pipeline.runner import Runner
+from bbfdask.pipeline.settings import Options, build
+from bbfdask.pipeline.trained import Trained
+from bbfdask.store.workspace import Workspace
+from bbfdask.systems.networks import Exportable
+from bbfdask.systems.vectors import Similarity
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def extract(scorer: Similarity, fits: tasks.Fits, clips: Sequence[Clip], raw: bool) -> dict[str, np.ndarray]:
+    """On a worker: the vector of each clip that has speech, by content."""
+    fitted, vectors = tasks.load_fits(fits), {}
+    for clip in clips:
+        if len(rows := tasks.apply(scorer.source, clip, fitted)):
+            vectors[clip.content] = (rows if raw else scorer.backend.apply(rows, fitted))[0].astype(np.float32)
+    return vectors
+
+
+def embed(
+    folder: File,
+    corpus: File,
+    out: File | None = None,
+    *,
+    system: str | None = None,
+    raw: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    cluster: "Cluster | Client | None" = None,
+    skip_bad: bool = False,
+    allow_commands: bool = False,
+    quiet: bool = False,
+) -> dict[str, np.ndarray]:
+    """The vector of each utterance of `corpus`, by a system trained in `folder`; written to `out`, an .npz or .ark.
+
+    They are as the system compares them or, if `raw`, as they enter its back end. `settings` are the run's own.
+    """
+    workspace, progress = Workspace.open(Path(folder)), Progress(quiet=quiet)
+    trained = Trained.open(workspace, system)
+    if not isinstance(trained.scorer, Similarity):
+        raise InputError(f"{trained.name} makes no vectors. Choose a --system that does, such as bbf-vector.")
+    options = build(Options, {"channel": trained.channel, **(settings or {})})
+    utterances = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection).utterances
+    if out:
+        check_target(Path(out), list(utterances.index))
+    runner = Runner(as_cluster(cluster), workspace.marker, progress, timeout=options.worker_timeout)
+    with workspace.locked(progress.say), runner:
+        clips, problems = find_clips(workspace, runner, utterances, options)
+        for clip in clips.values():
+            trained.refuse_unsuitable(clip)
+        packs = list(Engine(workspace, runner, options, {}, {}).packs(list(clips.values())))
+        jobs = ((i, (trained.scorer, trained.fits, pack, raw)) for i, pack in packs)
+        found = {key: row for _, rows in runner.map("embed", extract, jobs, len(packs)) for key, row in rows.items()}
+    problems |= {name: no_speech(name, clip) for name, clip in clips.items() if clip.content not in found}
+    refuse_bad({} if skip_bad and found else problems)
+    for line in sorted(set(problems.values())):
+        progress.say(f"Skipped: {line}")
+    vectors = {name: found[clip.content] for name, clip in clips.items() if name not in problems}
+    if out:
+        write_vectors(Path(out), vectors)
+    return vectors
+
+
+def export_onnx(folder: File, out: File, *, system: str | None = None) -> None:
+    """Write the network that `system` trained in `folder` to `out`, in WeSpeaker's convention."""
+    trained = Trained.open(Workspace.open(Path(folder)), system)
+    if not (networks := [stage for stage in trained.fits if isinstance(stage, Exportable)]):
+        raise InputError(f"{trained.name} trains no network. Choose a --system that does, such as xvector.")
+    with replacing(Path(out)) as scratch:
+        scratch.write_bytes(networks[0].to_onnx(trained.fitted(networks)))

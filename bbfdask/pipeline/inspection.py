@@ -1,0 +1,138 @@
+"""Looking inside models of binary features."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bbfdask.corpus.clips import Clip
+from bbfdask.errors import InputError
+from bbfdask.files import File, replacing, write_csv
+from bbfdask.frontend.vad import levels, speech_mask
+from bbfdask.frontend.waveform import Waveform
+from bbfdask.pipeline.settings import Options, build
+from bbfdask.pipeline.trained import Model, Trained, open_clip
+from bbfdask.report.views import FeatureMaps, TrialView
+from bbfdask.store.voices import Voices
+from bbfdask.store.workspace import Workspace
+from bbfdask.systems.explaining import Explaining
+from bbfdask.systems.stages import front_end
+
+_MOST_MODELS = 200  # that the maps pool
+_MOST_SECONDS = 600  # of a test that is explained
+_VAD_RANGES, _MOMENT_SECONDS, _N_SHOWN = (15, 20, 30), 0.1, 5
+
+
+def _explaining(trained: Trained) -> Explaining:
+    if not isinstance(trained.scorer, Explaining):
+        raise InputError(f"{trained.name} has no binary features. Choose a --system that has: bbf, for one.")
+    return trained.scorer
+
+
+def _features(trained: Trained, models: Sequence[Model]) -> list[np.ndarray]:
+    scorer = _explaining(trained)
+    fitted = trained.fitted([*scorer.fits(), *scorer.described_by])
+    return [scorer.features(model, fitted) for model, _ in models]
+
+
+def _maps(trained: Trained, models: Sequence[Model] = ()) -> FeatureMaps:
+    """Of `models`, or else of the run's own."""
+    models = models or trained.models_of_run(trained.run_models[:_MOST_MODELS])
+    return FeatureMaps.of(_features(trained, models), _explaining(trained).spectral.hertz)
+
+
+def feature_maps(workspace: Workspace, records: Mapping[str, dict[str, Any]]) -> dict[str, FeatureMaps]:
+    """For each of a run's systems that has binary features."""
+    systems = (Trained(workspace, name, record) for name, record in records.items())
+    return {each.name: _maps(each) for each in systems if isinstance(each.scorer, Explaining)}
+
+
+def _table(trained: Trained, model: Model) -> pd.DataFrame:
+    """The heaviest feature first. `round` is its place in the model."""
+    scorer, (rows,) = _explaining(trained), _features(trained, [model])
+    spectral, columns = scorer.spectral, {"round": np.arange(1, len(rows) + 1)}
+    for side, k in zip("12", rows[:, :2].T.astype(int), strict=True):
+        later, own = np.divmod(k % spectral.width, len(spectral.hertz))
+        columns |= {
+            f"hertz{side}": spectral.hertz[own].round(1),
+            f"ms{side}": later * spectral.context_step * spectral.shift_ms,
+        }
+    sounds = np.array(scorer.sounds(trained.fitted(scorer.described_by)))[rows[:, 0].astype(int) // spectral.width]
+    table = pd.DataFrame(columns | {"threshold": rows[:, 2], "weight": rows[:, 3], "sound": sounds})
+    return table.sort_values("weight", key=np.abs, ascending=False, kind="stable")
+
+
+def _view(trained: Trained, model: Model, clip: Clip) -> TrialView:
+    scorer = _explaining(trained)
+    spectral, frames = scorer.spectral, trained.apply(front_end(scorer.source), clip)
+    waveform = Waveform(spectral.rate, partial(clip.read, spectral.rate))
+    speech, framing = spectral.speech(waveform), spectral.framing(waveform)
+    evidence = np.full((len(speech), len(spectral.hertz)), np.nan)
+    evidence[speech] = scorer.evidence(model[0], frames, trained.fitted(trained.fits))
+    masks = {db: speech_mask(waveform, *framing, db) for db in sorted({*_VAD_RANGES, spectral.vad_db})}
+    times = spectral.times(waveform, np.arange(len(speech)))
+    return TrialView(times, spectral.hertz, evidence, levels(waveform, *framing), masks, spectral.vad_db)
+
+
+def _strongest(places: np.ndarray, amounts: np.ndarray, unit: str) -> list[dict[str, float]]:
+    sums = pd.Series(amounts).groupby(places).sum()
+    return [{unit: place, "evidence": sums[place]} for place in sums.abs().nlargest(_N_SHOWN).index]
+
+
+def inspect(
+    folder: File,
+    name: str | None = None,
+    audio: File | None = None,
+    *,
+    system: str | None = None,
+    out: File | None = None,
+    beside: File | None = None,
+    channel: str | None = None,
+) -> dict[str, Any]:
+    """Draw the features of a run's models, or of the model `name`, and what made its score for `audio`.
+
+    The files go to `out`, by default `folder`/inspect. `beside` is another workspace, whose map is drawn too. Returns
+    the `files`; with a name, the model's `features`; with audio, the `score`, and the strongest `bands` and `moments`.
+    """
+    from bbfdask.report import features as figures  # Matplotlib is slow to import
+    from bbfdask.report.figures import save
+
+    workspace = Workspace.open(Path(folder))
+    trained, target = Trained.open(workspace, system), Path(out or workspace.root / "inspect")
+    voice = Voices(workspace.root).get(name) if name else None
+    if audio and not name:
+        raise InputError("A trial needs the name of a model as well as audio.")
+    if name and not voice and name not in trained.run_models:
+        raise InputError(f"{name!r} is neither enrolled nor a model of the run, such as {trained.run_models[0]!r}.")
+    models = [trained.model_of(voice)] if voice else trained.models_of_run([name] if name else [])
+    maps, found = _maps(trained, models), dict[str, Any](system=trained.name)
+    drawn = {"pairs": figures.pairs(maps), "weights": figures.weights(maps), "thresholds": figures.thresholds(maps)}
+    if beside:
+        other = _maps(Trained.open(Workspace.open(Path(beside)), trained.name))
+        drawn["pairs-beside"] = figures.pairs_beside({str(folder): maps, str(beside): other})
+    if audio:
+        clip = open_clip(Path(audio), build(Options, {"channel": channel or trained.channel}).channel)
+        if clip.seconds > _MOST_SECONDS:
+            raise InputError(f"{audio} is over the {_MOST_SECONDS} s that can be drawn. Cut out a part.")
+        trained.accept_test(clip)
+        view = _view(trained, models[0], clip)
+        drawn |= {"vad": figures.vad(view), "trial": figures.trial(view)}
+        moments = (view.times // _MOMENT_SECONDS * _MOMENT_SECONDS).round(3)
+        found |= {
+            "score": float(trained.score(models, clip)[0]),
+            "evidence": float(np.nansum(view.evidence)),
+            "bands": _strongest(view.hertz.round(), np.nansum(view.evidence, axis=0), "hertz"),
+            "moments": _strongest(moments, np.nansum(view.evidence, axis=1), "seconds"),
+        }
+    files = [path for kind, figure in drawn.items() for path in save(figure, target / kind)]
+    with replacing(target / "pairs.npz") as scratch, scratch.open("wb") as file:
+        np.savez(file, hertz=maps.hertz, counts=maps.counts, weights=maps.weights)
+    if models:
+        write_csv(target / "features.csv", table := _table(trained, models[0]))
+        found["features"] = table.to_dict("records")
+    return found | {
+        "files": [str(path) for path in (*files, target / "pairs.npz", *[target / "features.csv"] * bool(models))]
+    }

@@ -1,0 +1,48 @@
+"""Text-dependent matching to the nearest enrolled template."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bbfdask.systems.base import Context, System
+from bbfdask.systems.cepstral import CepstralSettings
+from bbfdask.systems.stages import Enrolment, Fitted, PerModel, Scorer, Tests
+from bbfdask.systems.variants import joined, parted
+
+
+@dataclass(frozen=True)
+class Templates(PerModel):
+    name = "templates"
+    dims = ("frame", "template_features")
+
+    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
+        return joined(enrolment.data)
+
+
+@dataclass(frozen=True)
+class Nearest(Scorer):
+    name = "nearest-template"
+
+    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+        from bbfdask.models.warping import warp_distance
+
+        templates = [[np.ascontiguousarray(each) for each in parted(model)] for model in models]
+        for frames, chosen in tests:
+            yield np.array([-min(warp_distance(each, frames) for each in templates[i]) for i in chosen])
+
+
+class Dtw(System, CepstralSettings):
+    """Minus the distance to the nearest of a model's recordings, once they are aligned in time."""
+
+    text_dependent = True
+    min_enrolment_seconds = min_test_seconds = 0.1
+    max_seconds = 30  # the work grows with the product of two lengths
+
+    @property
+    def learns(self) -> bool:
+        return False
+
+    def recipe(self, context: Context) -> Scorer:
+        frames = self.front_end(context.rate)
+        return Nearest(frames, Templates(frames))

@@ -1,0 +1,27 @@
+"""Vectors from another toolkit."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from bbfdask.systems.base import Context
+from bbfdask.systems.stages import Scorer, Supplied
+from bbfdask.systems.vectors import CosineSystem
+
+
+class Embeddings(CosineSystem):
+    """A vector for each utterance id, through the shared back end. No audio is read."""
+
+    vectors: Path = Field(description="The vectors: a Kaldi .ark or .scp, or an .npz.")
+
+    @property
+    def learns(self) -> bool:
+        return self.steps.learns
+
+    @property
+    def supplied(self) -> Path:
+        return self.vectors
+
+    def recipe(self, context: Context) -> Scorer:
+        vectors = Supplied(*context.file(self.vectors))
+        return self.compared(vectors, vectors)

@@ -1,0 +1,106 @@
+"""X-vectors (Snyder et al., 2018): a network trained on the background, with the shared back end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import psutil
+from pydantic import Field
+
+from bbfdask.errors import InputError, require_extra
+from bbfdask.keys import number
+from bbfdask.systems.base import Context, Norm, System, changed
+from bbfdask.systems.networks import N_MELS, Embed, Exportable, Filterbanks
+from bbfdask.systems.stages import Arrays, Background, Fitted, Scorer, Sequential, prepared
+from bbfdask.systems.variants import VariantSettings
+from bbfdask.systems.vectors import BackendSettings
+
+_CROP_FRAMES = 200
+_PART_SECONDS = 12 * 3600  # of speech, copies included, that one task holds: about 700 MB
+_LARGE_SECONDS = 50 * 3600
+
+
+@dataclass(frozen=True)
+class Network(Sequential, Exportable):
+    """An epoch has `n_parts` iterations, each on a random part of the utterances."""
+
+    name = "network"
+
+    n_parts: int
+    n_channels: int
+    n_dims: int
+    seed: int
+    n_threads: int | None = field(metadata={"keyed": False})
+
+    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+        from bbfdask.models import tdnn
+
+        if (n_speakers := len({each.speaker for each in data.utterances})) < 2:
+            raise InputError("A network needs at least two background speakers to tell apart.")
+        return tdnn.start(N_MELS, self.n_channels, self.n_dims, n_speakers, self.seed)
+
+    def advance(self, state: Arrays, iteration: int, data: Background, fitted: Fitted) -> Arrays:
+        from bbfdask.models import tdnn
+
+        (epoch, part), rng = divmod(iteration, self.n_parts), np.random.default_rng([self.seed, iteration, 1])
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(data.utterances))
+        crops, speakers = [], []
+        for utterance, rows in data.part(np.sort(order[part :: self.n_parts])):
+            for piece in self.source.pieces(rows):
+                for start in rng.integers(
+                    max(len(piece) - _CROP_FRAMES, 0) + 1, size=max(len(piece) // _CROP_FRAMES, 1)
+                ):
+                    crops.append(
+                        np.resize(piece[start : start + _CROP_FRAMES], (_CROP_FRAMES, N_MELS)).astype(np.float16)
+                    )
+                    speakers.append(utterance.speaker)
+        if not crops:
+            return state
+        labels = np.searchsorted(np.unique([each.speaker for each in data.utterances]), speakers)
+        span = iteration / self.n_iterations, (iteration + 1) / self.n_iterations
+        return tdnn.train(
+            state, np.array(crops), labels, span, number(self.seed, iteration), self.n_threads or _cores()
+        )
+
+    def to_onnx(self, fitted: Fitted) -> bytes:
+        require_extra("onnxscript", "torch")
+        from bbfdask.models import tdnn
+
+        return tdnn.to_onnx(fitted[self])
+
+
+def _cores() -> int:
+    """Those that this process may use, since the other workers have nothing to do meanwhile."""
+    process = psutil.Process()
+    return min(len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1, 8)
+
+
+@dataclass(frozen=True)
+class Xvectors(Embed):
+    name = "x-vectors"
+
+    trained: Network
+
+    def network(self, fitted: Fitted) -> Callable[[np.ndarray], np.ndarray]:
+        from bbfdask.models import tdnn
+
+        return prepared(tdnn.extractor, fitted[self.trained])
+
+
+class Xvector(System, VariantSettings, BackendSettings):
+    """A time-delay network with statistics pooling, trained to tell the background's speakers apart; PLDA scores."""
+
+    extra = ("torch", "torch")
+
+    norm: Norm = changed(System, "norm", "s")
+    layer_size: int | None = Field(None, ge=4, le=2048, description="Its width; none means 128, or 512 past 50 hours.")
+    n_dims: int = Field(128, ge=2, le=2048, description="An x-vector's length.")
+    n_epochs: int = Field(30, ge=0, le=1000, description="Passes over the background and its copies.")
+    threads: int | None = Field(None, ge=1, description="For training without a GPU; none means the cores, up to 8.")
+
+    def recipe(self, context: Context) -> Scorer:
+        variants = self.variants(frames := Filterbanks.at(context.rate), context)
+        n_parts = int(context.seconds * (variants.n_copies + 1) // _PART_SECONDS) + 1
+        size = self.layer_size or (128 if context.seconds < _LARGE_SECONDS else 512)
+        network = Network(variants, self.n_epochs * n_parts, n_parts, size, self.n_dims, context.seed, self.threads)
+        return self.compared(Xvectors(frames, network), Xvectors(variants, network))

@@ -1,0 +1,124 @@
+"""Vectors from other toolkits. kaldiio writes the Kaldi files."""
+
+import kaldiio
+import numpy as np
+import pandas as pd
+import pytest
+from support import cli, scores
+
+import bbfdask
+from bbfdask.corpus.vectors import read_vectors, write_vectors
+from bbfdask.errors import InputError
+
+PLAIN = {"centre": False, "norm": "none"}
+
+
+@pytest.fixture(scope="module")
+def vectors(voices):
+    rng, names = np.random.default_rng(0), pd.read_csv(voices / "manifest.csv")["path"].str.removesuffix(".flac")
+    people = rng.normal(1, 1, (16, 24))
+    return {name: (people[int(name[5:7])] + rng.normal(0, 0.5, 24)).astype(np.float32) for name in names}
+
+
+@pytest.fixture
+def npz(vectors, tmp_path):
+    np.savez(tmp_path / "v.npz", **vectors)
+    return tmp_path / "v.npz"
+
+
+@pytest.mark.parametrize("form", ["binary", "text", "double", "row", "scp", "text-scp", "moved-scp", "matrix", "bytes"])
+def test_every_form_gives_the_same_vectors(vectors, tmp_path, form):
+    path = ark = tmp_path / "v.ark"
+    if form in ("matrix", "bytes"):
+        ids = np.array(list(vectors), "S" if form == "bytes" else "U")
+        np.savez_compressed(path := tmp_path / "v.npz", data=list(vectors.values()), utt=ids)
+    else:
+        given = {
+            k: v.astype(float) if form == "double" else v[None] if form == "row" else v for k, v in vectors.items()
+        }
+        kaldiio.save_ark(str(ark), given, scp=str(tmp_path / "v.scp"), text="text" in form)
+        path = tmp_path / "v.scp" if "scp" in form else ark
+    if form == "moved-scp":
+        path.write_text(path.read_text().replace(str(tmp_path), "/nowhere/exp"))
+    found = read_vectors(path)
+    assert list(found) == list(vectors)
+    np.testing.assert_allclose(list(found.values()), list(vectors.values()), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("v.ark", b"a [ 1 2 ]\nb [ 1 2 3 ]\n", "b has 3 numbers"),
+        ("v.ark", b"a [ 1 2 ]\na [ 1 3 ]\n", "two different vectors for a"),
+        ("v.ark", b"a [\n 1 2\n 3 4 ]\n", "no Kaldi vector"),
+        ("v.ark", b"a \0BFV \x04\xff\xff\xff\x7f1234", "cut short"),
+        ("v.ark", b"a PKL\x80\x04N.", "no Kaldi vector"),
+        ("v.ark", b"\n", "holds no vectors"),
+        ("v.scp", b"a touch ran |\n", "line 1.*not run"),
+        ("v.npz", b"PK\x03\x04 cut", "not an npz"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read_vectors(tmp_path / name)
+
+
+def test_pickles_are_refused_and_any_id_is_written(tmp_path):
+    np.savez(tmp_path / "v.npz", a=np.array([{}], object))
+    with pytest.raises(InputError, match="plain arrays"):
+        read_vectors(tmp_path / "v.npz")
+    write_vectors(tmp_path / "v.npz", odd := {"file": np.ones(2), "a b/č": np.zeros(2)})
+    assert list(read_vectors(tmp_path / "v.npz")) == list(odd)
+    with pytest.raises(InputError, match="cannot hold spaces"):
+        write_vectors(tmp_path / "v.ark", odd)
+
+
+@pytest.mark.parametrize("kind", ["manifest", "kaldi"])
+def test_plain_cosine_needs_neither_audio_nor_background(vectors, npz, voices, tmp_path, kind):
+    (folder := tmp_path / "data").mkdir()
+    if kind == "kaldi":
+        (folder / "utt2spk").write_text("".join(f"{name} {name[:7]}\n" for name in vectors))
+    else:
+        (folder / "manifest.csv").write_text("utterance,speaker\n" + "".join(f"{n},{n[:7]}\n" for n in vectors))
+    done = cli(
+        "run", folder, "--out", tmp_path / "out", "--system=embeddings", f"--set=vectors={npz}", "--set=centre=false",
+        "--set=norm=none", "--enroll", voices / "enroll.txt", "--trials", voices / "eval.trials", "--workers=1",
+    )  # fmt: skip
+    assert done.returncode == 0, done.stderr
+    unit = {name: vector / np.linalg.norm(vector) for name, vector in vectors.items()}
+    for (model, test), score in scores(tmp_path / "out", system="embeddings").items():
+        mean = unit[f"{model}/s0/0"] + unit[f"{model}/s0/1"]
+        assert score == pytest.approx(mean @ unit[test] / np.linalg.norm(mean), abs=1e-6)
+
+
+def test_vectors_fuse_with_audio_and_follow_their_file(vectors, npz, voices, run_lists, tmp_path):
+    options = {"systems": ["embeddings", "bbf-classic"], "dev_trials": voices / "dev.trials"}
+    metrics = run_lists(voices, out := tmp_path / "out", {"vectors": npz, "scoring": "plda"}, **options)
+    assert metrics["lists"]["eval"]["systems"]["fusion"]["eer"] < 0.1
+    before = scores(out, system="embeddings")
+    np.savez(npz, **vectors | {"voice00/s1/0": vectors["voice15/s1/1"]})
+    run_lists(voices, out, {"vectors": npz, "scoring": "plda"}, **options)
+    changed = {
+        test for (model, test), score in scores(out, system="embeddings").items() if score != before[model, test]
+    }
+    assert changed == {"voice00/s1/0"}
+    with pytest.raises(InputError, match="not audio"):
+        bbfdask.Speakers(out).verify("voice00", voices / "voice00/s1/0.flac")
+
+
+def test_missing_vectors_are_named_or_skipped(vectors, npz, voices, run_lists, tmp_path):
+    some = {name: v for name, v in vectors.items() if name != "voice00/s1/0"} | {"voice01/s1/0": np.full(24, np.nan)}
+    np.savez(npz, **some)
+    with pytest.raises(InputError, match=r"(?s)no vector for voice00/s1/0.*voice01/s1/0 is all zero, or not finite"):
+        run_lists(voices, tmp_path / "out", {"vectors": npz}, systems=["embeddings"])
+    metrics = run_lists(voices, tmp_path / "out", {"vectors": npz}, systems=["embeddings"], skip_bad=True)
+    assert metrics["skipped"]["trials"] == 8
+
+
+def test_lists_are_made_from_vectors_and_copies_are_leaks(vectors, npz, voices, run, run_lists, tmp_path):
+    metrics = run(voices, tmp_path / "made", {"vectors": npz}, systems=["embeddings"])
+    assert metrics["lists"]["trials"]["systems"]["embeddings"]["eer"] < 0.05
+    np.savez(npz, **vectors | {"voice00/s1/0": vectors["voice00/s0/0"]})
+    with pytest.raises(InputError, match="its own enrolment"):
+        run_lists(voices, tmp_path / "out", {"vectors": npz}, systems=["embeddings"])

@@ -1,0 +1,124 @@
+"""xvector and onnx. They need the extra 'torch'."""
+
+import sys
+from importlib.util import find_spec
+
+import kaldi_native_fbank as knf
+import numpy as np
+import onnxruntime
+import pytest
+import soundfile as sf
+from support import scores, tasks
+
+import bbfdask
+from bbfdask.errors import InputError
+from bbfdask.frontend.waveform import Waveform
+from bbfdask.pipeline import iterating
+from bbfdask.pipeline.settings import resolve
+from bbfdask.store.groups import read_group
+from bbfdask.systems.networks import Filterbanks
+
+SMALL = {
+    "layer_size": 24,
+    "n_dims": 16,
+    "n_epochs": 10,
+    "augment": 12,
+    "cut_seconds": 0.75,
+    "threads": 1,
+    "norm": "none",
+}
+BACK_END = {"scoring": "plda", "wccn": True, "augment": 12, "cut_seconds": 0.75, "norm": "none"}
+
+
+def wespeaker_features(path):
+    samples, rate = sf.read(path)
+    options = knf.FbankOptions()
+    options.frame_opts.dither, options.frame_opts.window_type, options.mel_opts.num_bins = 0, "hamming", 80
+    bank = knf.OnlineFbank(options)
+    bank.accept_waveform(rate, (samples * 2**15).tolist())
+    frames = np.array([bank.get_frame(i) for i in range(bank.num_frames_ready)])
+    return frames - frames.mean(axis=0)
+
+
+@pytest.fixture(scope="module")
+def trained(voices, run_lists, tmp_path_factory):
+    if not find_spec("torch"):
+        pytest.skip("needs the extra 'torch'")
+    return (out := tmp_path_factory.mktemp("xvector")), run_lists(voices, out, SMALL, systems=["xvector"])
+
+
+@pytest.fixture(scope="module")
+def exported(trained):
+    bbfdask.export_onnx(trained[0], path := trained[0] / "x.onnx")
+    return path
+
+
+def test_filterbanks_are_wespeakers(voices):
+    path = voices / "voice03/s0/0.flac"
+    found = Filterbanks.at(16000).compute(Waveform.of(*sf.read(path, dtype="float32")), "", {})
+    np.testing.assert_allclose(found, wespeaker_features(path), atol=5e-3)
+
+
+def test_training_learns_the_background(trained, voices, client):
+    vectors = bbfdask.embed(trained[0], voices, raw=True, cluster=client, quiet=True)
+    heads = read_group(next(trained[0].glob("store/fits/network-*/fit.zarr")))["speakers"]
+    heads /= np.linalg.norm(heads, axis=1, keepdims=True)
+    named = [[(heads @ vectors[f"voice{i:02}/s{s}/0"]).argmax() for i in range(8, 16)] for s in (0, 1)]
+    assert len({first for first, second in zip(*named, strict=True) if first == second}) >= 6
+
+
+def test_training_resumes_to_the_same_network(trained, voices, run_lists, tmp_path, monkeypatch):
+    discard = iterating.discard
+
+    def interrupted(path):
+        discard(path)
+        if path.stem == "state-3":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(iterating, "discard", interrupted)
+        run_lists(voices, tmp_path, SMALL, systems=["xvector"])
+    assert tasks(run_lists(voices, tmp_path, SMALL, systems=["xvector"]))["network"] == 6
+    assert scores(tmp_path, system="xvector") == pytest.approx(scores(trained[0], system="xvector"), abs=1e-3)
+
+
+def test_the_export_runs_on_kaldis_features(trained, exported, voices, client):
+    ours = bbfdask.embed(trained[0], voices, raw=True, cluster=client, quiet=True)["voice03/s0/0"]
+    feats = wespeaker_features(voices / "voice03/s0/0.flac").astype(np.float32)[None]
+    (theirs,) = onnxruntime.InferenceSession(exported).run(["embs"], {"feats": feats})
+    np.testing.assert_allclose(theirs[0], ours, atol=2e-3)
+    assert b"tdnn.py" not in exported.read_bytes()
+
+
+def test_onnx_scores_like_the_network_and_is_keyed_on_the_file(trained, exported, voices, run_lists, tmp_path):
+    import onnx
+
+    (model := tmp_path / "m.onnx").write_bytes(exported.read_bytes())
+    run_lists(voices, out := tmp_path / "out", BACK_END | {"model": model}, systems=["onnx"])
+    before = scores(out, system="onnx")
+    assert before == pytest.approx(scores(trained[0], system="xvector"), rel=0.01, abs=0.01)
+    model = model.rename(tmp_path / "renamed.onnx")
+    found = bbfdask.Speakers(out).verify("voice01", voices / "voice02/s1/0.flac")["score"]
+    assert found == pytest.approx(before["voice01", "voice02/s1/0"], abs=1e-3)
+    assert tasks(run_lists(voices, out, BACK_END | {"model": model}, systems=["onnx"])) == {}
+    graph = onnx.load(model)
+    weights = next(each for each in graph.graph.initializer if len(each.dims) == 3)
+    weights.CopyFrom(onnx.numpy_helper.from_array(-onnx.numpy_helper.to_array(weights), weights.name))
+    onnx.save(graph, model)
+    run_lists(voices, out, BACK_END | {"model": model}, systems=["onnx"])
+    assert scores(out, system="onnx") != pytest.approx(before, rel=0.01)
+
+
+def test_a_file_that_is_no_model_is_named(voices, run_lists, tmp_path):
+    (model := tmp_path / "m.onnx").write_text("version https://git-lfs")
+    with pytest.raises(InputError, match=r"m\.onnx cannot be run"):
+        run_lists(voices, tmp_path / "out", {"model": model}, systems=["onnx"])
+
+
+@pytest.mark.parametrize(
+    ("system", "module", "extra"), [("xvector", "torch", "torch"), ("onnx", "onnxruntime", "onnx")]
+)
+def test_a_missing_extra_is_named(monkeypatch, system, module, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=rf"pip install '\.\[{extra}\]'"):
+        resolve([system], {"model": "m.onnx"} if system == "onnx" else {})

@@ -1,0 +1,133 @@
+"""The thesis's proposals: other boosters, sound classes and masking."""
+
+import numpy as np
+import pytest
+import reference
+import soundfile as sf
+from scipy import optimize, special
+from support import score_text, scores
+
+import bbfdask
+from bbfdask.bbf.boost import Booster
+from bbfdask.bbf.boosters import Brown, Corrective
+from bbfdask.errors import InputError
+from bbfdask.frontend.waveform import Waveform
+from bbfdask.systems.features import BandSettings, Classed
+
+
+def grown(booster, n_rounds):
+    rows = []
+    for _ in range(n_rounds):
+        rows.append(booster.weigh(booster.propose()))
+        booster.add(rows[-1])
+    return np.array(rows)
+
+
+def signs(model, frames):
+    return np.array([2.0 * reference.fires(row, frames) - 1 for row in model]).T
+
+
+def planted(seed, n, noise):
+    """Frames whose class a vote of five differences decides, with a share of the labels flipped."""
+    rng = np.random.default_rng(seed)
+    frames = rng.normal(size=(n, 10)).astype(np.float32)
+    return frames, ((frames[:, :5] >= frames[:, 5:]).sum(axis=1) >= 3) != (rng.random(n) < noise)
+
+
+def test_corrective_alphas_minimize_the_exponential_loss():
+    frames, label = planted(0, 2000, 0.15)
+    model = grown(booster := Corrective(frames[label], frames[~label], subset=0.3), 20)
+    margins = signs(model, frames) * (2 * label - 1)[:, None] / 2
+
+    def loss(alphas):
+        return np.exp(-margins @ alphas).mean()
+
+    best = optimize.minimize(loss, model[:, 3], bounds=[(0, None)] * 20).fun
+    assert loss(booster.alphas()) == pytest.approx(best, rel=1e-4)
+    assert loss(model[:, 3]) > 1.01 * best
+
+
+def test_brownboost_keeps_its_potential_and_stops():
+    frames, label = planted(0, 2000, 0.05)
+    model = grown(booster := Brown(frames[label], frames[~label], subset=0.3, tolerance=0.25), 60)
+    assert (booster._left, model[-1, 3]) == (0, 0)
+    margins = signs(model, frames) @ model[:, 3] * (2 * label - 1)
+    assert 0.2 < special.erfc(margins / special.erfcinv(0.25)).mean() <= 0.2505
+
+
+def test_brownboost_withstands_planted_label_noise():
+    clean, truth = planted(99, 5000, 0)
+    errors = []
+    for seed in range(3):
+        frames, label = planted(seed, 600, 0.15)
+        sides = frames[label], frames[~label]
+        models = grown(Booster(*sides, subset=1), 300), grown(Brown(*sides, subset=1, tolerance=0.4), 300)
+        errors.append([((signs(model, clean) @ model[:, 3] > 0) != truth).mean() for model in models])
+    ada, brown = np.mean(errors, axis=0)
+    assert brown < 0.6 * ada
+
+
+def test_sounds_are_split_by_voicing_or_by_labels():
+    time = np.arange(16000) / 16000
+    samples = np.concatenate([(time * 130) % 1 - 0.5, np.random.default_rng(0).normal(0, 0.3, 16000)])
+    bands = BandSettings().bands(16000)
+    voiced = ~np.isnan(Classed(16000, bands, "").compute(Waveform.of(samples, 16000), "", {})[:, -1])
+    assert (voiced[:95].all(), voiced[105:].any()) == (True, False)
+    labelled = Waveform(16000, lambda: [samples], ((0.2, 0.5), (1, 2)), ((1.5, 1.7),))
+    vowel = ~np.isnan(Classed(16000, bands, "x").compute(labelled, "", {})[:, -1])
+    assert list(np.flatnonzero(vowel)) == list(range(80, 100))
+    assert labelled.excerpt(samples, 8000).vowels[0] == pytest.approx((0.3, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("system", "settings"),
+    [
+        ("bbf-classic", {"booster": "corrective", "sound_classes": True, "n_context": 2}),
+        ("bbf", {"booster": "brownboost", "sound_classes": True}),
+    ],
+)
+def test_a_proposal_resumes_splits_and_verifies_alike(voices, run_lists, tmp_path, system, settings):
+    settings |= {"n_rounds": 40}
+    metrics = run_lists(voices, tmp_path / "whole", settings, systems=[system])
+    assert metrics["lists"]["eval"]["systems"][system]["eer"] < 0.35
+    run_lists(voices, tmp_path / "parts", settings | {"n_rounds": 37}, systems=[system])
+    run_lists(voices, tmp_path / "parts", settings | {"parallel": "split"}, systems=[system])
+    assert score_text(tmp_path / "parts", system=system) == score_text(tmp_path / "whole", system=system)
+    speakers = bbfdask.Speakers(tmp_path / "whole")
+    speakers.enroll("ann", sorted(voices.glob("voice01/s0/*")))
+    found = speakers.verify("ann", voices / "voice02/s1/0.flac")["score"]
+    assert found == scores(tmp_path / "whole", system=system)["voice01", "voice02/s1/0"]
+
+
+def test_phone_labels_are_used_where_the_corpus_has_them(corpus, run_lists, tmp_path):
+    for path in corpus.rglob("*.flac"):
+        path.with_suffix(".PHN").write_text("0 4000 h#\n4000 12000 iy\n12000 16000 en\n16000 24000 AX-H\n")
+    run_lists(corpus, out := tmp_path / "out", {"sound_classes": True})
+    assert {each["sound"] for each in bbfdask.inspect(out, "voice00")["features"]} == {"vowel", "consonant"}
+    sf.write(tmp_path / "new.wav", *sf.read(corpus / "voice00/s1/0.flac"))
+    with pytest.raises(InputError, match=r"\.phn file beside"):
+        bbfdask.Speakers(out).verify("voice00", tmp_path / "new.wav")
+    before = score_text(out)
+    (corpus / "voice00/s0/0.PHN").write_text("0 24000 aa\n")
+    run_lists(corpus, out, {"sound_classes": True})
+    assert score_text(out) != before
+    (corpus / "voice00/s0/0.PHN").write_text("0 0.5 aa\n")
+    with pytest.raises(InputError, match=r"0\.PHN, line 1"):
+        run_lists(corpus, out, {"sound_classes": True})
+
+
+def test_a_mask_scales_the_alphas_and_follows_its_file(voices, run_lists, tmp_path):
+    hertz, mask, out = np.arange(128) * 62.5, tmp_path / "pairs.npz", tmp_path / "out"
+
+    def weights(counts):
+        np.savez(mask, hertz=hertz, counts=counts)
+        run_lists(voices, out, {"mask": mask})
+        mask.unlink()
+        return sorted(bbfdask.inspect(out, "voice00")["features"], key=lambda each: each["round"])
+
+    flat, sloped = weights(np.ones((128, 128))), weights(np.add.outer(hertz, hertz) + 5000)
+    expected = np.array([each["weight"] * (each["hertz1"] + each["hertz2"] + 5000) for each in flat])
+    assert [each["weight"] for each in sloped] == pytest.approx(expected / expected.sum(), rel=0.02)
+    mask.write_text("not a map")
+    with pytest.raises(InputError, match="no map of pairs"):
+        run_lists(voices, out, {"mask": mask})
