@@ -1,6 +1,6 @@
-"""Every system's error rates with its defaults, and NAP and eigenchannels against the same systems without them.
+"""Error rates of systems and of their fusion, which is calibrated on cross-dev and so measured on cross-eval alone.
 
-    python accuracy.py SET OUT [SYSTEM...]
+    python accuracy.py SET OUT SYSTEM... [KEY=VALUE...]
 
 SET is libri's folder, or its simulated-telephone copy.
 """
@@ -8,33 +8,32 @@ SET is libri's folder, or its simulated-telephone copy.
 import sys
 from pathlib import Path
 
+from common import lists_of, row
+
 import bbfdask
 from bbfdask.report.summary import eer
-from bbfdask.systems import SYSTEMS
 
-LISTS = ("same", "cross", "cross-dev", "cross-eval")
-WITHOUT = {"gsv-svm": {"nap_rank": 0}, "jfa": {"n_channels": 0}}
+LISTS = ("same", "cross", "cross-eval")
 
 
-def table(folder, out, systems, settings, label=""):
-    lists = {"background": folder / "background.txt", "enroll": folder / "enroll.txt"}
-    trials = [folder / f"{name}.trials" for name in LISTS]
-    found = bbfdask.run(
-        folder / "manifest.csv", out, systems=systems, settings=settings, trials=trials, quiet=True, **lists
-    )
-    for system in systems:
-        print(
-            f"| `{system}`{label} |",
-            " | ".join(eer(found["lists"][name]["systems"][system]) for name in LISTS),
-            "|",
-            flush=True,
+def table(folder, out, systems, settings=None, corpus=None, label="", **options):
+    options = lists_of(folder, *LISTS) | {"dev_trials": folder / "cross-dev.trials"} | options
+    found = bbfdask.run(corpus or folder / "manifest.csv", out, systems=systems, settings=settings, **options)["lists"]
+    row("EER %", *LISTS, "cross-dev", "minCllr, cross-eval", "Cllr")
+    for system, last in found["cross-eval"]["systems"].items():
+        rates = (found[name]["systems"].get(system) for name in (*LISTS, "cross-dev"))
+        row(
+            f"`{system}`{label}",
+            *(eer(each) if each else "" for each in rates),
+            f"{last['min_cllr']:.3f}",
+            f"{last['cllr']:.3f}",
         )
+    for each in found["cross-eval"]["comparisons"]:
+        low, high = (100 * end for end in each["interval"])
+        print(f"{' less '.join(each['systems'])}: {100 * each['eer_difference']:+.2f} [{low:+.2f}, {high:+.2f}]")
+    return found
 
 
 if __name__ == "__main__":
-    folder, out, *systems = sys.argv[1:]
-    print("| EER % |", " | ".join(LISTS), "|")
-    table(Path(folder), out, systems := systems or list(SYSTEMS), {})
-    if ablated := [system for system in systems if system in WITHOUT]:
-        settings = {f"{system}.{key}": value for system in ablated for key, value in WITHOUT[system].items()}
-        table(Path(folder), out, ablated, settings, ", without channel compensation")
+    folder, out, *words = sys.argv[1:]
+    table(Path(folder), out, [w for w in words if "=" not in w], dict(w.split("=") for w in words if "=" in w))

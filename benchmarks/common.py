@@ -21,6 +21,16 @@ LIBRI = Path(os.environ.get("BBFDASK_SHARED", Path(__file__).parents[2] / "share
 LISTS = {"background": LIBRI / "background.txt", "enroll": LIBRI / "enroll.txt"}
 
 
+def lists_of(folder, *names):
+    """The arguments of `run` and `sweep` for a set with libri's lists."""
+    trials = [folder / f"{name}.trials" for name in names]
+    return {"background": folder / "background.txt", "enroll": folder / "enroll.txt", "trials": trials, "quiet": True}
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def machine():
     from llvmlite.binding import get_host_cpu_name
 

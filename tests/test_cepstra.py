@@ -94,7 +94,7 @@ def test_wiener_filtering_moves_noisy_features_toward_clean_ones():
     "settings",
     [
         {"cepstra": "lpcc", "feature_norm": "warp"},
-        {"wiener": True, "rasta": True, "feature_norm": "mean-variance", "norm_seconds": 0.2},
+        {"wiener": True, "rasta": True, "feature_norm": "mean-variance", "feature_norm_seconds": 0.2},
     ],
 )
 def test_short_and_half_silent_audio_stays_finite(n_samples, settings):

@@ -42,8 +42,8 @@ def test_systems_share_their_stages(trained, voices, run_lists):
     ("name", "settings"),
     [
         ("gmm-ubm", {"n_gaussians": 128, "n_ceps": 20, "deltas": 0, "feature_norm": "none", "norm": "none"}),
-        ("jfa", {"n_channels": 0, "diagonal": "none"}),
-        ("jfa", {"n_voices": 0, "diagonal": "trained"}),
+        ("jfa", {"n_eigenchannels": 0, "diagonal": "none"}),
+        ("jfa", {"n_eigenvoices": 0, "diagonal": "trained"}),
         ("gsv-svm", {"nap_rank": 0}),
         ("ivector", {"full_covariance": True, "lda_dim": 200, "speaker_rank": 90, "channel_rank": 2}),
         ("ivector", {"scoring": "cosine", "wccn": True, "feature_norm": "warp"}),

@@ -1,8 +1,29 @@
+"""The manual: its links, its generated page, and every example in it."""
+
+import os
 import re
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
 
 from support import ROOT
+from typer.testing import CliRunner
 
+from bbfdask.cli import app
+from bbfdask.corpus.synthetic import write_corpus
+from bbfdask.pipeline import clusters
 from bbfdask.pipeline.reference import settings_page
+from bbfdask.pipeline.settings import resolve
+
+# In this order, each page finds what the earlier ones made.
+PAGES = ["start", "corpora", "evaluation", "studies", "speakers", "systems", "clusters", "workspace", "python"]
+NOT_RUN_HERE = {"figures": "the benchmarks", "architecture": "its own test", "bbf": "none", "settings": "none"}
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 def test_the_settings_page_is_current():
@@ -11,6 +32,64 @@ def test_the_settings_page_is_current():
 
 def test_links_lead_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^)#]+)", page.read_text())]
-    assert len(links) > 10
-    assert [link for link in links if not link.exists()] == []
+    assert {page.stem for page in pages} == {"README", *PAGES, *NOT_RUN_HERE}
+    for page in pages:
+        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], (page, anchor)
+
+
+def test_the_examples_run(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_corpus(tmp_path / "recordings", n_speakers=21, n_takes=2, seconds=1.5).unlink()
+    for name, take in (("ann1", "s0/0"), ("ann2", "s0/1"), ("call", "s1/0")):
+        shutil.copy(f"recordings/voice20/{take}.flac", f"{name}.wav")
+    shutil.rmtree("recordings/voice20")
+    shutil.copytree(ROOT / "deploy", "deploy")
+    monkeypatch.setattr(clusters.Local, "connect", lambda *_: clusters.Borrowed(client).connect(print))  # starts sooner
+    n_commands = 0
+    for page in [*(ROOT / f"docs/{name}.md" for name in PAGES), ROOT / "README.md"]:
+        for kind, text in blocks(page):
+            if kind == "toml":
+                (file := tmp_path / text.split()[1]).write_text(text)
+                assert "[grid]" in text or resolve(config=file).systems
+            elif kind == "python":
+                (tmp_path / "example.py").write_text(text)
+                subprocess.run([sys.executable, "example.py"], check=True, capture_output=True)
+            elif "xvector" not in text or find_spec("torch"):
+                for line in text.replace("\\\n", "").splitlines():
+                    if ".venv" not in line:  # .ci/run has those
+                        program, *args = shlex.split(line, comments=True)
+                        done = CliRunner().invoke(app, args, catch_exceptions=False)
+                        assert (program, done.exit_code) == ("bbfdask", 0), (line, done.output)
+                        n_commands += 1
+    assert n_commands > 20
+
+
+def test_help_loads_nothing_heavy():
+    done = subprocess.run([sys.executable, "-Ximporttime", "-mbbfdask", "--help"], capture_output=True, text=True)
+    assert "sweep" in done.stdout
+    assert not re.search(r"\| +(numpy|pandas|pydantic|dask)$", done.stderr, re.MULTILINE)
+
+
+def test_a_system_is_one_module_and_one_line(voices, tmp_path):
+    shutil.copytree(ROOT / "bbfdask", tmp_path / "bbfdask")
+    ((_, module),) = blocks(page := ROOT / "docs/architecture.md")
+    (tmp_path / module.split()[1]).write_text(module)
+    line, registry = (
+        re.search(r'^    "spread".*\n', page.read_text(), re.MULTILINE)[0],
+        tmp_path / "bbfdask/systems/__init__.py",
+    )
+    registry.write_text(registry.read_text().replace("SYSTEMS = {\n", "SYSTEMS = {\n" + line))
+
+    def command(*args):
+        options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}, "text": True}
+        return subprocess.check_output([sys.executable, "-m", "bbfdask", *args], **options)
+
+    lists = [f"--background={voices}/background.txt", f"--enroll={voices}/enroll.txt"]
+    lists += [f"--trials={voices}/eval.trials", f"--dev-trials={voices}/dev.trials"]
+    assert "actDCF" in command("run", voices, "--out=work", "--system=spread", "--workers=1", *lists)
+    score = float((tmp_path / "work/scores/eval/spread.txt").read_text().split()[2])
+    assert f"score {score:.6g}" in command("verify", "work", "voice00", voices / "voice00/s1/0.flac")

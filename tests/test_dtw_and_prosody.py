@@ -61,6 +61,18 @@ def test_digits_get_a_model_for_each_speaker_and_phrase(shared, run, tmp_path):
     assert bbfdask.Speakers(tmp_path).verify(model, folder / f"{test}.wav")["score"] == pytest.approx(score)
 
 
+def test_a_given_model_is_tested_on_each_of_its_phrases(shared, run, tmp_path):
+    (enroll := tmp_path / "enroll.txt").write_text("".join(f"{n} 1_{n}_0 2_{n}_0\n" for n in ("jackson", "theo")))
+    run(
+        shared / "speech/digits",
+        tmp_path / "out",
+        {"pattern": "{phrase}_{speaker}_{take}"},
+        systems=["dtw"],
+        enroll=enroll,
+    )
+    assert {test[0] for _, test in scores(tmp_path / "out", "trials", "dtw")} == {"1", "2"}
+
+
 def test_a_long_recording_is_refused_before_warping(corpus, run_lists, tmp_path):
     samples, rate = sf.read(path := corpus / "voice00/s1/0.flac")
     sf.write(path, np.tile(samples, 21), rate)

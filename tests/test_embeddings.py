@@ -74,6 +74,17 @@ def test_pickles_are_refused_and_any_id_is_written(tmp_path):
         write_vectors(tmp_path / "v.ark", odd)
 
 
+def test_an_index_is_never_taken_for_another(tmp_path):
+    (tmp_path / "wav.scp").write_text("a a.wav\n")
+    with pytest.raises(InputError, match="lists other files"):
+        write_vectors(tmp_path / "wav.ark", {"a": np.ones(2)})
+    for _ in range(2):
+        write_vectors(tmp_path / "v.ark", {"a": np.ones(2)})
+    (tmp_path / "v.scp").write_text("b /nowhere/v.ark:2\n")
+    with pytest.raises(InputError, match="has no b there"):
+        read_vectors(tmp_path / "v.scp")
+
+
 @pytest.mark.parametrize("kind", ["manifest", "kaldi"])
 def test_plain_cosine_needs_neither_audio_nor_background(vectors, npz, voices, tmp_path, kind):
     (folder := tmp_path / "data").mkdir()

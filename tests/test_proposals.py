@@ -73,9 +73,9 @@ def test_sounds_are_split_by_voicing_or_by_labels():
     bands = BandSettings().bands(16000)
     voiced = ~np.isnan(Classed(16000, bands, "").compute(Waveform.of(samples, 16000), "", {})[:, -1])
     assert (voiced[:95].all(), voiced[105:].any()) == (True, False)
-    labelled = Waveform(16000, lambda: [samples], ((0.2, 0.5), (1, 2)), ((1.5, 1.7),))
+    labelled = Waveform(16000, lambda: [samples], ((-3, 0.3), (1, 2), (1.2, 1.4)), ((1.5, 1.7),))
     vowel = ~np.isnan(Classed(16000, bands, "x").compute(labelled, "", {})[:, -1])
-    assert list(np.flatnonzero(vowel)) == list(range(80, 100))
+    assert list(np.flatnonzero(vowel)) == list(range(79, 99))
     assert labelled.excerpt(samples, 8000).vowels[0] == pytest.approx((0.3, 0.5))
 
 
@@ -107,10 +107,16 @@ def test_phone_labels_are_used_where_the_corpus_has_them(corpus, run_lists, tmp_
     sf.write(tmp_path / "new.wav", *sf.read(corpus / "voice00/s1/0.flac"))
     with pytest.raises(InputError, match=r"\.phn file beside"):
         bbfdask.Speakers(out).verify("voice00", tmp_path / "new.wav")
+    (corpus / "voice03/s1/1.PHN").rename(tmp_path / "away")
+    with pytest.raises(InputError, match=r"1\.flac has no \.phn"):
+        run_lists(corpus, out, {"sound_classes": True})
+    (tmp_path / "away").rename(corpus / "voice03/s1/1.PHN")
     before = score_text(out)
+    bbfdask.Speakers(out).enroll("ann", corpus / "voice00/s0/1.flac")
     (corpus / "voice00/s0/0.PHN").write_text("0 24000 aa\n")
     run_lists(corpus, out, {"sound_classes": True})
     assert score_text(out) != before
+    assert 0 < bbfdask.Speakers(out).verify("ann", corpus / "voice00/s1/0.flac")["score"] < 1
     (corpus / "voice00/s0/0.PHN").write_text("0 0.5 aa\n")
     with pytest.raises(InputError, match=r"0\.PHN, line 1"):
         run_lists(corpus, out, {"sound_classes": True})

@@ -18,8 +18,8 @@ from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.models import backend, linear
 from bbfdask.systems.features import BandSettings
+from bbfdask.systems.sampling import spread
 from bbfdask.systems.stages import Utterance
-from bbfdask.systems.variants import spread
 
 SMALL = {"n_rounds": 48, "n_features": 256, "cut_seconds": 0.75}
 NAMES = ["bbf-vector", "bbf"]
@@ -119,6 +119,7 @@ def test_damping_removes_a_channel_and_keeps_the_rest():
 def test_a_large_background_is_sampled_across_speakers():
     background = [Utterance(f"{s}-{i}", s) for s, n in enumerate([50, 1, 50]) for i in range(n)]
     assert np.bincount([each.speaker for each in spread(background, 9)]).tolist() == [4, 1, 4]
+    assert {each.speaker for each in spread(background, 3)} == {0}
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -221,6 +221,7 @@ def test_settings_are_layered(tmp_path):
     ("systems", "settings", "message"),
     [
         ([], {"n_round": "5"}, "Did you mean n_rounds. It belongs to bbf, bbf-classic"),
+        ([], {"augment": "none"}, "augment='none'"),
         (["onnx"], {}, "onnx.model must be set"),
         (["bbf-clasic"], {}, "Did you mean bbf-classic"),
         (["bbf"], {"nrounds": "5"}, "Did you mean n_rounds"),

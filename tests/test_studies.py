@@ -91,6 +91,12 @@ def test_a_bad_grid_is_named(tmp_path, text, message):
         read_grid(tmp_path / "bad.toml", {})
 
 
+def test_the_grid_beats_other_settings_and_a_bare_key_finds_its_systems(tmp_path):
+    (grid := tmp_path / "grid.toml").write_text('grid.system = ["gmm", "bbf"]\ngrid.vad_db = [11, 12]')
+    points = read_grid(grid, {"bbf.vad_db": 40, "n_rounds": 7}).points
+    assert ([point.system.vad_db for point in points], points[-1].system.n_rounds) == ([11, 12, 11, 12], 7)
+
+
 def test_the_thesis_grids_are_valid():
     grids = [read_grid(path, {}) for path in ROOT.glob("sweeps/*.toml")]
     assert len(grids) > 5

@@ -17,8 +17,11 @@ Corpus = Annotated[
 ]
 Workspace = Annotated[Path, Argument(metavar="DIR", help="The --out folder of a run.")]
 Sets = Annotated[list[str] | None, Option("--set", metavar="[SYSTEM.]KEY=VALUE", help="A setting; may be repeated.")]
+CorpusSets = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting for reading the corpus, such as channel=A.")
+]
 Pattern = Annotated[str | None, Option(help="How file names give speakers, such as '{phrase}_{speaker}_{take}'.")]
-Workers = Annotated[int | None, Option(min=1, help="Local worker processes. [default: one a core]")]
+Workers = Annotated[int | None, Option(min=1, help="Local worker processes. [default: one a core, and 2 GB]")]
 AllowCommands = Annotated[bool, Option("--allow-commands", help="Run the shell commands in a wav.scp.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The workspace. A rerun in it computes only what has changed.")]
 Systems = Annotated[
@@ -43,7 +46,7 @@ TlsKey = Annotated[Path | None, Option(help="This client's private key.")]
 
 def settings_of(sets: list[str] | None, **named: Any) -> dict[str, Any]:
     if odd := [text for text in sets or [] if "=" not in text]:
-        raise InputError(f"--set {odd[0]}: expected KEY=VALUE, such as n_rounds=256.")
+        raise InputError(f"--set {odd[0]}: expected KEY=VALUE, such as seed=1.")
     given = {key.strip(): value.strip() for key, _, value in (text.partition("=") for text in sets or [])}
     return given | {key: value for key, value in named.items() if value is not None}
 
@@ -56,8 +59,8 @@ def cluster_of(
     *tls: Path | None,
     dry_run: bool = False,
 ) -> "Cluster":
+    from bbfdask.pipeline.batch import Jobs
     from bbfdask.pipeline.clusters import Local, Remote
-    from bbfdask.pipeline.jobs import Jobs
 
     if sum(choice is not None for choice in (workers, profile, scheduler)) > 1:
         raise InputError("Give only one of --workers, --cluster and --scheduler.")

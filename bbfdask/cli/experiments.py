@@ -12,6 +12,7 @@ from bbfdask.cli.arguments import (
     AllowOverlap,
     Background,
     Corpus,
+    CorpusSets,
     DryRun,
     Enroll,
     Key,
@@ -99,7 +100,7 @@ def sweep(
 
 @app.command()
 def check(
-    corpus: Corpus, sets: Sets = None, pattern: Pattern = None, allow_commands: AllowCommands = False,
+    corpus: Corpus, sets: CorpusSets = None, pattern: Pattern = None, allow_commands: AllowCommands = False,
     workers: Workers = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
     """Summarize a corpus, and list every problem in it.

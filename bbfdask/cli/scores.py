@@ -12,6 +12,7 @@ from bbfdask.cli.output import AsJson, print_json, print_list
 app = typer.Typer()
 Key = Annotated[Path | None, Option(help="The trials' labels, unless the score file has them.")]
 Manifest = Annotated[Path | None, Option(metavar="CORPUS", help="The corpus, for speakers, sessions and sexes.")]
+Scores = Annotated[Path, Argument(help="A score file.")]
 Out = Annotated[Path, Option(help="The file to write.")]
 DevKey = Annotated[Path | None, Option(help="The labels of the development trials.")]
 Prior = Annotated[float, Option(help="The target prior that the calibration is best at.")]
@@ -56,7 +57,7 @@ def _print_calibration(found: dict[str, Any], out: Path, as_json: bool) -> None:
 
 @app.command()
 def calibrate(
-    scores: Path,
+    scores: Scores,
     out: Out,
     dev_scores: Annotated[Path | None, Option(help="The development scores, unless SCORES holds them too.")] = None,
     dev_key: DevKey = None, key: Key = None, manifest: Manifest = None, prior: Prior = 0.5, as_json: AsJson = False,
@@ -70,7 +71,7 @@ def calibrate(
 
 @app.command()
 def fuse(
-    scores: list[Path],
+    scores: Annotated[list[Path], Argument(help="A score file of each system.")],
     out: Out,
     dev_scores: Annotated[list[Path] | None, Option(help="Each system's development scores, in order.")] = None,
     dev_key: DevKey = None, key: Key = None, manifest: Manifest = None, prior: Prior = 0.5, as_json: AsJson = False,
@@ -84,7 +85,7 @@ def fuse(
 
 @app.command()
 def export(
-    scores: Path,
+    scores: Scores,
     out: Out,
     form: Annotated[str, Option("--format", help="kaldi, voxceleb, nist, sre10 or bosaris.")],
     sex: Annotated[str | None, Option(help="The models' sex, for sre10.")] = None,

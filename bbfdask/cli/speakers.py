@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import bbfdask
 from bbfdask.cli.arguments import Channel, Workspace
@@ -12,7 +12,9 @@ from bbfdask.cli.output import AsJson, print_json, print_table
 
 app = typer.Typer()
 System = Annotated[str | None, Option(help="A trained system, or fusion. [default: the last run's first]")]
-Cost = Annotated[str, Option(metavar="PTARGET:CMISS:CFA", help="The prior and the costs to decide at.")]
+Name = Annotated[str, Argument(help="The speaker.")]
+Audio = Annotated[Path, Argument(help="The recording to test.")]
+Cost = Annotated[str, Option(metavar="PTARGET:CMISS:CFA", help="The prior and costs to decide at, or sre08 etc.")]
 
 
 def _print_basis(found: dict[str, Any]) -> None:
@@ -23,7 +25,7 @@ def _print_basis(found: dict[str, Any]) -> None:
 
 @app.command()
 def enroll(
-    workspace: Workspace, name: str, audio: list[Path],
+    workspace: Workspace, name: Name, audio: Annotated[list[Path], Argument(help="Recordings of them.")],
     replace: Annotated[bool, Option("--replace", help="Overwrite an enrolment of this name.")] = False,
     system: System = None, channel: Channel = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
@@ -36,7 +38,7 @@ def enroll(
 
 @app.command()
 def verify(
-    workspace: Workspace, name: str, audio: Path, cost: Cost = "0.5:1:1",
+    workspace: Workspace, name: Name, audio: Audio, cost: Cost = "0.5:1:1",
     system: System = None, channel: Channel = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
     """Decide whether a recording is the named speaker."""
@@ -54,7 +56,7 @@ def verify(
 
 @app.command()
 def identify(
-    workspace: Workspace, audio: Path, cost: Cost = "0.5:1:1",
+    workspace: Workspace, audio: Audio, cost: Cost = "0.5:1:1",
     top: Annotated[int, Option(min=1, help="How many candidates to show.")] = 5,
     system: System = None, channel: Channel = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
@@ -83,7 +85,7 @@ def speakers(workspace: Workspace, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def remove(workspace: Workspace, name: str) -> None:
+def remove(workspace: Workspace, name: Name) -> None:
     """Delete an enrolled speaker's recordings and models."""
     bbfdask.Speakers(workspace).remove(name)
     print(f"Removed {name}.")

@@ -80,7 +80,9 @@ class Clip:
 
     def head(self, seconds: float | None) -> "Clip":
         """The first `seconds`, or all."""
-        return self if seconds is None else replace(self, stop=min(self.stop, self.start + round(seconds * self.rate)))
+        if seconds is None or seconds >= self.seconds:
+            return self
+        return replace(self, stop=self.start + round(seconds * self.rate))
 
     def read(self, rate: int) -> Iterator[np.ndarray]:
         """The samples at `rate` Hz, in float32 blocks."""

@@ -115,7 +115,7 @@ class Designer:
         enrolled = enrolment.join(
             self._all.assign(session=sessions(self._all))[["speaker", "session", "sex", "phrase"]], on="utterance"
         )
-        models = enrolled.drop_duplicates("model").sort_values("model")
+        models = enrolled.drop_duplicates(["model", "phrase"]).sort_values(["model", "phrase"])
         tests = self._rows[
             self._rows["speaker"].isin(models["speaker"]) & ~self._rows.index.isin(enrolled["utterance"])
         ]
@@ -177,12 +177,11 @@ class Designer:
                 f"Too few speakers: {n_free} are free, and {n_able} of them have two or more utterances. An experiment "
                 f"needs two such speakers{more}. About 20 allow calibration; 50 give a useful figure."
             )
+        owner = (made := self._enrol(clients))["utterance"].map(self._all["speaker"])
+        if len(clients := list(pd.Index(clients).intersection(owner, sort=False))) < 2:
+            raise InputError("Fewer than two speakers say any phrase twice. Use --set by_phrase=false.")
         n_dev = round(_DEV_SHARE * len(clients)) if len(clients) >= _LEAST_FOR_DEV and not given.dev_trials else 0
-        if (made := self._enrol(clients)).empty:
-            raise InputError(
-                "No speaker says a phrase twice, so none can be enrolled on one. Use --set by_phrase=false."
-            )
-        in_dev = made["utterance"].map(self._all["speaker"]).isin(clients[:n_dev])
+        in_dev = owner.isin(clients[:n_dev])
         if not n_dev and not given.dev_trials:
             self.notes.append(
                 f"With under {_LEAST_FOR_DEV} clients there is no development list, and so no calibration."

@@ -94,7 +94,7 @@ def _unwrapped(root: Path, names: pd.Series) -> pd.Series:
         if others:
             raise InputError(
                 f"In {root}, {min(wrappers)} looks like a part of the corpus, but {min(others)} like a speaker. "
-                "Say which level names the speakers, as in --pattern '{speaker}/*'."
+                "Say which level names the speakers, as in --pattern '{speaker}/*' (or background_pattern)."
             )
         names = names.str.replace("^[^/]*/", "", regex=True)
     return names
@@ -142,4 +142,4 @@ def read_folder(root: Path, files: list[str], pattern: str | None = None) -> Cor
     note = f"Read {root} as {layout}: {len(rows):,} audio files of {rows['speaker'].nunique():,} speakers."
     if others := Counter(Path(name).suffix or Path(name).name for name in set(files) - set(paths)):
         note += f" Passed over {others.total():,} other files ({', '.join(sorted(others)[:5])})."
-    return Corpus(root, utterance_table(rows), notes=(note,))
+    return Corpus(utterance_table(rows), notes=(note,))

@@ -124,4 +124,4 @@ def read_kaldi(folder: Path, *, allow_commands: bool = False) -> Corpus:
     rows["channel"] = rows["channel"].where(rows["channel"] != "", rows.pop("side"))
     rows["speaker"] = rows["utterance"].map(speakers)
     rows["sex"] = rows["speaker"].map(lambda speaker: SEXES.get(sexes.get(speaker, "").lower(), ""))
-    return Corpus(folder, utterance_table(rows))
+    return Corpus(utterance_table(rows))

@@ -71,3 +71,12 @@ def first_lines(trials: Trials, side: str) -> np.ndarray:
     found = np.zeros(len(column.categories), np.int32)
     found[column.codes[::-1]] = trials.line[::-1]
     return found
+
+
+def require_listed(trials: Trials, known: pd.Index, enrolment: pd.DataFrame | None) -> None:
+    """Refuse a list with a test that is not a `known` utterance, or with a model that `enrolment` lacks."""
+    sides = {"test": (known, "test(s) are not in the corpus")}
+    if enrolment is not None:
+        sides["model"] = pd.Index(enrolment["model"].unique()), "model(s) are not in the enrolment list"
+    for side, (ids, problem) in sides.items():
+        require_known(getattr(trials, side).categories, first_lines(trials, side), ids, trials.path, problem)

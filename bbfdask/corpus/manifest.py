@@ -100,4 +100,4 @@ def read_manifest(path: Path, *, audio: bool = True) -> Corpus:
             raise InputError(f"{path}: rows that differ have the same utterance id. Give each its own:{named}")
     absolute = rows["path"].str.match(r"/|[A-Za-z]:/")
     rows["path"] = rows["path"].where(absolute, f"{path.absolute().parent}{os.sep}" + rows["path"])
-    return Corpus(path, utterance_table(rows))
+    return Corpus(utterance_table(rows))

@@ -1,7 +1,6 @@
 """A corpus and a protocol, whatever form they came in."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pandas as pd
 
@@ -44,7 +43,6 @@ class Corpus:
     `notes` tell the user how the corpus was understood.
     """
 
-    path: Path
     utterances: pd.DataFrame
     protocol: Protocol = field(default_factory=Protocol)
     notes: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from bbfdask.errors import InputError
 _SYLLABIC_CONSONANTS = {"el", "em", "en", "eng", "epi"}  # and the epenthetic silence; other vowel letters start vowels
 
 
-def _label_file(clip: Clip) -> Path | None:
+def label_file(clip: Clip) -> Path | None:
     if not isinstance(clip.source, Path):
         return None
     stems = (clip.source.stem, Path(clip.source.stem).stem)  # some copies have .WAV.wav
@@ -20,7 +20,7 @@ def _label_file(clip: Clip) -> Path | None:
 
 def with_vowels(clip: Clip) -> Clip:
     """`clip` with the spans of its vowels, if it has labels. Phones are in ARPAbet."""
-    if not (path := _label_file(clip)):
+    if not (path := label_file(clip)):
         return clip
     vowels = []
     for number, line in lines(path):

@@ -82,4 +82,4 @@ def read_sre(
     table["session"], table["channel"] = table["utterance"].str[:-2], table["utterance"].str[-1].str.upper()
     table["path"] = [str(root.absolute() / audio.get(stem, f"{stem}.sph")) for stem in table["session"]]
     protocol = Protocol(enrolment=enrolment[["model", "utterance"]].drop_duplicates(), trials=trials)
-    return Corpus(root, utterance_table(table), protocol, tuple(notes))
+    return Corpus(utterance_table(table), protocol, tuple(notes))

@@ -41,4 +41,4 @@ def read_timit(root: Path, files: list[str], *, seed: int = 0) -> Corpus:
     )
     background = pd.concat([drawn[drawn["sex"] == sex].head(n) for sex, n in _BACKGROUND.items()])["utterance"]
     table = utterance_table(rows.drop(columns=["kind", "number"]))
-    return Corpus(root, table, Protocol(pd.Index(background), enrolment, (trials,)), (f"Read {root} as TIMIT.",))
+    return Corpus(table, Protocol(pd.Index(background), enrolment, (trials,)), (f"Read {root} as TIMIT.",))

@@ -197,3 +197,9 @@ def read_trials(path: Path, *, scores: bool = False) -> Trials:
         raise InputError(f"{path} holds no trials.")
     _refuse_conflicts(trials)
     return trials
+
+
+def read_key(path: Path) -> Trials:
+    if (key := read_trials(path)).label is None:
+        raise InputError(f"{path} has no labels, so it is no key. Each line needs 'target' or 'nontarget'.")
+    return key

@@ -41,6 +41,11 @@ class Trials:
     def named(self) -> bool:
         return list(self.model.categories) != [""]
 
+    @property
+    def measurable(self) -> bool:
+        """Whether it is labelled, with both targets and nontargets."""
+        return self.label is not None and bool(self.label.any()) and not self.label.all()
+
     def __getitem__(self, rows: np.ndarray) -> "Trials":
         arrays = {name: getattr(self, name) for name in ("line", "label", "score", "flags")}
         arrays = {name: None if array is None else array[rows] for name, array in arrays.items()}

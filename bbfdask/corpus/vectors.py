@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bbfdask.corpus.kaldi import entries, recipe_folder
+from bbfdask.corpus.tables import lines
 from bbfdask.errors import InputError
 from bbfdask.files import reading, replacing, write_text
 
@@ -48,17 +49,19 @@ def _ark(path: Path) -> Pairs:
 
 def _scp(path: Path) -> Pairs:
     @cache
-    def archive(name: str) -> tuple[bytes, Path]:
-        ark = recipe_folder(path.parent, name) / name
-        ark = ark if ark.exists() else path.with_name(ark.name)  # the two were moved together
+    def archive(name: str) -> tuple[bytes, Path, bool]:
+        named = recipe_folder(path.parent, name) / name
+        ark = named if named.exists() else path.parent / named.name  # the two were moved together
         with reading(ark):
-            return ark.read_bytes(), ark
+            return ark.read_bytes(), ark, ark != named
 
     for number, key, value in entries(path):
         name, _, offset = value.replace("\\", "/").rpartition(":")
         if not name or not offset.isdecimal():
             raise InputError(f"{path}, line {number}: expected `id file.ark:offset`. Commands are not run.")
-        data, ark = archive(name)
+        data, ark, moved = archive(name)
+        if moved and not data.endswith(f"{key} ".encode(), 0, int(offset)):
+            raise InputError(f"{path}, line {number}: {name} is gone, and {ark} has no {key} there. Correct the path.")
         yield key, _kaldi_vector(data, int(offset), ark, key)[0]
 
 
@@ -108,6 +111,13 @@ def check_target(path: Path, names: list[str]) -> None:
         raise InputError(f"{path} must end in {' or '.join(SUFFIXES)}.")
     if path.suffix.lower() == ".ark" and (spaced := [name for name in names if re.search(r"\s", name)]):
         raise InputError(f"Kaldi's ids cannot hold spaces, as {spaced[0]!r} does. Write an .npz, or rename it.")
+    index = path.with_suffix(".scp")
+    if (
+        path.suffix.lower() == ".ark"
+        and index.exists()
+        and any(f"{path.name}:" not in line for _, line in lines(index))
+    ):
+        raise InputError(f"{path} needs the index {index}, which exists and lists other files. Choose another name.")
 
 
 def write_vectors(path: Path, vectors: Mapping[str, np.ndarray]) -> None:

@@ -82,7 +82,7 @@ def assess(
     sides, scores, llrs = scored
     trials, label = sides.trials, sides.trials.label
     found: dict[str, Any] = {"trials": len(trials), "hash": trials.fingerprint(), **sides.shares(), "systems": {}}
-    if label is None or label.all() or not label.any():
+    if label is None or not trials.measurable:
         reason = "the list has no labels" if label is None else "the list does not have both targets and nontargets"
         return found | {"no_metrics": reason}
     groups = {column: sides.groups(column) for column in by if column in sides.tests}

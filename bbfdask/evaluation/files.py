@@ -2,35 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.lists import first_lines, read_enrolment, require_known
+from bbfdask.corpus.lists import read_enrolment, require_listed
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.sides import Sides
-from bbfdask.corpus.trial_files import read_trials
+from bbfdask.corpus.trial_files import read_key, read_trials
 from bbfdask.corpus.trials import Trials
 from bbfdask.corpus.writing import write_columns, write_scores
 from bbfdask.errors import InputError
 from bbfdask.evaluation.assessment import Scored, assess, shared_reason
 from bbfdask.evaluation.calibration import train_calibration
 from bbfdask.evaluation.costs import operating_points
-from bbfdask.files import File, refuse_overwriting
-
-
-def _paths(files: File | Sequence[File]) -> list[Path]:
-    return [Path(each) for each in ([files] if isinstance(files, str | PathLike) else files)]
-
-
-def read_key(path: File, condition: int | None = None) -> Trials:
-    key = read_trials(Path(path)).in_condition(condition)
-    if key.label is None:
-        raise InputError(f"{path} has no labels, so it is no key. Each line needs 'target' or 'nontarget'.")
-    return key
+from bbfdask.files import File, paths, refuse_overwriting
 
 
 def scores_for(trials: Trials, found: Trials, *, keep_missing: bool = False) -> np.ndarray:
@@ -59,7 +47,7 @@ def scores_for(trials: Trials, found: Trials, *, keep_missing: bool = False) -> 
 
 def _labelled(first: Trials, key: File | None, condition: int | None = None) -> Trials:
     if key is not None:
-        return read_key(key, condition)
+        return read_key(Path(key)).in_condition(condition)
     if first.label is None:
         raise InputError(f"{first.path} has no labels. Give its key.")
     return first.in_condition(condition)
@@ -71,22 +59,7 @@ def _sides(trials: Trials, utterances: pd.DataFrame | None, enroll: File | None 
             raise InputError("--enroll needs --manifest.")
         return Sides.of(trials)
     enrolment = read_enrolment(Path(enroll), utterances.index) if enroll else None
-    require_known(
-        trials.test.categories,
-        first_lines(trials, "test"),
-        utterances.index,
-        trials.path,
-        "test(s) are not in the manifest",
-    )
-    if enrolment is not None:
-        models = pd.Index(enrolment["model"].unique())
-        require_known(
-            trials.model.categories,
-            first_lines(trials, "model"),
-            models,
-            trials.path,
-            "model(s) are not in the enrolment list",
-        )
+    require_listed(trials, utterances.index, enrolment)
     return Sides.of(trials, utterances, enrolment)
 
 
@@ -113,14 +86,14 @@ def evaluate(
     The first file's metrics also stand at the top level. `key` may be left out if the files have labels. `llr` says
     that the scores are natural-log likelihood ratios, calibrated on other speakers.
     """
-    paths, points, utterances = _paths(scores), operating_points(costs), _utterances(manifest, pattern)
+    given, points, utterances = paths(scores), operating_points(costs), _utterances(manifest, pattern)
     columns = ["sex"] if utterances is None else utterances.columns.drop(["start", "end"])
     if strange := [column for column in by if column not in columns]:
         raise InputError(f"--by {strange[0]} needs a --manifest with that column.")
-    files = [read_trials(path, scores=True) for path in paths]
+    files = [read_trials(path, scores=True) for path in given]
     trials = _labelled(files[0], key, condition)
-    names = [path.name.removesuffix(".txt") for path in paths]
-    names = names if len(set(names)) == len(names) else [str(path) for path in paths]
+    names = [path.name.removesuffix(".txt") for path in given]
+    names = names if len(set(names)) == len(names) else [str(path) for path in given]
     values = {
         name: scores_for(trials, each, keep_missing=missing_as_rejected)
         for name, each in zip(names, files, strict=True)
@@ -129,8 +102,7 @@ def evaluate(
     del files
     for each in values.values():
         each[np.isnan(each)] = -np.inf
-    assert trials.label is not None
-    if trials.label.all() or not trials.label.any():
+    if not trials.measurable:
         raise InputError(f"{trials.path} needs both target and nontarget trials.")
     reason = "the scores are not declared to be log-likelihood ratios (--llr)"
     scored = Scored(_sides(trials, utterances, enroll), values, values if llr else dict.fromkeys(values, reason))
@@ -158,13 +130,13 @@ def fuse(
     The weights are learnt on `dev_scores`, in the same order, or else on the rows of `scores` that `dev_key` lists.
     Returns them and, given `key` or labelled scores, the metrics of the result.
     """
-    paths, dev_paths, utterances = _paths(scores), _paths(dev_scores), _utterances(manifest)
+    paths, dev_paths, utterances = paths(scores), paths(dev_scores), _utterances(manifest)
     if not dev_paths and not dev_key:
         raise InputError("Calibration needs development trials: give --dev-key, --dev-scores or both.")
     if dev_paths and len(dev_paths) != len(paths):
         raise InputError(f"Give one --dev-scores for each of the {len(paths)} score files, in the same order.")
     refuse_overwriting(out, [*paths, *dev_paths, dev_key, key, manifest])
-    files = [read_trials(path, scores=True) for path in paths]
+    files = [read_trials(path, scores=True) for path in given]
     dev_files = [read_trials(path, scores=True) for path in dev_paths] or files
     dev = _labelled(dev_files[0], dev_key)
     assert dev.label is not None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Needs(NamedTuple):
+class CohortNeeds(NamedTuple):
     """Which cohort scores a kind of normalization reads."""
 
     models: bool  # each model against the cohort's segments
@@ -14,12 +14,12 @@ class Needs(NamedTuple):
 
 
 NEEDS = {
-    "none": Needs(False, False, False),
-    "z": Needs(True, False, False),
-    "t": Needs(False, True, False),
-    "zt": Needs(True, True, True),
-    "s": Needs(True, True, False),
-    "as": Needs(True, True, False),
+    "none": CohortNeeds(False, False, False),
+    "z": CohortNeeds(True, False, False),
+    "t": CohortNeeds(False, True, False),
+    "zt": CohortNeeds(True, True, True),
+    "s": CohortNeeds(True, True, False),
+    "as": CohortNeeds(True, True, False),
 }
 
 

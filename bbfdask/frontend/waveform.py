@@ -1,9 +1,10 @@
 """A waveform that arrives in blocks, so that hours of audio never sit in memory, and its division into frames."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
 Regions = tuple[tuple[float, float], ...]
@@ -36,6 +37,14 @@ class Waveform:
     def n_samples(self, milliseconds: float) -> int:
         return max(round(milliseconds * self.rate / 1000), 1)
 
+    def resampled(self, rate: int) -> "Waveform":
+        def blocks() -> Iterator[np.ndarray]:
+            resampler = soxr.ResampleStream(self.rate, rate, 1)
+            yield from (resampler.resample_chunk(block) for block in self.blocks())
+            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+
+        return self if rate == self.rate else replace(self, rate=rate, blocks=blocks)
+
     def peak(self) -> float:
         return max((float(np.abs(block).max(initial=0)) for block in self.blocks()), default=0.0)
 
@@ -56,8 +65,8 @@ class Waveform:
             return Waveform.of(samples, self.rate)
         times = np.reshape(self.vowels, (-1, 2))
         if self.regions is not None:
-            begins, ends = np.reshape(self.regions, (-1, 2)).T
-            times = np.clip(times[..., None] - begins, 0, ends - begins).sum(axis=-1)
+            grid = np.arange(0, times.max(initial=0) + 0.002, 0.001)
+            times = np.interp(times, grid, 0.001 * np.cumsum(inside(self.regions, grid - 0.0005) & (grid > 0)))
         return Waveform(self.rate, lambda: [samples], None, tuple(map(tuple, times - start / self.rate)))
 
     def frames(self, window: int, shift: int) -> Iterator[np.ndarray]:

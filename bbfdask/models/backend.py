@@ -54,8 +54,7 @@ def train(vectors: np.ndarray, speaker: np.ndarray, recipe: Recipe) -> Arrays:
     backend = {"mean": vectors.mean(axis=0, dtype=np.float64) * recipe.centre}
     vectors -= backend["mean"].astype(vectors.dtype)
     if recipe.nuisance_rank:
-        deviations = linear.within_deviations(vectors, speaker)
-        backend["nuisance"], backend["gains"] = linear.damping(deviations, recipe.nuisance_rank, recipe.shrinkage)
+        backend["nuisance"], backend["gains"] = linear.damping(vectors, speaker, recipe.nuisance_rank, recipe.shrinkage)
     if not recipe.projects:
         return backend
     vectors = _damped(backend, vectors)

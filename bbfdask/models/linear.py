@@ -28,7 +28,7 @@ def within_deviations(vectors: np.ndarray, speaker: np.ndarray) -> np.ndarray:
     if len(speaker) <= speaker.max() + 1:
         raise InputError(
             "Every background speaker has only one piece of speech, so nothing shows how a voice varies. "
-            "Add utterances, or raise the setting augment."
+            "Add utterances or, where there is audio, raise the setting augment."
         )
     deviations = speaker_means(vectors, speaker)[0][speaker]
     return np.subtract(vectors, deviations, out=deviations)
@@ -45,15 +45,16 @@ def principal(centred: np.ndarray, rank: int) -> np.ndarray:
     return directions[:rank][spreads[:rank] > 1e-5 * spreads[0]].T
 
 
-def damping(deviations: np.ndarray, rank: int, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """Whitening for long vectors: the `rank` directions (k, D) in which `deviations` vary most, and a gain for each.
+def damping(vectors: np.ndarray, speaker: np.ndarray, rank: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """Whitening for long vectors: the `rank` directions (k, D) that vary most within speakers, and their gains.
 
     The gains bring those directions down to the spread of all the others, which stay as they are.
     """
     from sklearn.utils.extmath import randomized_svd
 
+    deviations = within_deviations(vectors, speaker)
     sample = deviations[:: -(-len(deviations) // _DAMPING_ROWS)]
-    rank = max(min(rank, min(sample.shape) // 3), 1)
+    rank = max(min(rank, min(*sample.shape, len(speaker) - speaker.max() - 1) // 3), 1)
     directions = randomized_svd(sample, rank, n_iter=1, random_state=0)[2]
     spreads = np.square(deviations @ directions.T).mean(axis=0, dtype=np.float64)
     rest = (np.vecdot(deviations, deviations).mean(dtype=np.float64) - spreads.sum()) / max(sample.shape[1] - rank, 1)

@@ -22,7 +22,7 @@ from bbfdask.pipeline.clusters import Cluster, as_cluster
 from bbfdask.pipeline.engine import Engine
 from bbfdask.pipeline.progress import Progress
 from bbfdask.pipeline.runner import Runner
-from bbfdask.pipeline.settings import resolve
+from bbfdask.pipeline.settings import corpus_options
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.features import Framed, FramingSettings
 from bbfdask.systems.stages import Fitted
@@ -70,7 +70,7 @@ def check(
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Decode all of `corpus`. Returns its counts, and under `problems` a line for each fault."""
-    options, framing = resolve(settings=settings).options, FramingSettings()
+    options, framing = corpus_options(settings, "sample_rate"), FramingSettings()
     source = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection)
     with tempfile.TemporaryDirectory(prefix="bbfdask-") as scratch:
         workspace = Workspace.open(Path(scratch), create=True)

@@ -14,10 +14,10 @@ from bbfdask.files import File, replacing
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.audio import find_clips, no_speech, refuse_bad
 from bbfdask.pipeline.clusters import Cluster, as_cluster
-from bbfdask.pipeline.engine import Engine
+from bbfdask.pipeline.engine import clip_packs
 from bbfdask.pipeline.progress import Progress
 from bbfdask.pipeline.runner import Runner
-from bbfdask.pipeline.settings import Options, build
+from bbfdask.pipeline.settings import corpus_options
 from bbfdask.pipeline.trained import Trained
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.networks import Exportable
@@ -51,22 +51,23 @@ def embed(
 ) -> dict[str, np.ndarray]:
     """The vector of each utterance of `corpus`, by a system trained in `folder`; written to `out`, an .npz or .ark.
 
-    They are as the system compares them or, if `raw`, as they enter its back end. `settings` are the run's own.
+    They are as the system compares them or, if `raw`, as they enter its back end.
     """
     workspace, progress = Workspace.open(Path(folder)), Progress(quiet=quiet)
     trained = Trained.open(workspace, system)
     if not isinstance(trained.scorer, Similarity):
         raise InputError(f"{trained.name} makes no vectors. Choose a --system that does, such as bbf-vector.")
-    options = build(Options, {"channel": trained.channel, **(settings or {})})
+    options = corpus_options({"channel": trained.channel, **(settings or {})})
     utterances = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection).utterances
     if out:
         check_target(Path(out), list(utterances.index))
     runner = Runner(as_cluster(cluster), workspace.marker, progress, timeout=options.worker_timeout)
     with workspace.locked(progress.say), runner:
         clips, problems = find_clips(workspace, runner, utterances, options)
-        for clip in clips.values():
-            trained.refuse_unsuitable(clip)
-        packs = list(Engine(workspace, runner, options, {}, {}).packs(list(clips.values())))
+        problems |= {name: fault for name, clip in clips.items() if (fault := trained.fault(clip))}
+        refuse_bad({} if skip_bad else problems)
+        clips = {name: clip for name, clip in clips.items() if name not in problems}
+        packs = list(clip_packs(list(clips.values()), runner))
         jobs = ((i, (trained.scorer, trained.fits, pack, raw)) for i, pack in packs)
         found = {key: row for _, rows in runner.map("embed", extract, jobs, len(packs)) for key, row in rows.items()}
     problems |= {name: no_speech(name, clip) for name, clip in clips.items() if clip.content not in found}

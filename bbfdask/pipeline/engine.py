@@ -17,7 +17,7 @@ from bbfdask.keys import digest
 from bbfdask.pipeline import iterating, split, tasks
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.settings import Options
-from bbfdask.store.groups import read_shape, sound_groups, write_group
+from bbfdask.store.groups import intact_groups, read_shape, write_group
 from bbfdask.store.packs import Item, find_items, write_pack
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.stages import (
@@ -42,7 +42,7 @@ _PACK_SECONDS = 600  # of audio in one task
 
 
 @dataclass(frozen=True)
-class Client:
+class Enrollee:
     """A speaker to enrol. `own` are the background speakers who are the same person."""
 
     name: str
@@ -70,6 +70,11 @@ def batches(things: Sequence[T], sizes: Sequence[float], most: float, n_workers:
         made[-1].append(thing)
         room -= size
     return made
+
+
+def clip_packs(clips: Sequence[Clip], runner: Runner) -> Iterator[tuple[int, list[Clip]]]:
+    """Numbered batches of clips, each of which is worth a task."""
+    return enumerate(batches(clips, [clip.seconds for clip in clips], _PACK_SECONDS, runner.n_workers))
 
 
 class Engine:
@@ -127,17 +132,14 @@ class Engine:
             stored.update(write_pack(self.folder(stage), vectors, stage.dims))
         elif missing and isinstance(stage, Derived):
             sources = dict(zip(missing, self.utterances(stage.source, list(missing.values())), strict=True))
-            packs = self.packs(sorted(missing.values(), key=lambda clip: sources[clip.content]))
+            packs = clip_packs(sorted(missing.values(), key=lambda clip: sources[clip.content]), self.runner)
             self._compute(
                 stage, tasks.derive, [(i, ({c.content: sources[c.content] for c in pack},)) for i, pack in packs]
             )
         elif missing:
-            packs = self.packs(sorted(missing.values(), key=lambda clip: (str(clip.source), clip.start)))
+            packs = clip_packs(sorted(missing.values(), key=lambda clip: (str(clip.source), clip.start)), self.runner)
             self._compute(stage, tasks.read_clips, [(i, (pack,)) for i, pack in packs])
         return [stored[clip.content] for clip in clips]
-
-    def packs(self, clips: Sequence[Clip]) -> Iterator[tuple[int, list[Clip]]]:
-        return enumerate(batches(clips, [clip.seconds for clip in clips], _PACK_SECONDS, self.runner.n_workers))
 
     def speech(self, stage: PerUtterance, clips: Sequence[Clip]) -> list[Item]:
         """`utterances`, of which none may be empty. The whole ones are known not to be, but a shortened one can."""
@@ -154,7 +156,7 @@ class Engine:
 
     def fit(self, stage: Resource) -> Path:
         path = self.folder(stage) / "fit.zarr"
-        if list(sound_groups(path.parent, path.stem)):
+        if list(intact_groups(path.parent, path.stem)):
             return path
         if isinstance(stage, Imported):
             with reading(Path(stage.path)):
@@ -176,7 +178,7 @@ class Engine:
         item = self.stored(stage).get(key)
         return item is not None and not (isinstance(stage, Stepwise) and item.n_rows < stage.n_steps)
 
-    def models(self, stage: PerModel, clients: Sequence[Client]) -> list[Item]:
+    def models(self, stage: PerModel, clients: Sequence[Enrollee]) -> list[Item]:
         if missing := list({c.key: c for c in clients if not self.has_model(stage, c.key)}.values()):
             items = iter(self.speech(stage.source, [clip for client in missing for clip in client.ordered]))
             bases = self.models(stage.base, missing) if isinstance(stage, Refined) else []

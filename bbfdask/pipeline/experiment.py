@@ -17,7 +17,7 @@ from bbfdask.corpus.model import Protocol
 from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError, listing
 from bbfdask.keys import digest, number
-from bbfdask.pipeline.engine import Client
+from bbfdask.pipeline.engine import Enrollee
 from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.supplied import fingerprint
 from bbfdask.systems.base import Context, System
@@ -83,7 +83,7 @@ class Experiment:
         for path, vectors in self.supplied.items():
             files[path] = digest({content: fingerprint(vector) for content, vector in vectors.items()})
         labels = {clip.content: clip.vowels for clip in self.used.values()}
-        phones = "" if None in labels.values() else digest(labels)
+        phones = "" if any(self.clips[name].vowels is None for name in self.background) else digest(labels)
         return Context(self.rate, self.options.seed, n_speakers, round(sum(sorted(distinct.values()))), files, phones)
 
     @cached_property
@@ -105,7 +105,7 @@ class Experiment:
         if (left := self.options.enroll_seconds) is None:
             return tuple(self.clips[name] for name in names)
         clips = []
-        for clip in Client("", tuple(self.clips[name] for name in names)).ordered:
+        for clip in Enrollee("", tuple(self.clips[name] for name in names)).ordered:
             if left >= _LEAST_SECONDS:
                 clips.append(clip.head(left))
                 left -= clip.seconds
@@ -129,7 +129,7 @@ class Experiment:
         return {name: tokens[name] for name in sorted(set(speaker.loc[self.evaluated]) & set(tokens) - {""})}
 
     @cached_property
-    def clients(self) -> dict[str, Client]:
+    def clients(self) -> dict[str, Enrollee]:
         own: dict[str, set[int]] = defaultdict(set)
         for theirs, name in self._shared_audio.itertuples(index=False):
             own[name].add(self.background[theirs].speaker)
@@ -141,7 +141,7 @@ class Experiment:
             if speaker in self._shared_speakers:
                 own[name].add(self._shared_speakers[speaker])
         return {
-            model: Client(model, self._enrolled(names), tuple(sorted({s for n in names for s in own.get(n, ())})))
+            model: Enrollee(model, self._enrolled(names), tuple(sorted({s for n in names for s in own.get(n, ())})))
             for model, names in members.items()
         }
 
@@ -216,6 +216,6 @@ class Experiment:
                 f"Score normalization needs {_LEAST_COHORT * (1 + system.cohort_apart)} background speakers who are "
                 f"not evaluated; there are {len(self._impostors)}. Add speakers, or use --set norm=none."
             )
-        cohort = {longest[speaker]: everything[longest[speaker]] for speaker in chosen}
+        cohort = {longest[speaker]: everything[longest[speaker]].head(system.max_seconds) for speaker in chosen}
         apart = set(chosen) if system.cohort_apart else ()
         return {each: clip for each, clip in everything.items() if each.speaker not in apart}, cohort

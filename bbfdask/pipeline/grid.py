@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from bbfdask.errors import InputError
-from bbfdask.pipeline.settings import Options, build, flattened, read_toml, resolve, unknown
-from bbfdask.systems import DEFAULT, SYSTEMS
+from bbfdask.pipeline.config import build, flattened, read_toml, unknown
+from bbfdask.pipeline.settings import Options, resolve
+from bbfdask.systems import DEFAULT, SYSTEMS, system_class
 from bbfdask.systems.base import Settings, System
 
 MOST_POINTS = 1000
@@ -34,7 +35,10 @@ class Point(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """`points` are every combination of the labels on the `axes`, the last axis changing fastest."""
+    """`points` are every combination of the labels on the `axes`, the last axis changing fastest.
+
+    `options` are the first point's, by which any lists are made.
+    """
 
     title: str
     options: Options
@@ -57,14 +61,25 @@ def _axis(name: str, given: list[Any] | dict[str, dict[str, Any]]) -> dict[Label
     return axis
 
 
-def _point(labels: tuple[Label, ...], settings: dict[str, Any], base: Options) -> Point:
-    if not isinstance(name := settings.pop("system"), str) or name not in SYSTEMS:
+def _system(settings: Mapping[str, Any]) -> str:
+    if not isinstance(name := settings["system"], str) or name not in SYSTEMS:
         raise unknown("system", str(name), SYSTEMS)
-    # As in a config file, a key with a system's name in front is for that system alone.
-    others = {other for other in SYSTEMS if other != name}
-    options, systems = resolve([name], {k: v for k, v in settings.items() if k.rpartition(".")[0] not in others})
-    if fixed := [key for key, value in options if key not in _FREE_OPTIONS and value != getattr(base, key)]:
-        raise InputError(f"{fixed[0]} must be the same at all points. Move it to [settings].")
+    return name
+
+
+def _point(labels: tuple[Label, ...], common: dict[str, Any], own: dict[str, Any], names: set[str]) -> Point:
+    """As in a run, a bare key goes to those of the grid's systems, `names`, that have it."""
+    name = _system(common | own)
+    elsewhere = {key for each in names for key in system_class(each).model_fields} - {*system_class(name).model_fields}
+    layers = [
+        {
+            key.removeprefix(f"{name}."): layer[key]
+            for key in sorted(layer, key=lambda key: "." in key)
+            if key not in {"system", *elsewhere} and key.rpartition(".")[0] not in {*SYSTEMS} - {name}
+        }
+        for layer in (common, own)
+    ]
+    options, systems = resolve([name], layers[0] | layers[1])
     return Point(labels, options, systems[name])
 
 
@@ -77,11 +92,19 @@ def read_grid(path: Path, settings: Mapping[str, Any]) -> Grid:
         if not axes or math.prod(map(len, axes.values())) > MOST_POINTS:
             raise InputError(f"A grid needs an axis, and can have up to {MOST_POINTS:,} points.")
         common = {"system": file.system, **flattened(file.settings), **settings}
-        base = build(Options, {key: value for key, value in common.items() if key in Options.model_fields})
-        points = []
-        for labels in product(*axes.values()):
-            own = [flattened(axis[label]) for axis, label in zip(axes.values(), labels, strict=True)]
-            points.append(_point(labels, common | {key: value for each in own for key, value in each.items()}, base))
+        owns = {
+            labels: {
+                k: v
+                for axis, label in zip(axes.values(), labels, strict=True)
+                for k, v in flattened(axis[label]).items()
+            }
+            for labels in product(*axes.values())
+        }
+        names = {_system(common | own) for own in owns.values()}
+        points = [_point(labels, common, own, names) for labels, own in owns.items()]
+        for key in Options.model_fields.keys() - _FREE_OPTIONS:
+            if len({getattr(point.options, key) for point in points}) > 1:
+                raise InputError(f"{key} must be the same at all points. Move it to [settings].")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return Grid(file.title or path.stem, base, {name: list(axis) for name, axis in axes.items()}, points)
+    return Grid(file.title or path.stem, points[0].options, {name: list(axis) for name, axis in axes.items()}, points)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,8 @@ from bbfdask.errors import InputError
 from bbfdask.files import File, replacing, write_csv
 from bbfdask.frontend.vad import levels, speech_mask
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.pipeline.settings import Options, build
+from bbfdask.pipeline.config import build
+from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.trained import Model, Trained, open_clip
 from bbfdask.report.views import FeatureMaps, TrialView
 from bbfdask.store.voices import Voices
@@ -94,14 +96,16 @@ def inspect(
 ) -> dict[str, Any]:
     """Draw the features of a run's models, or of the model `name`, and what made its score for `audio`.
 
-    The files go to `out`, by default `folder`/inspect. `beside` is another workspace, whose map is drawn too. Returns
+    The files go to `out`, or under `folder`/inspect. `beside` is another workspace, whose map is drawn too. Returns
     the `files`; with a name, the model's `features`; with audio, the `score`, and the strongest `bands` and `moments`.
     """
     from bbfdask.report import features as figures  # Matplotlib is slow to import
     from bbfdask.report.figures import save
 
     workspace = Workspace.open(Path(folder))
-    trained, target = Trained.open(workspace, system), Path(out or workspace.root / "inspect")
+    trained = Trained.open(workspace, system)
+    own = f"model-{quote(name, safe='')[:200]}" if name else ""
+    target = Path(out or workspace.root / "inspect" / trained.name / own)
     voice = Voices(workspace.root).get(name) if name else None
     if audio and not name:
         raise InputError("A trial needs the name of a model as well as audio.")

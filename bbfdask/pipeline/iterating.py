@@ -8,7 +8,7 @@ import numpy as np
 
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.runner import Runner
-from bbfdask.store.groups import discard, read_group, sound_groups, write_group
+from bbfdask.store.groups import discard, intact_groups, read_group, write_group
 from bbfdask.systems.stages import Arrays, Checkpointed, Iterative
 
 _BLOCK_BYTES = 2**25
@@ -42,7 +42,7 @@ def iterate(runner: Runner, stage: Checkpointed, path: Path, fits: tasks.Fits, d
     def state_path(n_done: int) -> Path:
         return path if n_done == stage.n_iterations else path.with_name(f"state-{n_done}.zarr")
 
-    stored = [int(found.stem.partition("-")[2]) for found, _ in sound_groups(path.parent, "state-*")]
+    stored = [int(found.stem.partition("-")[2]) for found, _ in intact_groups(path.parent, "state-*")]
     if not stored:
         list(runner.map(f"{stage.name}-start", tasks.fit, [(0, (stage, state_path(0), fits, data))], 1))
     if (first := max(stored, default=0)) == stage.n_iterations:

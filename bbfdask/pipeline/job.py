@@ -9,13 +9,14 @@ from bbfdask.corpus.reading import read_corpus
 from bbfdask.errors import InputError
 from bbfdask.files import File, optional_path
 from bbfdask.pipeline.clusters import Cluster, as_cluster
+from bbfdask.pipeline.config import unknown
 from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.needs import Needs
 from bbfdask.pipeline.preparation import Preparation
 from bbfdask.pipeline.progress import Progress
 from bbfdask.pipeline.protocols import Lists, Planner
 from bbfdask.pipeline.runner import Runner, WorkersLostError
-from bbfdask.pipeline.settings import Options, unknown
+from bbfdask.pipeline.settings import Options
 from bbfdask.store.groups import DamagedError, discard
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.base import System

@@ -1,5 +1,6 @@
 """From a corpus and its lists to an experiment, stopping at whatever is wrong before any training."""
 
+import math
 import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -73,13 +74,14 @@ class Preparation:
         )
 
     def _unusable(self, experiment: Experiment) -> dict[str, str]:
-        """The utterances that are too long for a system, or in which its front end finds no speech."""
-        most, used = min(system.max_seconds for system in self.systems), experiment.used
-        faults = {
-            name: f"{used[name].source}: utterance {name} is over the {most:g} s that a system of this run takes"
-            for name in experiment.evaluated
-            if self.needs.audio and used[name].seconds > most
-        }
+        """The utterances that a system cannot take, or in which its front end finds no speech."""
+        most, used, faults = min(system.max_seconds for system in self.systems), experiment.used, {}
+        cut_to = max(self.options.enroll_seconds or math.inf, self.options.test_seconds or math.inf)
+        for name in experiment.evaluated * self.needs.audio:
+            if min((clip := used[name]).seconds, cut_to) > most:
+                faults[name] = f"{clip.source}: utterance {name} is over the {most:g} s that a system of this run takes"
+            elif experiment.context.phones and experiment.background and clip.vowels is None:
+                faults[name] = f"{clip.source} has no .phn file beside it, as the background's recordings have"
         refuse_bad({} if self.skip_bad or not faults else {**experiment.problems, **faults})
         engine = Engine(self.workspace, self.runner, self.options, {}, experiment.supplied)
         for stage in dict.fromkeys(front_end(system.recipe(experiment.context).source) for system in self.systems):

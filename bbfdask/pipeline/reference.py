@@ -5,6 +5,7 @@ from typing import get_args
 
 from pydantic.fields import FieldInfo
 
+from bbfdask.pipeline.config import unset_words
 from bbfdask.pipeline.settings import Options
 from bbfdask.systems import SYSTEMS, system_class
 
@@ -17,6 +18,8 @@ command line beats the file. `bbfdask settings` prints this page."""
 
 def _shown(field: FieldInfo) -> str:
     default = "required" if field.is_required() else field.default
+    if default is None:
+        return unset_words(field)[0]
     return (",".join(default) if isinstance(default, tuple) else str(default).lower()) or "none"
 
 
@@ -24,11 +27,8 @@ def _table(title: str, rows: Iterable[tuple[str, str, FieldInfo]]) -> Iterator[s
     yield f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
     for key, default, field in rows:
         choices = [each for each in get_args(field.annotation) if isinstance(each, str) and key != "norm"]
-        yield f"| `{key}` | {default} | {field.description}{f' One of: {_listed(choices)}.' * bool(choices)} |"
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(names)
+        among = f" One of: {', '.join(choices)}." * bool(choices)
+        yield f"| `{key}` | {default} | {field.description}{among} |"
 
 
 def settings_page() -> str:
@@ -43,8 +43,8 @@ def settings_page() -> str:
         defaults = {
             shown: [n for n, f in fields.items() if _shown(f) == shown] for shown in map(_shown, fields.values())
         }
-        shown = "; ".join(value + f" ({_listed(names)})" * (len(defaults) > 1) for value, names in defaults.items())
+        shown = "; ".join(value + f" ({', '.join(names)})" * (len(defaults) > 1) for value, names in defaults.items())
         groups.setdefault(tuple(fields), []).append((key, shown, next(iter(fields.values()))))
     for names, rows in sorted(groups.items(), key=lambda group: -len(group[0])):
-        lines += _table("All systems" if len(names) == len(SYSTEMS) else _listed(names), rows)
+        lines += _table("All systems" if len(names) == len(SYSTEMS) else ", ".join(names), rows)
     return "\n".join(lines) + "\n"

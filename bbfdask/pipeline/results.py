@@ -1,6 +1,5 @@
 """From each system's scores to the files that a run leaves: scores, likelihood ratios, metrics and the report."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,12 +13,10 @@ from bbfdask.errors import InputError
 from bbfdask.evaluation.assessment import Scored, assess, shared_reason
 from bbfdask.evaluation.calibration import Calibration, train_calibration
 from bbfdask.evaluation.costs import operating_points
-from bbfdask.keys import digest
 from bbfdask.pipeline.experiment import Experiment
+from bbfdask.pipeline.records import FUSION
 from bbfdask.pipeline.settings import Options
 from bbfdask.store.workspace import Workspace
-
-FUSION = "fusion"
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ def prepare_lists(experiment: Experiment, key: Trials | None, workspace: Workspa
             continue
         trials = experiment.usable(whole)
         measured, rows = _labelled(trials, key, bool(experiment.options.condition))
-        if is_dev[i] and (measured.label is None or measured.label.all() or not measured.label.any()):
+        if is_dev[i] and not measured.measurable:
             raise InputError(f"{whole.path}: a development list needs labelled target and nontarget trials.")
         facts = {
             "path": str(whole.path),
@@ -139,27 +136,3 @@ def write_lists(
         found = assess(drawn[each.name], operating_points(options.costs), by=options.by, seed=options.seed)
         metrics[each.name] = each.facts | found | ({"fusion_not_measured": reason} if reason and FUSION in llrs else {})
     return metrics, drawn
-
-
-def keep_trained(
-    workspace: Workspace,
-    experiment: Experiment,
-    trained: Mapping[str, dict[str, Any]],
-    calibrations: Mapping[str, Calibration],
-    channel: str | None,
-) -> None:
-    """Record this run's systems for later use, ahead of those that only earlier runs had."""
-    speakers = defaultdict(set)  # by which `enroll` knows a client's own speech in the background
-    for name, utterance in experiment.background.items():
-        for each in experiment.clips[name].hashes:
-            speakers[each].add(utterance.speaker)
-    by_audio = {each: sorted(found) for each, found in speakers.items()}
-    common: dict[str, Any] = {"background": f"background-{digest(by_audio)[:16]}", "channel": channel}
-    workspace.record(common["background"], by_audio)
-    systems = {name: record | common | {"calibration": calibrations.get(name)} for name, record in trained.items()}
-    if FUSION in calibrations:
-        systems[FUSION] = {"members": list(trained), "calibration": calibrations[FUSION]}
-    for name, record in workspace.recall("systems").items():
-        if name not in systems and not set(record.get("members", ())) & set(trained):
-            systems[name] = record
-    workspace.record("systems", systems)

@@ -14,6 +14,7 @@ from bbfdask.pipeline.clusters import Cluster
 from bbfdask.pipeline.inspection import feature_maps
 from bbfdask.pipeline.job import Job, open_job, persist
 from bbfdask.pipeline.protocols import Lists
+from bbfdask.pipeline.records import keep_trained
 from bbfdask.pipeline.settings import resolve
 from bbfdask.pipeline.system_run import SystemRun
 from bbfdask.pipeline.version import build_id
@@ -81,7 +82,7 @@ def run(
         with progress.timing("metrics"):
             calibrations = results.calibrate(ready, scores, options.calibration_prior)
             measured, drawn = results.write_lists(workspace, ready, scores, calibrations, options)
-        results.keep_trained(workspace, experiment, trained, calibrations, options.channel)
+        keep_trained(workspace, experiment, trained, calibrations, options.channel)
         metrics: dict[str, Any] = {
             "corpus": str(corpus),
             "inputs": {

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from bbfdask.pipeline.clusters import Cluster
 
 _NOTICE_SECONDS = 10
-_REMEDY = "Give them more memory or a longer walltime, or lower checkpoint_seconds. Finished work is kept."
+_REMEDY = (
+    "Give them more memory or a longer walltime or, for boosting, lower checkpoint_seconds. Finished work is kept."
+)
 
 
 class WorkersLostError(ClusterError):

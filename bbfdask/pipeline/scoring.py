@@ -8,7 +8,7 @@ import numpy as np
 
 from bbfdask.corpus.clips import Clip
 from bbfdask.pipeline import tasks
-from bbfdask.pipeline.engine import Client, Engine
+from bbfdask.pipeline.engine import Engine, Enrollee
 from bbfdask.store.groups import DamagedError
 from bbfdask.store.packs import Item
 from bbfdask.store.scores import read_scores
@@ -26,7 +26,7 @@ def _numbered(keys: list[str]) -> tuple[dict[str, int], np.ndarray]:
 class Sheet:
     """The distinct trials among ``clients[model[i]]`` against ``tests[test[i]]``, and the scores found so far."""
 
-    def __init__(self, clients: Sequence[Client], tests: Sequence[Clip], model: np.ndarray, test: np.ndarray) -> None:
+    def __init__(self, clients: Sequence[Enrollee], tests: Sequence[Clip], model: np.ndarray, test: np.ndarray) -> None:
         self.models, model_numbers = _numbered([client.key for client in clients])
         self.tests, test_numbers = _numbered([clip.content for clip in tests])
         self.clients = list({client.key: client for client in clients}.values())

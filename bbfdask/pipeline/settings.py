@@ -1,20 +1,17 @@
 """The settings of a run, from a TOML file and from `[SYSTEM.]KEY=VALUE`."""
 
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar, get_args
+from typing import Any, Literal, NamedTuple
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import operating_points
-from bbfdask.files import reading
+from bbfdask.pipeline.config import build, flattened, read_toml, unknown
 from bbfdask.systems import DEFAULT, SYSTEMS, system_class
 from bbfdask.systems.base import Settings, System
-
-S = TypeVar("S", bound=Settings)
 
 
 class Options(Settings):
@@ -22,7 +19,7 @@ class Options(Settings):
 
     seed: int = Field(0, ge=0, description="Seeds every random choice.")
     sample_rate: int | None = Field(
-        None, ge=4000, le=48000, description="The run's rate; none means 16000 for wideband audio, 8000 for narrowband."
+        None, ge=4000, le=48000, description="The run's rate; auto means 16000 for wideband audio, 8000 for narrowband."
     )
     channel: str | None = Field(
         None, pattern="^([A-Z]|mix)$", description="The channel (A, B or mix) of multi-channel files that name none."
@@ -32,10 +29,10 @@ class Options(Settings):
     background_pattern: str | None = Field(None, description="The same for a background corpus.")
     sex: Literal["m", "f"] | None = Field(None, description="Keep one sex of the corpus and the background.")
     condition: int | None = Field(None, ge=1, le=9, description="Keep one common condition of a NIST SRE key.")
-    task: str | None = Field(None, description="The NIST SRE task; none means core-core or short2-short3.")
+    task: str | None = Field(None, description="The NIST SRE task; auto means core-core or short2-short3.")
     max_trials: int = Field(1_000_000, ge=100, description="The most trials in a list that the run makes itself.")
     by_phrase: bool | None = Field(
-        None, description="Make a model for each speaker and phrase; none means if a system is text-dependent."
+        None, description="Make a model for each speaker and phrase; auto means if a system is text-dependent."
     )
     enroll_seconds: float | None = Field(None, ge=0.5, description="Enrol on only this much of each model's audio.")
     test_seconds: float | None = Field(None, ge=0.1, description="Test on only the first so many seconds.")
@@ -43,9 +40,9 @@ class Options(Settings):
     costs: tuple[str, ...] = Field((), description="More operating points, each as `Ptarget:Cmiss:Cfa`.")
     calibration_prior: float = Field(0.5, gt=0, lt=1, description="The target prior that calibration is best at.")
     parallel: Literal["auto", "clients", "split"] = Field(
-        "auto", description="A task for each client, or each round's search split over the workers."
+        "auto", description="Boosting: a task for each client, or each round's search split over the workers."
     )
-    checkpoint_seconds: float = Field(30, ge=0, description="How often a model in training is saved.")
+    checkpoint_seconds: float = Field(30, ge=0, description="How often a model is saved while it is boosted.")
     worker_timeout: float = Field(3600, gt=0, description="Seconds to wait while there is no worker.")
 
     @property
@@ -64,13 +61,6 @@ class RunSettings(NamedTuple):
     systems: dict[str, System]
 
 
-def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
-    known = sorted(known)
-    close = get_close_matches(name, known, n=1)
-    hint = f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
-    return InputError(f"There is no {what} {name!r}. {hint}")
-
-
 def _unknown_setting(key: str, known: Iterable[str]) -> InputError:
     others = {name: system_class(name).model_fields for name in SYSTEMS}
     elsewhere = {each for fields in others.values() for each in fields}
@@ -82,39 +72,12 @@ def _unknown_setting(key: str, known: Iterable[str]) -> InputError:
     return InputError(f"There is no setting {key!r} in this run. {guess}It belongs to {owners}: add a --system.")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        with reading(path):
-            return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
-
-
-def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
-    """A TOML table with the keys of each inner one as SYSTEM.KEY."""
-    inner = {name: each for name, each in table.items() if isinstance(each, dict)}
-    flat = {key: value for key, value in table.items() if key not in inner}
-    return flat | {f"{name}.{key}": value for name, each in inner.items() for key, value in each.items()}
-
-
-def build(kind: type[S], values: Mapping[str, Any], owner: str = "") -> S:
-    """Validate `values`, where "none" or "all" stands for None."""
-    if strange := [key for key in values if key not in kind.model_fields]:
-        raise unknown("setting", strange[0], kind.model_fields)
-    optional = {name for name, field in kind.model_fields.items() if type(None) in get_args(field.annotation)}
-    values = {key: None if key in optional and value in ("none", "all") else value for key, value in values.items()}
-    try:
-        return kind(**values)
-    except ValidationError as error:
-        faults = []
-        for fault in error.errors():
-            if fault["type"] == "missing":
-                raise InputError(
-                    f"{owner}{fault['loc'][0]} must be set: {kind.model_fields[str(fault['loc'][0])].description}"
-                ) from None
-            given = f"={fault['input']!r}"
-            faults.append(f"{owner}{fault['loc'][0]}{given}: {fault['msg']}.")
-        raise InputError(f"Bad setting {' '.join(faults)}") from None
+def corpus_options(settings: Mapping[str, Any] | None, *more: str) -> Options:
+    """For a command that reads a corpus and trains nothing. It takes the settings that bear on that, and `more`."""
+    known = {"pattern", "task", "sex", "condition", "channel", "speech_labels", "worker_timeout", *more}
+    if strange := [key for key in settings or {} if key not in known]:
+        raise unknown("setting of this command named", strange[0], known)
+    return build(Options, settings or {})
 
 
 def resolve(

@@ -7,14 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
+from bbfdask.corpus.phones import label_file
 from bbfdask.errors import InputError
 from bbfdask.evaluation.calibration import Calibration
 from bbfdask.evaluation.costs import operating_point
 from bbfdask.files import File, paths
-from bbfdask.pipeline.settings import Options, build
-from bbfdask.pipeline.trained import Trained, open_clip, trained_systems
+from bbfdask.pipeline.config import build
+from bbfdask.pipeline.records import trained_systems
+from bbfdask.pipeline.settings import Options
+from bbfdask.pipeline.trained import Trained, open_clip
 from bbfdask.store.voices import Voices
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
@@ -33,7 +37,7 @@ class Speakers:
 
     def __init__(self, folder: File, system: str | None = None, *, channel: str | None = None) -> None:
         workspace = Workspace.open(Path(folder))
-        self._root, self._voices = workspace.root, Voices(workspace.root)
+        self._voices = Voices(workspace.root)
         self.system, records = trained_systems(workspace, system)
         record = records[self.system]
         self._workspace, self._records = (
@@ -62,8 +66,8 @@ class Speakers:
         members = self._members
         with threadpool_limits(1):  # as on a worker, so that sums round alike
             models = [member.train(clips) for member in members]
-        with explaining_disk_errors(self._root):
-            voice = self._voices.add(name, paths(audio), self._channel, replace=replace)
+        with explaining_disk_errors(self._workspace.root):
+            voice = self._voices.add(name, paths(audio), list(map(label_file, clips)), self._channel, replace=replace)
             for member, model in zip(self._members, models, strict=True):
                 member.keep(voice, model)
         return {
@@ -133,7 +137,7 @@ class Speakers:
         answer: dict[str, Any] = {"identity": None, "posterior": None, "candidates": candidates, "gallery": len(names)}
         if llr is not None:
             odds = np.append(llr + math.log(point.p_target / len(names)), math.log(1 - point.p_target))
-            posterior = np.exp(odds - np.logaddexp.reduce(odds))
+            posterior = softmax(odds)
             named = point.c_fa * (1 - posterior[order[0]]) <= point.c_miss * (1 - posterior[-1])
             answer |= {
                 "identity": names[order[0]] if named else "unknown",

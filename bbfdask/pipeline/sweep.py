@@ -33,28 +33,28 @@ if TYPE_CHECKING:
 
 
 def _labelled_lists(job: Job, n_clients: int | None) -> list[results.TrialList]:
-    """With `n_clients`, only the trials of so many models, drawn first among those with targets in the most lists."""
+    """With `n_clients`, each keeps so many of its models, first those that have targets in the most lists."""
     experiment = job.experiment
     lists = results.prepare_lists(experiment, job.planner.key, job.workspace)
     kept: list[Trials] = [each.sides.trials for each in lists]
-    for trials in kept:
-        if trials.label is None or trials.label.all() or not trials.label.any():
-            raise InputError(f"{trials.path}: a sweep needs labelled target and nontarget trials. Give --key.")
+    if unfit := [trials.path for trials in kept if not trials.measurable]:
+        raise InputError(f"{unfit[0]}: a sweep needs labelled target and nontarget trials. Give --key.")
     if n_clients:
         targeted = [set(trials.model[trials.label]) for trials in kept]
         keys = {name: client.key for name, client in experiment.clients.items()}
-        chosen = sorted(
-            set.union(*targeted),
-            key=lambda name: (
-                -sum(name in each for each in targeted),
-                number(experiment.options.seed, keys.get(name, name)),
-            ),
-        )[:n_clients]
-        kept = [trials[trials.model.isin(chosen)] for trials in kept]
+
+        def place(name: str) -> tuple[int, int]:
+            return -sum(name in each for each in targeted), number(experiment.options.seed, keys.get(name, name))
+
+        kept = [
+            trials[trials.model.isin(sorted(own, key=place)[:n_clients])]
+            for trials, own in zip(kept, targeted, strict=True)
+        ]
+        if unfit := [trials.path for trials in kept if not trials.measurable]:
+            raise InputError(f"{unfit[0]} has no nontarget trial among {n_clients} models. Raise --clients.")
     return [
         replace(each, trials=trials, sides=Sides.of(trials, experiment.utterances, experiment.enrolment))
         for each, trials in zip(lists, kept, strict=True)
-        if len(trials)
     ]
 
 

@@ -10,11 +10,11 @@ from bbfdask.corpus.leaks import resolve
 from bbfdask.corpus.trials import Trials
 from bbfdask.evaluation.normalization import NEEDS, normalize
 from bbfdask.pipeline import tasks
-from bbfdask.pipeline.engine import Client, Engine, batches
+from bbfdask.pipeline.engine import Engine, Enrollee, batches
 from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.scoring import Sheet, score
-from bbfdask.store.groups import sound_groups
+from bbfdask.store.groups import intact_groups
 from bbfdask.store.packs import find_items
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.base import System
@@ -53,7 +53,8 @@ class SystemRun:
         # The cohort's models and segments are ordinary ones, after the lists' own.
         self._needs = NEEDS[system.norm]
         self._cohort_clients = [
-            Client(f"cohort-{i}", (clip,)) for i, clip in enumerate(self._cohort.values())
+            Enrollee(f"cohort-{i}", (clip,), (each.speaker,) * (not system.cohort_apart))
+            for i, (each, clip) in enumerate(self._cohort.items())
         ] * self._needs.tests
         self._clients = [experiment.clients[name] for name in models] + self._cohort_clients
         self._clips = [experiment.test(name) for name in tests] + list(self._cohort.values())
@@ -86,7 +87,7 @@ class SystemRun:
                 "folder": self._workspace.relative(folder(self._scorer)),
                 "total": len(self._sheet.codes),
                 "done": len(self._sheet.codes) - len(self._sheet.fill(folder(self._scorer))),
-                "stored": sum(attributes["n_trials"] for _, attributes in sound_groups(folder(self._scorer))),
+                "stored": sum(attributes["n_trials"] for _, attributes in intact_groups(folder(self._scorer))),
             },
         }
 

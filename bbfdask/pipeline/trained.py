@@ -18,9 +18,9 @@ from bbfdask.frontend.vad import speech_mask
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.keys import digest
 from bbfdask.pipeline import tasks
-from bbfdask.pipeline.engine import Client
-from bbfdask.pipeline.settings import unknown
-from bbfdask.store.groups import DamagedError, discard, read_group, sound_groups, write_group
+from bbfdask.pipeline.engine import Enrollee
+from bbfdask.pipeline.records import trained_systems
+from bbfdask.store.groups import DamagedError, discard, intact_groups, read_group, write_group
 from bbfdask.store.packs import find_items, read_items
 from bbfdask.store.voices import Voice
 from bbfdask.store.workspace import Workspace
@@ -55,15 +55,6 @@ def open_clip(path: Path, channel: str | None) -> Clip:
         return Clip.cut(path, stamp(path), facts, channel=channel if len(facts.hashes) > 1 else None)
     except AudioError as error:
         raise InputError(f"{path} {error}.") from None
-
-
-def trained_systems(workspace: Workspace, system: str | None) -> tuple[str, dict[str, Any]]:
-    """The name of `system`, by default the last run's first, and the records of all that are trained."""
-    if not (records := workspace.recall("systems")):
-        raise WorkspaceError(f"{workspace.root} has no trained system yet. Finish a `bbfdask run` in it first.")
-    if (name := system or next(iter(records))) not in records:
-        raise unknown(f"trained system in {workspace.root} named", name, records)
-    return name, records
 
 
 class Trained:
@@ -105,20 +96,23 @@ class Trained:
             raise InputError(f"{clip.source} has no speech: it is silent or too short.")
         return rows
 
-    def refuse_unsuitable(self, clip: Clip) -> None:
+    def fault(self, clip: Clip) -> str | None:
+        """Why this system cannot take `clip`, if it cannot."""
         if clip.narrowband and self._record["wideband"]:
-            raise InputError(
+            return (
                 f"{clip.source} is narrowband (telephone) audio, but {self.name} was trained on wideband. "
                 "Use a wideband recording, or run the experiment with --set sample_rate=8000."
             )
         if clip.seconds > self.system.max_seconds:
-            raise InputError(f"{clip.source} is over the {self.system.max_seconds:g} s that {self.name} takes. Cut it.")
+            return f"{clip.source} is over the {self.system.max_seconds:g} s that {self.name} takes. Cut it."
+        return None
 
     def accept(self, clips: Sequence[Clip], least_seconds: float) -> None:
         """Refuse audio for which this system's answer would mean nothing."""
         seconds = 0.0
         for clip in clips:
-            self.refuse_unsuitable(clip)
+            if fault := self.fault(clip):
+                raise InputError(fault)
             waveform = Waveform(clip.rate, partial(clip.read, clip.rate))
             if not (n_frames := speech_mask(waveform, waveform.n_samples(20), waveform.n_samples(10), 30).sum()):
                 raise InputError(f"{clip.source} has no speech: it is silent or too short.")
@@ -133,10 +127,10 @@ class Trained:
         self.accept([clip], self.system.min_test_seconds)
 
     def train(self, clips: Sequence[Clip]) -> Model:
-        self.accept(Client("", tuple(clips)).ordered, self.system.min_enrolment_seconds)
+        self.accept(Enrollee("", tuple(clips)).ordered, self.system.min_enrolment_seconds)
         by_audio, stage = self._workspace.recall(self._record["background"]), self.scorer.models
         own = {speaker for clip in clips for each in clip.hashes for speaker in by_audio.get(each, ())}
-        client = Client("", tuple(clips), tuple(sorted(own)))
+        client = Enrollee("", tuple(clips), tuple(sorted(own)))
         enrolment = Enrolment(client.key, [self.apply(stage.source, clip) for clip in client.ordered], client.own)
         return stage.train(enrolment, self.fitted(stage.fits())), client.own
 
@@ -148,7 +142,7 @@ class Trained:
 
     def model_of(self, voice: Voice) -> Model:
         """An enrolled speaker's model, made anew from their recordings if the system has changed."""
-        if not list(sound_groups(voice.folder, self._cache(voice).stem)):
+        if not list(intact_groups(voice.folder, self._cache(voice).stem)):
             try:
                 self.keep(voice, self.train([open_clip(path, voice.channel) for path in voice.recordings]))
             except InputError as error:

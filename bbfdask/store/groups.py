@@ -112,7 +112,7 @@ def discard(path: Path) -> None:
         shutil.rmtree(path.rename(path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")), ignore_errors=True)
 
 
-def sound_groups(folder: Path, pattern: str = "*") -> Iterator[tuple[Path, dict[str, Any]]]:
+def intact_groups(folder: Path, pattern: str = "*") -> Iterator[tuple[Path, dict[str, Any]]]:
     """The groups in `folder` and their attributes. Damaged ones are discarded on the way."""
     for path in sorted(folder.glob(f"{pattern}.zarr")):
         try:

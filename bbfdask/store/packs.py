@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bbfdask.keys import digest
-from bbfdask.store.groups import CHUNK_BYTES, read_array, sound_groups, write_group
+from bbfdask.store.groups import CHUNK_BYTES, intact_groups, read_array, write_group
 
 _READ_BYTES = 32 * CHUNK_BYTES
 
@@ -64,7 +64,7 @@ def write_pack(
 def find_items(folder: Path, alone: str | None = None) -> dict[str, Item]:
     """The items in `folder`, or only the key `alone` in packs of its own. Of two with one key, the longer counts."""
     found: dict[str, Item] = {}
-    for path, attributes in sound_groups(folder, f"{digest([alone])}-*" if alone else "*"):
+    for path, attributes in intact_groups(folder, f"{digest([alone])}-*" if alone else "*"):
         for key, item in _items(path, attributes).items():
             if key not in found or item.n_rows > found[key].n_rows:
                 found[key] = item

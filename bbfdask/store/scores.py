@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bbfdask.keys import digest
-from bbfdask.store.groups import read_array, sound_groups, write_group
+from bbfdask.store.groups import intact_groups, read_array, write_group
 
 _TRIAL = ("trial",)
 
@@ -27,7 +27,7 @@ def read_scores(
     folder: Path, models: Mapping[str, int], tests: Mapping[str, int], skip: Container[Path] = ()
 ) -> Iterator[tuple[Path, np.ndarray, np.ndarray, np.ndarray]]:
     """For each group not in `skip`: its path, and the model, test and score of its trials among the numbered keys."""
-    for path, attributes in sound_groups(folder):
+    for path, attributes in intact_groups(folder):
         model = np.array([models.get(key, -1) for key in attributes["models"]])
         test = np.array([tests.get(key, -1) for key in attributes["tests"]])
         if path not in skip and model.max() >= 0 and test.max() >= 0:

@@ -57,7 +57,15 @@ class Voices:
         if self.get(name):
             raise InputError(f"{name!r} is already enrolled. Add --replace to start anew, or choose another name.")
 
-    def add(self, name: str, recordings: Sequence[Path], channel: str | None, *, replace: bool) -> Voice:
+    def add(
+        self,
+        name: str,
+        recordings: Sequence[Path],
+        labels: Sequence[Path | None],
+        channel: str | None,
+        *,
+        replace: bool,
+    ) -> Voice:
         with self._lock():
             if not replace:
                 self.refuse_existing(name)
@@ -69,6 +77,9 @@ class Voices:
                     shutil.copyfileobj(original, file)
                     file.flush()
                     os.fsync(file.fileno())  # unlike the cache, this cannot be computed again
+            for label, copy in zip(labels, copies, strict=True):
+                if label:
+                    shutil.copyfile(label, copy.with_suffix(".phn"))
             facts = {
                 "name": name,
                 "folder": folder.name,

@@ -13,6 +13,7 @@ class Bbf(BoostingSystem, BandSettings, VariantSettings):
     n_rounds: int = changed(BoostingSystem, "n_rounds", 1024)
     subset: float = changed(BoostingSystem, "subset", 0.007)
     client_share: float | None = changed(BoostingSystem, "client_share", 0.5)
+    augment: int | None = changed(VariantSettings, "augment", 2)
     refit: bool = changed(BoostingSystem, "refit", True)
 
     def recipe(self, context: Context) -> Scorer:

@@ -11,7 +11,7 @@ from bbfdask.systems.voting import BoostingSystem
 class BbfClassic(BoostingSystem, ContextSettings, FramingSettings):
     """Boosted differences of raw magnitude spectra. Good within a recording session, poor across channels."""
 
-    n_fft: int | None = Field(None, ge=4, le=8192, description="FFT length; none means 16 ms, or a shorter window's.")
+    n_fft: int | None = Field(None, ge=4, le=8192, description="FFT length; auto means 16 ms, or a shorter window's.")
     xnorm: bool = Field(False, description="Scale each utterance to a peak of one.")
 
     def recipe(self, context: Context) -> Scorer:

@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from bbfdask.bbf.evidence import attribute, by_class
-from bbfdask.keys import number
 from bbfdask.models import backend, linear
 from bbfdask.systems.base import Context, changed
 from bbfdask.systems.explaining import Explaining
 from bbfdask.systems.features import BandSettings
+from bbfdask.systems.sampling import sessions, spread
 from bbfdask.systems.stages import (
     Arrays,
     Background,
@@ -25,7 +25,7 @@ from bbfdask.systems.stages import (
     Utterance,
     prepared,
 )
-from bbfdask.systems.variants import VariantSettings, sessions, spread
+from bbfdask.systems.variants import VariantSettings
 from bbfdask.systems.vectors import Backend, CosineSystem, MeanVector, Similarity
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class FeatureBank(Fit):
 
         sample, n_drawn = [], self.n_features * self.candidates
         for utterance, rows in data:
-            lots = np.random.default_rng(number(self.seed, utterance.content)).random(len(rows))
+            lots = utterance.lots(self.seed, len(rows))
             sample.append(self.source.frames(rows[lots < _SAMPLE_FRAMES / data.n_rows]))
         drawn = bank.draw(np.concatenate(sample), self.n_bins, n_drawn, self.n_classes, self.seed)
         if self.candidates == 1:
@@ -132,6 +132,7 @@ class BbfVector(CosineSystem, BandSettings, VariantSettings):
 
     nuisance_rank: int = changed(CosineSystem, "nuisance_rank", 600)
     shrinkage: float = changed(CosineSystem, "shrinkage", 0.03)
+    augment: int | None = changed(VariantSettings, "augment", 2)
     n_features: int = Field(4096, ge=16, le=32768, description="The bank's size, which is a vector's length.")
     n_classes: int = Field(4, ge=1, le=16, description="Broad sound classes, each with features of its own.")
     candidates: int = Field(4, ge=1, le=16, description="Random features drawn for each one that boosting keeps.")

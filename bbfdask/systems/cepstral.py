@@ -27,7 +27,7 @@ class Cepstra(Framed):
     wiener: bool
     rasta: bool
     feature_norm: str
-    norm_seconds: float | None
+    feature_norm_seconds: float | None
 
     @property
     def width(self) -> int:
@@ -52,7 +52,11 @@ class Cepstra(Framed):
         features = trajectories.with_deltas(trajectories.rasta(features) if self.rasta else features, self.deltas)[
             speech
         ]
-        span = None if self.norm_seconds is None else max(round(1000 * self.norm_seconds / self.shift_ms), 2)
+        span = (
+            None
+            if self.feature_norm_seconds is None
+            else max(round(1000 * self.feature_norm_seconds / self.shift_ms), 2)
+        )
         if self.feature_norm == "warp":
             return trajectories.warp(features, span or round(3000 / self.shift_ms))
         if self.feature_norm == "none":
@@ -63,15 +67,15 @@ class Cepstra(Framed):
 class CepstralSettings(MelSettings):
     vad_db: float = changed(MelSettings, "vad_db", 40)
     cepstra: Literal["mfcc", "lpcc"] = Field("mfcc", description="Mel or linear-prediction cepstra.")
-    n_ceps: int | None = Field(None, ge=1, le=128, description="Cepstra a frame; none means 30 at 16 kHz, 20 at 8 kHz.")
+    n_ceps: int | None = Field(None, ge=1, le=128, description="Cepstra a frame; auto means 30 at 16 kHz, 20 at 8 kHz.")
     lpc_order: int = Field(20, ge=1, le=30, description="The order of the predictor, for LPCC.")
-    energy: Literal["log", "c0", "none"] = Field("log", description="The first cepstrum: log energy, c0, or c1.")
+    energy: Literal["log", "c0", "none"] = Field("log", description="What stands before c1.")
     deltas: int = Field(1, ge=0, le=2, description="Add deltas (1), and double deltas (2).")
     wiener: bool = Field(False, description="Filter out steady noise.")
     rasta: bool = Field(False, description="Band-pass each cepstrum along time.")
     feature_norm: Literal["none", "mean", "mean-variance", "warp"] = Field("mean", description="Feature normalization.")
-    norm_seconds: float | None = Field(
-        None, gt=0, description="Its sliding window; none means the whole utterance, or 3 s for warping."
+    feature_norm_seconds: float | None = Field(
+        None, gt=0, description="Its sliding window; auto means the whole utterance, or 3 s for warping."
     )
 
     def front_end(self, rate: int) -> Cepstra:

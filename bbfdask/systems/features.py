@@ -141,7 +141,7 @@ class FramingSettings(Settings):
 
 class MelSettings(FramingSettings):
     window_ms: float = Field(25, ge=4, le=500, description="The length of a frame.")
-    n_mels: int | None = Field(None, ge=2, le=256, description="Mel bands; none means 40 at 16 kHz, 30 at 8 kHz.")
+    n_mels: int | None = Field(None, ge=2, le=256, description="Mel bands; auto means 40 at 16 kHz, 30 at 8 kHz.")
 
     def mels(self, rate: int) -> int:
         return self.n_mels or (40 if rate >= 16000 else 30)
@@ -157,7 +157,7 @@ class BandSettings(MelSettings, ContextSettings):
     n_context: int = changed(ContextSettings, "n_context", 2)
     context_step: int = changed(ContextSettings, "context_step", 3)
     mean_share: float | None = Field(
-        None, ge=0, le=1, description="How much of the mean spectrum is subtracted; none means 0.7, or 1 under 16 kHz."
+        None, ge=0, le=1, description="How much of the mean spectrum is subtracted; auto means 0.7, or 1 under 16 kHz."
     )
 
     def bands(self, rate: int) -> Bands:

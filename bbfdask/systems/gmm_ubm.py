@@ -40,11 +40,11 @@ class TopGaussians(Scorer):
 
 class AdaptationSettings(Settings):
     relevance: float = Field(16, gt=0, description="The frames that move a mean half way.")
-    top: int = Field(5, ge=1, description="The Gaussians that each frame is scored on.")
+    top_gaussians: int = Field(5, ge=1, description="The Gaussians that each frame is scored on.")
 
     def adapted(self, ubm: Ubm) -> Scorer:
         models = Adapt(Statistics(ubm.source, ubm), ubm.n_gaussians, self.relevance)
-        return TopGaussians(ubm.source, models, ubm, self.top)
+        return TopGaussians(ubm.source, models, ubm, self.top_gaussians)
 
 
 class GmmUbm(System, UbmSettings, AdaptationSettings):

@@ -28,7 +28,7 @@ class Ivector(System, SessionSettings, BackendSettings):
 
     norm: Norm = changed(System, "norm", "s")
     n_factors: int | None = Field(
-        None, ge=1, le=1000, description="An i-vector's length; none means up to 400, by the background's size."
+        None, ge=1, le=1000, description="An i-vector's length; auto means up to 400, by the background's size."
     )
     factor_iterations: int = Field(5, ge=1, le=100, description="EM iterations of the subspace.")
     minimum_divergence: bool = Field(True, description="Keep the factors standard normal, which speeds EM up.")

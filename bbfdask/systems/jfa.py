@@ -88,8 +88,12 @@ class Jfa(System, SessionSettings):
     """Speaker and channel as separate subspaces of the means, scored linearly."""
 
     norm: Norm = changed(System, "norm", "zt")
-    n_voices: int | None = Field(None, ge=0, le=1000, description="Eigenvoices; none means up to 300, by the speakers.")
-    n_channels: int | None = Field(None, ge=0, le=1000, description="Eigenchannels; none means up to 100, by the size.")
+    n_eigenvoices: int | None = Field(
+        None, ge=0, le=1000, description="Eigenvoices; auto means up to 300, by the speakers."
+    )
+    n_eigenchannels: int | None = Field(
+        None, ge=0, le=1000, description="Eigenchannels; auto means up to 100, by the size."
+    )
     diagonal: Literal["trained", "map", "none"] = Field(
         "map", description="The diagonal term: by EM, or as MAP has it."
     )
@@ -98,13 +102,17 @@ class Jfa(System, SessionSettings):
 
     def recipe(self, context: Context) -> Scorer:
         whole, sessions = self.statistics(self.ubm(context), context)
-        n_voices = min(context.n_speakers // 4, 300) if self.n_voices is None else self.n_voices
-        n_channels = min(round(context.seconds**0.5 / 2), 100) if self.n_channels is None else self.n_channels
-        if not n_voices and self.diagonal == "none":
-            raise InputError("With no eigenvoices and no diagonal term, JFA has no speaker. Set n_voices or diagonal.")
+        n_eigenvoices = min(context.n_speakers // 4, 300) if self.n_eigenvoices is None else self.n_eigenvoices
+        n_eigenchannels = (
+            min(round(context.seconds**0.5 / 2), 100) if self.n_eigenchannels is None else self.n_eigenchannels
+        )
+        if not n_eigenvoices and self.diagonal == "none":
+            raise InputError(
+                "With no eigenvoices and no diagonal term, JFA has no speaker. Set n_eigenvoices or diagonal."
+            )
         n = self.factor_iterations
-        voices = Voices(sessions, n * bool(n_voices), n_voices, True)
-        channels = Channels(sessions, n * bool(n_channels), n_channels, True, voices, self.relevance)
+        voices = Voices(sessions, n * bool(n_eigenvoices), n_eigenvoices, True)
+        channels = Channels(sessions, n * bool(n_eigenchannels), n_eigenchannels, True, voices, self.relevance)
         first = 0.0 if self.diagonal == "none" else self.relevance**-0.5
         parts = Diagonal(sessions, n * (self.diagonal == "trained"), voices, channels, first)
         return Linear(whole, SpeakerOffsets(whole, parts), parts)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bbfdask.keys import number
+from bbfdask.systems.sampling import sessions, spread
 from bbfdask.systems.stages import Arrays, Background, Fit, Fitted, Utterance
-from bbfdask.systems.variants import sessions, spread
 
+_UTTERANCES_EACH = 20
 _MOST_SESSIONS, _SESSION_BYTES = 3000, 2**28
 
 
@@ -28,14 +29,14 @@ class Negatives(Fit):
             {utterance.speaker for utterance in background}, key=lambda s: number(self.seed, "negatives", s)
         )
         chosen = set(speakers[: self.n_speakers])
-        return [utterance for utterance in background if utterance.speaker in chosen]
+        return spread([each for each in background if each.speaker in chosen], _UTTERANCES_EACH * self.n_speakers)
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
         # Each frame draws a lot, and a speaker's lowest lots stay: a fair sample that never holds all their speech.
         kept: dict[int, list[np.ndarray]] = defaultdict(list)
         for utterance, rows in data:
             frames = self.source.frames(rows)
-            lots = np.random.default_rng(number(self.seed, utterance.content)).random(len(frames))
+            lots = utterance.lots(self.seed, len(frames))
             best = np.argsort(lots)[: self.n_frames]
             lots, frames = lots[best], frames[best]
             if earlier := kept[utterance.speaker]:

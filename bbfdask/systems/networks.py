@@ -22,12 +22,15 @@ class Filterbanks(Framed):
 
     name = "filterbanks"
 
+    network_rate: int
+
     @classmethod
-    def at(cls, rate: int) -> "Filterbanks":
-        return cls(rate, 25, 10, 50)
+    def at(cls, rate: int, network_rate: int) -> "Filterbanks":
+        """For a network of `network_rate`, with no more bandwidth than the run's `rate` has."""
+        return cls(min(rate, network_rate), 25, 10, 50, network_rate)
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
-        if not (speech := self.speech(data)).any():
+        if not (speech := self.speech(data := data.resampled(self.network_rate))).any():
             return np.empty((0, N_MELS), np.float32)
         bands = mel_bands(data, *self.framing(data), N_MELS, hamming=True)
         return normalize(bands if data.regions is None else bands[speech], variance=False)

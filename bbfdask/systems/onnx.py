@@ -67,6 +67,6 @@ class Onnx(CosineSystem, VariantSettings):
         return self.steps.learns
 
     def recipe(self, context: Context) -> Scorer:
-        frames, model = Filterbanks.at(self.model_rate), OnnxModel(*context.file(self.model))
+        frames, model = Filterbanks.at(context.rate, self.model_rate), OnnxModel(*context.file(self.model))
         training = self.variants(frames, context) if self.steps.needs_sessions else frames
         return self.compared(OnnxVectors(frames, model), OnnxVectors(training, model))

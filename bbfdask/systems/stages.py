@@ -14,6 +14,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from bbfdask.errors import InputError
+from bbfdask.keys import number
 from bbfdask.models import Arrays as Arrays
 
 Fitted = Mapping["Resource", Arrays]  # the arrays of the resources among a stage's fields, and among theirs
@@ -26,6 +27,10 @@ class Utterance(NamedTuple):
 
     content: str
     speaker: int
+
+    def lots(self, seed: int, n: int) -> np.ndarray:
+        """A random number in [0, 1) for each of its `n` rows."""
+        return np.random.default_rng(number(seed, self.content)).random(n)
 
 
 class Enrolment(NamedTuple):

@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import Field
 
 from bbfdask.errors import InputError
-from bbfdask.keys import number
 from bbfdask.models import gmm
 from bbfdask.systems.base import Context, Settings
 from bbfdask.systems.cepstral import CepstralSettings
@@ -37,9 +36,7 @@ class Ubm(Iterative):
             )
         share, sample = _SAMPLE_FRAMES * self.n_gaussians / data.n_rows, []
         for utterance, frames in data:
-            sample.append(
-                frames[np.random.default_rng(number(self.seed, utterance.content)).random(len(frames)) < share]
-            )
+            sample.append(frames[utterance.lots(self.seed, len(frames)) < share])
         frames = np.random.default_rng(self.seed).permutation(np.concatenate(sample))
         return gmm.grow(frames, self.n_gaussians, floor=self.variance_floor)
 
@@ -95,7 +92,7 @@ class MixtureSettings(Settings):
         None,
         ge=1,
         le=8192,
-        description="The UBM's size; none means a power of two up to 2048, by the background's size.",
+        description="The UBM's size; auto means a power of two up to 2048, by the background's size.",
     )
     ubm_iterations: int = Field(4, ge=1, le=100, description="EM iterations on all frames, after growing on a sample.")
     variance_floor: float = Field(0.01, gt=0, lt=1, description="The least variance, as a share of the overall one.")

@@ -3,9 +3,9 @@
 Many corpora have one recording of most speakers, which shows nothing of how a voice varies.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise, product
+from itertools import pairwise, product
 
 import numpy as np
 from pydantic import Field
@@ -14,10 +14,9 @@ from bbfdask.frontend.augment import augment
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.keys import number
 from bbfdask.systems.base import Context, Settings
-from bbfdask.systems.stages import Background, Fitted, FromAudio, PerUtterance, Utterance
+from bbfdask.systems.stages import Fitted, FromAudio
 
 _MOST_CUTS, _MOST_SECONDS = 8, 600  # of one utterance; a longer one gets longer cuts
-_SESSION_FRAMES = 500
 _PLENTY_SECONDS = 20 * 3600
 
 
@@ -67,30 +66,10 @@ class Variants(FromAudio):
         return parted(rows)
 
 
-def spread(background: Sequence[Utterance], most: int) -> list[Utterance]:
-    """Up to `most` utterances, in their order, shared as evenly as can be among the speakers."""
-    turns = [i for _, group in groupby(background, lambda each: each.speaker) for i, _ in enumerate(group)]
-    return [background[i] for i in np.sort(np.argsort(turns, kind="stable")[:most])]
-
-
-def sessions(source: PerUtterance, data: Background, most: int, seed: int) -> Iterator[tuple[int, np.ndarray]]:
-    """The speaker and rows of up to `most` of the background's pieces, drawn fairly.
-
-    A long piece comes in parts, each of which counts as a piece.
-    """
-
-    def parts(rows: np.ndarray) -> list[np.ndarray]:
-        return [part for each in source.pieces(rows) for part in np.array_split(each, -(-len(each) // _SESSION_FRAMES))]
-
-    total = sum(len(parts(rows)) for _, rows in data)
-    kept = iter(np.random.default_rng(seed).permutation(total) < most)
-    return ((utterance.speaker, part) for utterance, rows in data for part in parts(rows) if next(kept))
-
-
 class VariantSettings(Settings):
     cut_seconds: float = Field(3, ge=0.5, description="Training speech is cut into sessions of about this length.")
     augment: int | None = Field(
-        None, ge=0, le=20, description="Copies of each cut in random conditions; none means 2, or 0 past 20 hours."
+        None, ge=0, le=20, description="Copies of each cut in random conditions; auto means 2, or 0 past 20 hours."
     )
 
     def variants(self, inner: FromAudio, context: Context) -> Variants:

@@ -10,6 +10,7 @@ from pydantic import Field
 from bbfdask.errors import InputError
 from bbfdask.models import backend, linear, plda
 from bbfdask.systems.base import Norm, Settings, System, changed
+from bbfdask.systems.sampling import spread
 from bbfdask.systems.stages import (
     Arrays,
     Background,
@@ -22,7 +23,6 @@ from bbfdask.systems.stages import (
     Tests,
     Utterance,
 )
-from bbfdask.systems.variants import spread
 
 _MOST_BYTES = 2**29
 

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from bbfdask.bbf.evidence import attribute
+from bbfdask.errors import InputError
 from bbfdask.systems.base import Context, System
 from bbfdask.systems.boosting import Boost
 from bbfdask.systems.explaining import Explaining
@@ -16,6 +17,8 @@ from bbfdask.systems.features import Classed, Spectral
 from bbfdask.systems.negatives import Negatives, Sessions
 from bbfdask.systems.reweighing import Mask, Reweigh
 from bbfdask.systems.stages import Fitted, FromAudio, Scorer, Tests
+
+_MOST_REFIT = 4096  # it holds their covariance
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,9 @@ class BoostingSystem(System):
         None, gt=0, lt=1, description="The client's share of the weight at the start; none means its share of frames."
     )
     booster: Literal["adaboost", "corrective", "brownboost"] = Field("adaboost", description="The boosting rule.")
-    tolerance: float = Field(0.1, ge=1e-4, lt=0.5, description="The share of the weight that BrownBoost may get wrong.")
+    brownboost_error: float = Field(
+        0.1, ge=1e-4, lt=0.5, description="The share of the weight that BrownBoost may get wrong."
+    )
     sound_classes: bool = Field(
         False, description="A model for vowels and one for consonants by .phn labels, or else by voicing."
     )
@@ -78,11 +83,14 @@ class BoostingSystem(System):
         self, spectral: Spectral, context: Context, vary: Callable[[FromAudio], FromAudio] = lambda frames: frames
     ) -> Scorer:
         """Score `spectral`'s frames, with models that are trained on what `vary` makes of them."""
+        if self.refit and self.n_rounds > _MOST_REFIT:
+            raise InputError(f"The refit takes up to {_MOST_REFIT:,} rounds. Lower n_rounds, or set refit=false.")
         frames = Classed(context.rate, spectral, context.phones) if self.sound_classes else spectral
         negatives = Negatives(training := vary(frames), self.background_speakers, self.background_frames, context.seed)
         boost = Boost(
             training, self.n_rounds, negatives, self.subset, self.client_share, self.n_thresholds, self.client_frames,
-            self.booster, self.tolerance if self.booster == "brownboost" else None, 1 + self.sound_classes,
+            self.booster,
+            self.brownboost_error if self.booster == "brownboost" else None, 1 + self.sound_classes,
             context.seed,
         )  # fmt: skip
         sessions = Sessions(training, context.seed) if self.refit else None

@@ -1,10 +1,9 @@
 """X-vectors (Snyder et al., 2018): a network trained on the background, with the shared back end."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
-import psutil
 from pydantic import Field
 
 from bbfdask.errors import InputError, require_extra
@@ -16,7 +15,7 @@ from bbfdask.systems.variants import VariantSettings
 from bbfdask.systems.vectors import BackendSettings
 
 _CROP_FRAMES = 200
-_PART_SECONDS = 12 * 3600  # of speech, copies included, that one task holds: about 700 MB
+_PART_SECONDS = 10 * 3600  # of speech, copies included, that one task holds: 580 MB, and twice that for a moment
 _LARGE_SECONDS = 50 * 3600
 
 
@@ -30,7 +29,7 @@ class Network(Sequential, Exportable):
     n_channels: int
     n_dims: int
     seed: int
-    n_threads: int | None = field(metadata={"keyed": False})
+    n_threads: int
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
         from bbfdask.models import tdnn
@@ -56,23 +55,17 @@ class Network(Sequential, Exportable):
                     speakers.append(utterance.speaker)
         if not crops:
             return state
+        batch = np.array(crops)
+        del crops
         labels = np.searchsorted(np.unique([each.speaker for each in data.utterances]), speakers)
         span = iteration / self.n_iterations, (iteration + 1) / self.n_iterations
-        return tdnn.train(
-            state, np.array(crops), labels, span, number(self.seed, iteration), self.n_threads or _cores()
-        )
+        return tdnn.train(state, batch, labels, span, number(self.seed, iteration), self.n_threads)
 
     def to_onnx(self, fitted: Fitted) -> bytes:
         require_extra("onnxscript", "torch")
         from bbfdask.models import tdnn
 
         return tdnn.to_onnx(fitted[self])
-
-
-def _cores() -> int:
-    """Those that this process may use, since the other workers have nothing to do meanwhile."""
-    process = psutil.Process()
-    return min(len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1, 8)
 
 
 @dataclass(frozen=True)
@@ -93,13 +86,13 @@ class Xvector(System, VariantSettings, BackendSettings):
     extra = ("torch", "torch")
 
     norm: Norm = changed(System, "norm", "s")
-    layer_size: int | None = Field(None, ge=4, le=2048, description="Its width; none means 128, or 512 past 50 hours.")
+    layer_size: int | None = Field(None, ge=4, le=2048, description="Its width; auto means 128, or 512 past 50 hours.")
     n_dims: int = Field(128, ge=2, le=2048, description="An x-vector's length.")
     n_epochs: int = Field(30, ge=0, le=1000, description="Passes over the background and its copies.")
-    threads: int | None = Field(None, ge=1, description="For training without a GPU; none means the cores, up to 8.")
+    threads: int = Field(2, ge=1, description="The cores that training uses where there is no GPU.")
 
     def recipe(self, context: Context) -> Scorer:
-        variants = self.variants(frames := Filterbanks.at(context.rate), context)
+        variants = self.variants(frames := Filterbanks.at(context.rate, context.rate), context)
         n_parts = int(context.seconds * (variants.n_copies + 1) // _PART_SECONDS) + 1
         size = self.layer_size or (128 if context.seconds < _LARGE_SECONDS else 512)
         network = Network(variants, self.n_epochs * n_parts, n_parts, size, self.n_dims, context.seed, self.threads)

@@ -1,0 +1,63 @@
+"""Reading TOML files, and checking their values against a model, with messages that name the fault."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from bbfdask.errors import InputError
+from bbfdask.files import reading
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def unset_words(field: FieldInfo) -> tuple[str, ...]:
+    """How a user writes None: "auto" where the run then works the value out, so that "none" never turns anything on."""
+    if type(None) not in get_args(field.annotation):
+        return ()
+    return ("auto",) if "auto means" in (field.description or "") else ("none", "all")
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    known = sorted(known)
+    close = get_close_matches(name, known, n=1)
+    hint = f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
+    return InputError(f"There is no {what} {name!r}. {hint}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with reading(path):
+            return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
+    """A TOML table with the keys of each inner one as SYSTEM.KEY."""
+    inner = {name: each for name, each in table.items() if isinstance(each, dict)}
+    flat = {key: value for key, value in table.items() if key not in inner}
+    return flat | {f"{name}.{key}": value for name, each in inner.items() for key, value in each.items()}
+
+
+def build(kind: type[S], values: Mapping[str, Any], owner: str = "") -> S:
+    fields = kind.model_fields
+    if kind.model_config.get("extra") == "forbid" and (strange := [key for key in values if key not in fields]):
+        raise unknown("setting", strange[0], fields)
+    values = {key: None if key in fields and each in unset_words(fields[key]) else each for key, each in values.items()}
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            if fault["type"] == "missing":
+                raise InputError(
+                    f"{owner}{fault['loc'][0]} must be set: {kind.model_fields[str(fault['loc'][0])].description}"
+                ) from None
+            given = f"={fault['input']!r}"
+            faults.append(f"{owner}{fault['loc'][0]}{given}: {fault['msg']}.")
+        raise InputError(f"Bad setting {' '.join(faults)}") from None

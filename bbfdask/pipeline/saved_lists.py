@@ -1,0 +1,126 @@
+"""The lists that a run made, as its workspace keeps them for later runs and for the user to edit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bbfdask.corpus import writing
+from bbfdask.corpus.design import evaluated
+from bbfdask.corpus.lists import read_background, read_enrolment, require_listed
+from bbfdask.corpus.model import Protocol
+from bbfdask.corpus.trial_files import read_trials
+from bbfdask.errors import InputError
+from bbfdask.files import file_hash
+from bbfdask.store.workspace import Workspace
+
+_FILES = {
+    "background": "background.txt",
+    "enrolment": "enroll.txt",
+    "trials": "trials.txt",
+    "dev_trials": "dev-trials.txt",
+}
+
+
+def rows_hash(rows: pd.DataFrame) -> str:
+    """Independent of the rows' order."""
+    return str(pd.util.hash_pandas_object(rows, index=False).to_numpy().sum())
+
+
+def _has(part: object) -> bool:
+    return part is not None and not (isinstance(part, tuple) and not part)
+
+
+class SavedLists:
+    """They complete the `given` ones. `basis` stands for the settings and lists, and `facts` are the corpus's columns,
+    that they are made from. `notes` are for the user.
+    """
+
+    def __init__(
+        self, workspace: Workspace, given: Protocol, basis: str, facts: pd.DataFrame, notes: list[str]
+    ) -> None:
+        self._workspace, self._given, self._basis, self._facts, self._notes = workspace, given, basis, facts, notes
+        self._folder, self._record = workspace.root / "protocol", workspace.recall("protocol")
+
+    @property
+    def left_out(self) -> pd.Index:
+        """The files that were bad when the lists were made. They still count as skipped."""
+        return self._facts.index.intersection(self._record["left_out"])
+
+    def _used(self, protocol: Protocol) -> pd.Index:
+        return evaluated(protocol, self._facts).union(protocol.background)
+
+    def _facts_hash(self, protocol: Protocol) -> str:
+        return rows_hash(self._facts.loc[self._used(protocol)].reset_index())
+
+    def _edited(self, path: Path) -> bool:
+        return path.exists() and file_hash(path) != self._record.get("hashes", {}).get(path.name)
+
+    def reuse(self) -> Protocol | None:
+        """The whole protocol, unless the lists have to be made anew."""
+        paths = {part: self._folder / _FILES[part] for part in self._record.get("made", [])}
+        if not paths or self._record["basis"] != self._basis or not all(path.exists() for path in paths.values()):
+            return None
+        known, edited = self._facts.index, any(map(self._edited, paths.values()))
+        readers = {
+            "background": lambda path: read_background(path, known),
+            "enrolment": lambda path: read_enrolment(path, known),
+            "trials": lambda path: (read_trials(path),),
+            "dev_trials": read_trials,
+        }
+        try:
+            protocol = replace(self._given, **{part: readers[part](path) for part, path in paths.items()})
+            for trials in protocol.lists:
+                require_listed(trials, known, protocol.enrolment)
+        except InputError:
+            if edited:
+                raise
+            return None  # the corpus has lost something that they name
+        if not edited and self._facts_hash(protocol) != self._record["facts"]:
+            return None
+        self._notes.append(
+            f"Reused the lists in {self._folder}{', as edited' * edited}. Delete them to have new ones made."
+        )
+        if (n_new := len(known) - self._record["n_utterances"]) > 0:
+            self._notes.append(f"The corpus has gained {n_new:,} utterances since those lists were made.")
+        return protocol
+
+    def _write(self, protocol: Protocol, part: str, path: Path) -> Protocol:
+        value = getattr(protocol, part)
+        if part == "background":
+            writing.write_columns(path, [pd.Categorical(value)])
+        elif part == "enrolment":
+            writing.write_enrolment(path, value)
+        else:
+            writing.write_trials(path, trials := value[0] if part == "trials" else value)
+            trials = replace(trials, path=path, line=np.arange(1, len(trials) + 1, dtype=np.int32))
+            return replace(protocol, trials=(trials,)) if part == "trials" else replace(protocol, dev_trials=trials)
+        return protocol
+
+    def save(self, protocol: Protocol, bad: Sequence[str], in_use: set[Path], seed: int) -> Protocol:
+        """Write the lists that were made, and return the protocol as they have it. Files `in_use` are the user's."""
+        paths = {part: self._folder / name for part, name in _FILES.items()}
+        made = [part for part in _FILES if not _has(getattr(self._given, part)) and _has(getattr(protocol, part))]
+        theirs = [part for part, path in paths.items() if self._edited(path) or path.resolve() in in_use]
+        if clashes := [paths[part] for part in made if part in theirs]:
+            raise InputError(
+                f"{clashes[0]} was edited, but this run has other lists or settings and would replace it. "
+                "Move it away, or name it on the command line."
+            )
+        hashes = dict(self._record.get("hashes", {}))
+        self._workspace.record("protocol", {"hashes": hashes})  # no list is reused until all are written
+        for part, path in paths.items():
+            if part in made:
+                protocol = self._write(protocol, part, path)
+                hashes[path.name] = file_hash(path)
+                self._workspace.record("protocol", {"hashes": hashes})
+            elif part not in theirs and "trials" in made:
+                path.unlink(missing_ok=True)  # it went with the trials that are replaced
+        record = {"made": made, "basis": self._basis, "facts": self._facts_hash(protocol), "hashes": hashes}
+        left_out = list(pd.Index(bad).difference(self._used(protocol)))
+        self._workspace.record("protocol", record | {"n_utterances": len(self._facts), "left_out": left_out})
+        names = ", ".join(_FILES[part] for part in made)
+        self._notes.append(f"Made {names} in {self._folder}, with seed {seed}. Edit them and run again if you like.")
+        return protocol
