@@ -130,12 +130,12 @@ def fuse(
     The weights are learnt on `dev_scores`, in the same order, or else on the rows of `scores` that `dev_key` lists.
     Returns them and, given `key` or labelled scores, the metrics of the result.
     """
-    paths, dev_paths, utterances = paths(scores), paths(dev_scores), _utterances(manifest)
+    given, dev_paths, utterances = paths(scores), paths(dev_scores), _utterances(manifest)
     if not dev_paths and not dev_key:
         raise InputError("Calibration needs development trials: give --dev-key, --dev-scores or both.")
-    if dev_paths and len(dev_paths) != len(paths):
-        raise InputError(f"Give one --dev-scores for each of the {len(paths)} score files, in the same order.")
-    refuse_overwriting(out, [*paths, *dev_paths, dev_key, key, manifest])
+    if dev_paths and len(dev_paths) != len(given):
+        raise InputError(f"Give one --dev-scores for each of the {len(given)} score files, in the same order.")
+    refuse_overwriting(out, [*given, *dev_paths, dev_key, key, manifest])
     files = [read_trials(path, scores=True) for path in given]
     dev_files = [read_trials(path, scores=True) for path in dev_paths] or files
     dev = _labelled(dev_files[0], dev_key)
@@ -156,7 +156,7 @@ def fuse(
         trials = _labelled(fused, key)
         sides, values = _sides(trials, utterances), scores_for(trials, fused)
         reason = shared_reason(sides, _sides(dev, utterances))
-        if {path.resolve() for path in paths} & {path.resolve() for path in dev_paths or paths} and not fused.named:
+        if {path.resolve() for path in given} & {path.resolve() for path in dev_paths or given} and not fused.named:
             reason = "this is the development list"
         if reason and len(files) > 1:
             found["not_measured"] = reason
