@@ -76,6 +76,27 @@ def find_floors(sample: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _sorting_order(values: np.ndarray) -> np.ndarray:
+    """An argsort of float32 `values`; by radix if they are many, as when a whole pair has to be sorted."""
+    if len(values) < 128:
+        return np.argsort(values, kind="mergesort")
+    bits = values.view(np.int32).astype(np.int64)
+    keys = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) + 2**31) << 31 | np.arange(len(values))
+    spare = np.empty_like(keys)
+    for shift in range(31, 63, 8):
+        places = np.zeros(257, np.uint64)
+        for key in keys:
+            places[np.uint64((key >> shift & 255) + 1)] += np.uint64(1)
+        places = np.cumsum(places)
+        for key in keys:
+            digit = np.uint64(key >> shift & 255)
+            spare[places[digit]] = key
+            places[digit] += np.uint64(1)
+        keys, spare = spare, keys
+    return keys & 0x7FFFFFFF
+
+
+@kernel
 def _sweep(
     differences: np.ndarray, gains: np.ndarray, errors: np.ndarray, n_thresholds: int, sign: int
 ) -> tuple[int, np.float32]:
@@ -132,7 +153,7 @@ def _solve(
     if n_found == 0:
         return NO_RANK, np.float32(0), NO_RANK, np.float32(0)
     found = found[:n_found]
-    found = found[np.argsort(first[found] - second[found], kind="mergesort")]
+    found = found[_sorting_order(first[found] - second[found])]
     below = np.cumsum(by_code)
     upward, downward = np.full(n_found, -1), np.full(n_found, -1)
     for i in range(n_found):

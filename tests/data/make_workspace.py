@@ -1,0 +1,33 @@
+"""Store a tiny workspace of the current format, made from synthetic voices. Run it once for each new format."""
+
+import contextlib
+import shutil
+import tempfile
+from pathlib import Path
+
+import bbfdask
+from bbfdask.corpus.synthetic import write_corpus
+from bbfdask.store.workspace import FORMAT
+
+SYSTEMS = ["bbf-vector", "bbf", "bbf-classic", "gmm", "gmm-ubm", "gsv-svm", "jfa", "ivector", "dtw", "prosody"]
+TINY = {
+    "n_mels": 6, "n_ceps": 4, "n_fft": 16, "n_features": 32, "n_rounds": 8, "background_frames": 20, "augment": 1,
+    "n_gaussians": 4, "n_factors": 3, "cohort_size": 3, "by_phrase": False,
+}  # fmt: skip
+
+if __name__ == "__main__":
+    target = Path(__file__).absolute().with_name(f"format-{FORMAT}")
+    assert not target.with_suffix(".tar.xz").exists(), "a released format's workspace never changes"
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        write_corpus(Path("voices"), n_speakers=20, n_takes=1, seconds=1.2, rate=8000)
+        bbfdask.run("voices/manifest.csv", "work", systems=SYSTEMS, settings=TINY)
+        model, test, _ = Path("work/protocol/trials.txt").read_text().split()[:3]
+        enrolled = dict(line.split() for line in Path("work/protocol/enroll.txt").read_text().splitlines())
+        bbfdask.Speakers("work", "fusion").enroll("ann", f"voices/{enrolled[model]}.flac")
+        shutil.copy(f"voices/{test}.flac", "work/test.flac")
+        bbfdask.clean("work")
+        # These name this machine's folders, or are not read again.
+        shutil.rmtree("work/figures")
+        for name in ("store/audio.json", "store/lists.json", "metrics.json", "report.html"):
+            Path("work", name).unlink()
+        shutil.make_archive(str(target), "xztar", "work", owner="root", group="root")
