@@ -76,3 +76,12 @@ def test_the_best_of_the_parts_is_the_best_of_the_whole(problem, n_parts):
 def test_unusable_frames_are_refused(frames, message):
     with pytest.raises(InputError, match=message):
         best_stump(frames, np.zeros(len(frames), bool))
+
+
+@pytest.mark.parametrize("n_thresholds", [2, 9, 100])
+@pytest.mark.parametrize("decimals", [1, 7])
+def test_few_thresholds_among_many_frames(n_thresholds, decimals):
+    rng = np.random.default_rng(n_thresholds)
+    is_client = rng.random(700) < 0.4
+    frames = (rng.normal(size=(700, 5)) + np.outer(is_client, rng.normal(size=5))).round(decimals)
+    assert best_stump(frames, is_client, n_thresholds=n_thresholds) == reference.best_stump(frames, is_client, n_thresholds)

@@ -111,14 +111,15 @@ def _sweep(
         n_distinct += differences[i] != differences[i - 1]
     n_wanted = n_distinct if n_thresholds == 0 else min(n_thresholds, n_distinct)
     best, threshold = NO_RANK, np.float32(0)
-    running = n_seen = n_taken = 0
+    running = n_seen = n_taken = next_taken = 0
     for step in range(n):
         i = step if sign > 0 else n - 1 - step
         if errors[i] >= 0:
             running = errors[i]
         if step == 0 or differences[i] != differences[i - sign]:
-            if n_seen == n_taken * n_distinct // n_wanted:
+            if n_seen == next_taken:
                 n_taken += 1
+                next_taken = n_taken * n_distinct // n_wanted
                 if running < best:
                     best, threshold = running, np.float32(sign) * differences[i] + np.float32(0)
             n_seen += 1
