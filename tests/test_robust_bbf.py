@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 import reference
 import soundfile as sf
-from scipy import signal
+from scipy import signal, stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from support import cli, scores, tasks
 
 import bbfdask
 from bbfdask.bbf import bank, refit
 from bbfdask.bbf.boost import Booster
-from bbfdask.bbf.scoring import Features
+from bbfdask.bbf.scoring import CosineSet, Features
 from bbfdask.errors import InputError
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
@@ -74,8 +74,17 @@ def test_the_refit_is_fishers_discriminant():
     within = LinearDiscriminantAnalysis(store_covariance=True).fit(rates, speaker).covariance_
     weights = refit.discriminant(client, rates, speaker)
     assert linear.unit(weights) @ linear.unit(np.linalg.solve(within, client - rates.mean(axis=0))) > 0.999
-    weights, offset = refit.standardized(weights, rates)
-    assert ((rates @ weights + offset).mean(), (rates @ weights).std()) == pytest.approx((0, 1))
+
+
+def test_refitted_scores_are_standard_on_the_background():
+    rng = np.random.default_rng(0)
+    sessions = (rng.normal(size=(50, 700, 128)) + rng.normal(size=(50, 1, 128))).astype(np.float32)
+    rows, weights = np.column_stack([rng.permutation(128).reshape(-1, 2), rng.normal(size=64)]), rng.normal(size=64)
+    rates = np.array([[reference.fires(row, frames).mean() for row in rows] for frames in sessions])
+    model = refit.standardized(rows, weights, rates)
+    found = np.array([CosineSet([0 * model, model]).score(frames, np.array([1]))[0] for frames in sessions])
+    expected = (rates - rates.mean(axis=0)) @ weights / np.linalg.norm(stats.zscore(rates), axis=1)
+    np.testing.assert_allclose(found, stats.zscore(expected))
 
 
 def test_a_vector_is_the_rates_within_each_class():
@@ -109,7 +118,7 @@ def test_damping_removes_a_channel_and_keeps_the_rest():
     recipe = backend.Recipe(True, 3, None, False, None, False, 0, False, "cosine", None, None)
     learnt = backend.train(vectors.astype(np.float32), speaker, recipe)
     after = backend.apply(learnt, vectors, recipe)
-    assert (after @ channel.T).std() < 2.5
+    assert (after @ channel.T).std() < 3
     assert after.std() == pytest.approx(2**0.5, rel=0.1)
     direction = rng.normal(size=200)
     pulled = (vectors - learnt["mean"]) @ backend.pulled_back(learnt, direction)

@@ -84,4 +84,6 @@ def test_few_thresholds_among_many_frames(n_thresholds, decimals):
     rng = np.random.default_rng(n_thresholds)
     is_client = rng.random(700) < 0.4
     frames = (rng.normal(size=(700, 5)) + np.outer(is_client, rng.normal(size=5))).round(decimals)
-    assert best_stump(frames, is_client, n_thresholds=n_thresholds) == reference.best_stump(frames, is_client, n_thresholds)
+    assert best_stump(frames, is_client, n_thresholds=n_thresholds) == reference.best_stump(
+        frames, is_client, n_thresholds
+    )

@@ -140,7 +140,7 @@ def test_evidence_lies_where_the_speaker_speaks(voices, run_lists, tmp_path, sys
     mixed = bbfdask.inspect(tmp_path, "voice01", tmp_path / "two.wav")
     assert max(mixed["moments"], key=lambda each: each["evidence"])["seconds"] >= 1.5
     alone = bbfdask.inspect(tmp_path, "voice01", voices / "voice01/s1/0.flac")
-    assert alone["evidence"] == pytest.approx(alone["score"], rel=0.2)
+    assert alone["evidence"] - mixed["evidence"] == pytest.approx(alone["score"] - mixed["score"], rel=0.1)
 
 
 def test_inspect_names_what_it_cannot_show(finished, voices, run_lists, tmp_path):

@@ -6,7 +6,10 @@ Boosting cannot see that a channel moves many firing rates together. A linear di
 import numpy as np
 from scipy import linalg
 
+from bbfdask.bbf.scoring import lengths
+
 TILE_FRAMES = 128
+_LEAST_CLOSE = 100
 
 
 def as_tile(frames: np.ndarray) -> tuple[np.ndarray, int]:
@@ -28,8 +31,9 @@ def discriminant(client: np.ndarray, rates: np.ndarray, speaker: np.ndarray) -> 
     return linalg.solve(within, client - rates.mean(axis=0), assume_a="pos")
 
 
-def standardized(weights: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, float]:
-    """`weights` scaled, and an offset, so that the scores of the background's `rates` have mean 0 and deviation 1."""
-    scores = rates @ weights
-    scale = scores.std() if scores.std() > 1e-9 * np.abs(weights).sum() else 1
-    return weights / scale, float(-scores.mean() / scale)
+def standardized(features: np.ndarray, weights: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """A model for `CosineSet`, on which the closest tenth of the background's `rates` score 0, give or take 1."""
+    mean, gains = rates.mean(axis=0), 1 / np.maximum(rates.std(axis=0), 1 / TILE_FRAMES)
+    closest = np.sort((rates - mean) @ weights / lengths(rates - mean, gains))[-max(len(rates) // 10, _LEAST_CLOSE) :]
+    scale = closest.std() if closest.std() > 1e-9 * np.abs(weights).sum() else 1
+    return np.column_stack([features[:, :3], weights / scale, mean, gains, np.full(len(mean), -closest.mean() / scale)])

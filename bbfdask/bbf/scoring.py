@@ -46,12 +46,23 @@ def _score(
 
 
 @kernel
-def _count(frames: np.ndarray, bins: np.ndarray, thresholds: np.ndarray, tile: np.ndarray, size: int) -> np.ndarray:
-    stride, counts = size + 16, np.zeros(len(bins))
+def _count(
+    frames: np.ndarray,
+    bins: np.ndarray,
+    thresholds: np.ndarray,
+    starts: np.ndarray,
+    n_each: int,
+    tile: np.ndarray,
+    size: int,
+) -> np.ndarray:
+    """For the `n_each` features from each of `starts`."""
+    stride, counts = size + 16, np.zeros((len(starts), n_each))
     for start in range(0, len(frames), size):
         n = _fill(tile, stride, frames[start : start + size])
-        for f in range(len(bins)):
-            counts[f] += count_fired(tile, bins[f, 0] * stride, bins[f, 1] * stride, n, thresholds[f])
+        for c, first in enumerate(starts):
+            for i in range(n_each):
+                f = np.uint64(first + i)
+                counts[c, i] += count_fired(tile, bins[f, 0] * stride, bins[f, 1] * stride, n, thresholds[f])
     return counts
 
 
@@ -88,7 +99,11 @@ class Features:
         >>> Features(np.array([[0, 1, 0.5], [1, 0, -1.0]])).count(np.array([[1, 0], [0, 1]]))
         array([1., 2.])
         """
-        return _count(self.checked(frames), self.bins, self.thresholds, *_tile(frames))
+        return self.count_runs(frames, np.zeros(1, np.int64), len(self.bins))[0]
+
+    def count_runs(self, frames: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
+        """The same, in a row for each run of `length` features from `starts`."""
+        return _count(self.checked(frames), self.bins, self.thresholds, starts, length, *_tile(frames))
 
     def count_tiles(self, tiles: np.ndarray) -> np.ndarray:
         """The same for each of `tiles` (n, n_bins, a multiple of LANES frames), which are counted where they lie."""
@@ -128,3 +143,31 @@ class ModelSet:
             features.checked(frames), self._starts, features.bins, features.thresholds, self._weights,
             everyone if chosen is None else everyone[chosen], *_tile(frames),
         )  # fmt: skip
+
+
+def lengths(deviations: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """The root mean square of each row of ``deviations * gains``."""
+    scaled = deviations * gains
+    return np.maximum(np.sqrt(np.vecdot(scaled, scaled) / scaled.shape[-1]), 1e-9)
+
+
+class CosineSet:
+    """Models of one length, whose rows go on with the feature's mean rate, its inverse deviation, and the offset.
+
+    A score is the weighted sum of how the rates differ from their means, over the length of that difference. So a
+    recording that is unlike the whole background cannot score high for that alone.
+    """
+
+    def __init__(self, models: Sequence[np.ndarray]) -> None:
+        rows = np.array([model[np.argsort(model[:, 0], kind="stable")] for model in models])
+        self._features = Features(np.concatenate(rows))
+        self._weights, self._means, self._gains = np.moveaxis(rows[..., 3:6], 2, 0).copy()
+        self._offsets = rows[:, 0, 6]
+
+    def score(self, frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        n = self._weights.shape[1]
+        deviations = (
+            self._features.count_runs(frames, n * chosen.astype(np.int64), n) / len(frames) - self._means[chosen]
+        )
+        sums = np.vecdot(deviations, self._weights[chosen])
+        return sums / lengths(deviations, self._gains[chosen]) + self._offsets[chosen]

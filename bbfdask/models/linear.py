@@ -48,7 +48,8 @@ def principal(centred: np.ndarray, rank: int) -> np.ndarray:
 def damping(vectors: np.ndarray, speaker: np.ndarray, rank: int, share: float) -> tuple[np.ndarray, np.ndarray]:
     """Whitening for long vectors: the `rank` directions (k, D) that vary most within speakers, and their gains.
 
-    The gains bring those directions down to the spread of all the others, which stay as they are.
+    The gains bring those directions down to twice the deviation of all the others, which stay as they are: that
+    is measured on the vectors that chose the directions, and so reads too low.
     """
     from sklearn.utils.extmath import randomized_svd
 
@@ -59,7 +60,7 @@ def damping(vectors: np.ndarray, speaker: np.ndarray, rank: int, share: float) -
     spreads = np.square(deviations @ directions.T).mean(axis=0, dtype=np.float64)
     rest = (np.vecdot(deviations, deviations).mean(dtype=np.float64) - spreads.sum()) / max(sample.shape[1] - rank, 1)
     spreads = (1 - share) * spreads + share * spreads.mean()
-    return directions, np.sqrt(np.clip(2 * rest / np.maximum(spreads, 1e-30), 0, 2)).astype(np.float32)
+    return directions, np.sqrt(np.clip(4 * rest / np.maximum(spreads, 1e-30), 0, 4)).astype(np.float32)
 
 
 def shrunk(covariance: np.ndarray, share: float) -> np.ndarray:

@@ -37,10 +37,10 @@ class Mask(Imported):
 
 @dataclass(frozen=True)
 class Reweigh(Refined):
-    """With `sessions`, the weights are a discriminant's, and features that always fire carry its offset."""
+    """With `sessions`, the weights are a discriminant's, and the model is one for `CosineSet`."""
 
     name = "reweigh"
-    dims = ("feature", "k1_k2_threshold_weight")
+    dims = ("feature", "k1_k2_threshold_weights")
 
     base: Boost
     sessions: Sessions | None
@@ -56,14 +56,12 @@ class Reweigh(Refined):
         from bbfdask.bbf import refit
         from bbfdask.bbf.scoring import Features, normalized
 
-        masking, n_classes = self._masking(model, fitted), self.base.n_classes
+        masking = self._masking(model, fitted)
         if self.sessions is None:
             alphas = self.base.corrected(model, enrolment, fitted) if self.base.booster == "corrective" else model[:, 3]
-            return normalized(np.column_stack([model[:, :3], alphas * masking]), n_classes)
+            return normalized(np.column_stack([model[:, :3], alphas * masking]), self.base.n_classes)
         pool, features, client = fitted[self.sessions], Features(model), self.base.client(enrolment)
         others = enrolment.others(pool["speaker"])
         rates = (features.count_tiles(pool["tiles"]) / pool["n_frames"][:, None])[others]
         weights = refit.discriminant(features.count(client) / len(client), rates, pool["speaker"][others])
-        weights, offset = refit.standardized(weights * masking, rates)
-        constants = [[k, k, 0, offset] for k in range(0, client.shape[1], client.shape[1] // n_classes)]
-        return np.vstack([np.column_stack([model[:, :3], weights]), constants])
+        return refit.standardized(model, weights * masking, rates)

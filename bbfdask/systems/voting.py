@@ -34,25 +34,36 @@ class Votes(Explaining):
 
         return normalized(model, self.models.n_classes) if isinstance(self.models, Boost) else model
 
-    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
-        from bbfdask.bbf.scoring import ModelSet
+    @property
+    def _refitted(self) -> bool:
+        return isinstance(self.models, Reweigh) and self.models.sessions is not None
 
-        ready = ModelSet([self._weighed(model) for model in models])
+    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+        from bbfdask.bbf.scoring import CosineSet, ModelSet
+
+        ready = CosineSet(models) if self._refitted else ModelSet([self._weighed(model) for model in models])
         return (ready.score(frames, chosen) for frames, chosen in tests)
 
     def sounds(self, fitted: Fitted) -> list[str]:
         return list(self.source.sounds) if isinstance(self.source, Classed) else ["all"]
 
     def features(self, model: np.ndarray, fitted: Fitted) -> np.ndarray:
-        return self._weighed(model)[model[:, 0] != model[:, 1]]
+        return self._weighed(model)[:, :4]
 
     def evidence(self, model: np.ndarray, frames: np.ndarray, fitted: Fitted) -> np.ndarray:
-        from bbfdask.bbf.scoring import Features
+        from bbfdask.bbf.scoring import Features, lengths
 
-        rows, boost = self.features(model, fitted), self.models if isinstance(self.models, Boost) else self.models.base
-        others = fitted[boost.negatives]["frames"]
-        usual = Features(rows).count(others) / np.isfinite(others).sum(axis=0)[rows[:, 0].astype(int)].clip(1)
-        return attribute(frames, rows, usual, len(self.spectral.hertz)) / len(frames)
+        def seen(rows: np.ndarray) -> np.ndarray:
+            """The frames of each feature's class."""
+            return np.isfinite(rows).sum(axis=0)[model[:, 0].astype(int)].clip(1)
+
+        if self._refitted:
+            usual = model[:, 4] * len(frames) / seen(frames)
+            scale = lengths(Features(model).count(frames) / len(frames) - model[:, 4], model[:, 5])
+        else:
+            others = fitted[(self.models if isinstance(self.models, Boost) else self.models.base).negatives]["frames"]
+            usual, scale = Features(model).count(others) / seen(others), np.ones(())
+        return attribute(frames, self.features(model, fitted), usual, len(self.spectral.hertz)) / (len(frames) * scale)
 
 
 class BoostingSystem(System):
