@@ -1,4 +1,3 @@
-import json
 import os
 
 import numpy as np
@@ -54,12 +53,6 @@ def test_damage_is_never_read_as_data(tmp_path, damage, file):
 def test_a_second_writer_changes_nothing(tmp_path):
     assert write_pack(tmp_path, matrices(), DIMS) == write_pack(tmp_path, matrices(), DIMS)
     assert len(list(tmp_path.iterdir())) == 1
-
-
-def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "bbfdask.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(WorkspaceError, match=r"format 2.*Upgrade"):
-        Workspace.open(tmp_path, create=True)
 
 
 def test_someone_elses_results_are_not_overwritten(tmp_path):

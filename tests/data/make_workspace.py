@@ -19,7 +19,7 @@ if __name__ == "__main__":
     target = Path(__file__).absolute().with_name(f"format-{FORMAT}")
     assert not target.with_suffix(".tar.xz").exists(), "a released format's workspace never changes"
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        write_corpus(Path("voices"), n_speakers=20, n_takes=1, seconds=1.2, rate=8000)
+        write_corpus(Path("voices"), n_speakers=20, n_takes=1, seconds=2, rate=8000)
         bbfdask.run("voices/manifest.csv", "work", systems=SYSTEMS, settings=TINY)
         model, test, _ = Path("work/protocol/trials.txt").read_text().split()[:3]
         enrolled = dict(line.split() for line in Path("work/protocol/enroll.txt").read_text().splitlines())
