@@ -93,7 +93,8 @@ class Booster:
 
     def error(self, row: np.ndarray) -> float:
         """The share of the weight that lies on all the others."""
-        return float(1 - self.weights[: len(self.search.frames)] @ self.right(row) / self._ends[-1])
+        first, second = self._bins[int(row[0])], self._bins[int(row[1])]
+        return kernels.missed(self.weights, first, second, row[2], self.search.is_client) / self._ends[-1]
 
 
 def boost(

@@ -24,6 +24,19 @@ def reweight(
 
 
 @kernel
+def missed(
+    weights: np.ndarray, first: np.ndarray, second: np.ndarray, threshold: float, is_client: np.ndarray
+) -> float:
+    """The weight of the frames that the feature gets wrong."""
+    limit, sums = np.float32(threshold), np.zeros(256)
+    for start in range(0, len(is_client), len(sums)):  # separate sums can run in vector lanes, in a fixed order
+        w, a, b, client = weights[start:], first[start:], second[start:], is_client[start : start + len(sums)]
+        for i in range(len(client)):
+            sums[i] += w[i] if (a[i] - b[i] >= limit) != client[i] else 0.0
+    return sums.sum()
+
+
+@kernel
 def accumulate(weights: np.ndarray, ends: np.ndarray) -> None:
     """Set ``ends[b]`` to the weight of all blocks up to and including b."""
     total = 0.0
