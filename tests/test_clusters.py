@@ -116,7 +116,7 @@ def test_a_dry_run_prints_the_job_script(tmp_path, name, directive):
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
-        ("", "memory: Field required"),
+        ("", "memory must be set"),
         ('memory = "1GB"\nqeue = "x"', "qeue"),
         ('memory = "1GB"\nsecurity = false', "Delete it"),
     ],

@@ -114,7 +114,7 @@ class Coarse(BbfClassic):
 
 
 def test_several_systems_are_fused_and_compared(voices, run_lists, tmp_path, monkeypatch):
-    monkeypatch.setitem(SYSTEMS, "coarse", Coarse)
+    monkeypatch.setitem(SYSTEMS, "coarse", f"{__name__}:Coarse")
     metrics = run_lists(voices, tmp_path, systems=["bbf-classic", "coarse"], dev_trials=voices / "dev.trials")
     assert list(metrics["lists"]["eval"]["systems"]) == ["bbf-classic", "coarse", "fusion"]
     assert "fusion" not in metrics["lists"]["dev"]["systems"]

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -70,10 +71,11 @@ def _from_m4a(path: Path, target: IO[bytes]) -> None:
     av = _extra("av", "m4a", "m4a audio")
     try:
         with path.open("rb") as file, av.open(file, format="mp4") as container:
-            stream, planar = container.streams.audio[0], av.AudioResampler(format="fltp")
-            samples = (part.to_ndarray().T for frame in container.decode(stream) for part in planar.resample(frame))
-            _write(target, stream.rate, stream.channels, samples)
-    except (av.FFmpegError, IndexError) as error:
+            frames, planar = container.decode(container.streams.audio[0]), av.AudioResampler(format="fltp")
+            first = next(frames)
+            samples = (part.to_ndarray().T for frame in chain([first], frames) for part in planar.resample(frame))
+            _write(target, first.sample_rate, len(first.layout.channels), samples)
+    except (av.FFmpegError, IndexError, StopIteration) as error:
         raise AudioError(f"is damaged or has no audio track ({error})") from None
 
 

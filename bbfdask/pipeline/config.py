@@ -54,10 +54,9 @@ def build(kind: type[S], values: Mapping[str, Any], owner: str = "") -> S:
     except ValidationError as error:
         faults = []
         for fault in error.errors():
+            key = str(fault["loc"][0])
             if fault["type"] == "missing":
-                raise InputError(
-                    f"{owner}{fault['loc'][0]} must be set: {kind.model_fields[str(fault['loc'][0])].description}"
-                ) from None
-            given = f"={fault['input']!r}"
-            faults.append(f"{owner}{fault['loc'][0]}{given}: {fault['msg']}.")
-        raise InputError(f"Bad setting {' '.join(faults)}") from None
+                faults.append(f"{owner}{key} must be set. {fields[key].description or ''}".strip())
+            else:
+                faults.append(f"{owner}{key}={fault['input']!r}: {fault['msg']}.")
+        raise InputError(f"Bad setting: {' '.join(faults)}") from None

@@ -25,7 +25,7 @@ class _File(Settings):
     title: str = ""
     system: str = DEFAULT
     settings: dict[str, Any] = Field(default_factory=dict)
-    grid: dict[str, list[Any] | dict[str, dict[str, Any]]] = Field(description="a table of settings, each with a list.")
+    grid: dict[str, list[Any] | dict[str, dict[str, Any]]] = Field(description="It is a table of settings with lists.")
 
 
 class Point(NamedTuple):
