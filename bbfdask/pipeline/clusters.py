@@ -49,6 +49,7 @@ def own_scheduler() -> Iterator[None]:
         "distributed.admin.system-monitor.gil.enabled": False,
         "distributed.scheduler.work-stealing-interval": "1s",
         "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+        "distributed.deploy.lost-worker-timeout": "1h",  # or a worker that is slow to restart is given up for good
     }
     log = logging.getLogger("distributed")
     level = log.level
