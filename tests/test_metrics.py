@@ -68,6 +68,7 @@ def test_one_class_or_nan_is_refused():
 
 
 @pytest.mark.parametrize("prior", [0.5, 0.1])
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # since scikit-learn 1.10; older ones have no other way
 def test_fusion_equals_scikit_learns_weighted_regression(prior):
     rng = np.random.default_rng(0)
     label = rng.random(60_000) < 0.2

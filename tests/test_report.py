@@ -51,7 +51,7 @@ def test_the_report_stands_alone_and_keeps_ids_as_text(browser, corpus, run_list
     images = browser.execute_script(
         "return [...document.images].map(image => [image.src.slice(0, 5), image.naturalWidth > 0])"
     )
-    assert images == [["data:", True]] * 8
+    assert images == [["data:", True]] * 10
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert [path.read_bytes()[:4] for path in (tmp_path / "out/figures/eval").iterdir()] == [b"%PDF"] * 4
 
