@@ -22,8 +22,10 @@ def with_vowels(clip: Clip) -> Clip:
     """`clip` with the spans of its vowels, if it has labels. Phones are in ARPAbet."""
     if not (path := label_file(clip)):
         return clip
+    if not (labels := list(lines(path))):
+        raise InputError(f"{path} is empty. Give it the recording's labels, or delete it.")
     vowels = []
-    for number, line in lines(path):
+    for number, line in labels:
         fields = line.lower().split()
         if len(fields) != 3 or not (fields[0].isdecimal() and fields[1].isdecimal()):
             raise InputError(f"{path}, line {number}: expected `start end phone`, with times in samples.")
