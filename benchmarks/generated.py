@@ -15,7 +15,8 @@ from bbfdask.keys import number
 from bbfdask.pipeline.clusters import Local
 from bbfdask.systems import SYSTEMS
 from bbfdask.systems.bbf_classic import BbfClassic
-from bbfdask.systems.boosting import Boost, Votes
+from bbfdask.systems.boosting import Boost
+from bbfdask.systems.voting import Votes
 
 N_FRAMES, N_FEATURES, N_COHORT = 10_000, 384, 32
 
@@ -42,7 +43,7 @@ class Generated(BbfClassic):
 
 def experiment(folder, n_models, n_segments, n_trials, **settings):
     """Write the corpus, and return a function that runs it and gives the metrics and the peak GB of a worker."""
-    SYSTEMS["generated"] = Generated
+    SYSTEMS["generated"] = f"{__name__}:Generated"
     folder.mkdir(exist_ok=True)
     rng, long = np.random.default_rng(0), 80 * N_FRAMES + 80
     n_background = 2 * N_COHORT if settings.get("norm") else 2
