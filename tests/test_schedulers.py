@@ -126,7 +126,9 @@ def test_spare_jobs_go_pages_stay_on_loopback_and_ctrl_c_leaves_no_job(slurm, on
         wait_for(lambda: len(slurm.jobs()) > 1)
         read_until(driver, "boost: 0/")
         wait_for(lambda: len(slurm.jobs()) == 1)
-        listeners = [line.split()[3] for line in slurm.call("ss", "-Hltnp").splitlines() if "python" in line]
+        sockets = slurm.call("ss", "-Hltnp").splitlines()
+        # From Python 3.14 on, a worker's process takes the name of its thread.
+        listeners = [line.split()[3] for line in sockets if "python" in line or "MainThread" in line]
         pages = [address for address in listeners if slurm.serves_http(address.rpartition(":")[2])]
         assert len(pages) >= 2  # the scheduler's and a worker's; the other sockets speak TLS
         assert all(address.startswith("127.") for address in pages)
