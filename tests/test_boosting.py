@@ -4,7 +4,7 @@ import reference
 from scipy import stats
 
 from bbfdask.bbf.boost import Booster, boost
-from bbfdask.bbf.scoring import Features, ModelSet, normalized
+from bbfdask.bbf.scoring import CosineSet, Features, ModelSet, normalized
 from bbfdask.errors import InputError
 
 
@@ -81,3 +81,9 @@ def test_scoring_equals_the_plain_sum(n_frames):
 def test_scoring_refuses_frames_that_are_too_narrow():
     with pytest.raises(InputError, match="at least 10 bins"):
         ModelSet([np.array([[9, 0, 0.0, 1.0]])]).score(np.ones((4, 3)))
+
+
+def test_scoring_refuses_a_test_without_frames():
+    for models in (ModelSet([np.ones((1, 4))]), CosineSet([np.ones((1, 7))])):
+        with pytest.raises(InputError, match="at least one frame"):
+            models.score(np.ones((0, 3)), np.array([0]))

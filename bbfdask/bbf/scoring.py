@@ -93,6 +93,12 @@ class Features:
             raise InputError(f"These models need frames of at least {self._n_bins} bins; got shape {frames.shape}.")
         return np.ascontiguousarray(frames, np.float32)
 
+    def scorable(self, frames: np.ndarray) -> np.ndarray:
+        """`checked`, for a mean over the frames."""
+        if frames.ndim != 2 or not len(frames):
+            raise InputError(f"A score needs a matrix of at least one frame; got shape {frames.shape}.")
+        return self.checked(frames)
+
     def count(self, frames: np.ndarray) -> np.ndarray:
         """On how many of `frames` (n, n_bins) each feature fires.
 
@@ -140,7 +146,7 @@ class ModelSet:
         """
         everyone, features = np.arange(len(self._starts) - 1), self._features
         return _score(
-            features.checked(frames), self._starts, features.bins, features.thresholds, self._weights,
+            features.scorable(frames), self._starts, features.bins, features.thresholds, self._weights,
             everyone if chosen is None else everyone[chosen], *_tile(frames),
         )  # fmt: skip
 
@@ -165,7 +171,7 @@ class CosineSet:
         self._offsets = rows[:, 0, 6]
 
     def score(self, frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        n = self._weights.shape[1]
+        n, frames = self._weights.shape[1], self._features.scorable(frames)
         deviations = (
             self._features.count_runs(frames, n * chosen.astype(np.int64), n) / len(frames) - self._means[chosen]
         )
