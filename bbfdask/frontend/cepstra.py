@@ -19,10 +19,14 @@ def _mel(hertz: np.ndarray | float) -> np.ndarray:
     return 1127 * np.log1p(np.divide(hertz, 700))
 
 
+def _mel_edges(n_mels: int, rate: int) -> np.ndarray:
+    return np.linspace(_mel(_LOW_HZ), _mel(rate / 2), n_mels + 2)
+
+
 @cache
 def mel_bank(n_mels: int, n_fft: int, rate: int) -> np.ndarray:
     """Triangles (n_fft // 2 + 1, n_mels), evenly spaced in mel."""
-    edges = np.linspace(_mel(_LOW_HZ), _mel(rate / 2), n_mels + 2)
+    edges = _mel_edges(n_mels, rate)
     distance = np.abs(_mel(np.arange(n_fft // 2 + 1) * rate / n_fft)[:, None] - edges[1:-1]) / (edges[1] - edges[0])
     return np.maximum(1 - distance, 0).astype(np.float32)
 
@@ -80,7 +84,7 @@ def mel_bands(waveform: Waveform, window: int, shift: int, n_mels: int, *, hammi
 
 def mel_centres(n_mels: int, rate: int) -> np.ndarray:
     """In hertz."""
-    return 700 * np.expm1(np.linspace(_mel(_LOW_HZ), _mel(rate / 2), n_mels + 2)[1:-1] / 1127)
+    return 700 * np.expm1(_mel_edges(n_mels, rate)[1:-1] / 1127)
 
 
 def mfcc(bands: np.ndarray, n_ceps: int) -> np.ndarray:

@@ -51,10 +51,10 @@ class FeatureBank(Fit):
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
         from bbfdask.bbf import bank
 
-        sample, n_drawn = [], self.n_features * self.candidates
+        sample, n_drawn, share = [], self.n_features * self.candidates, _SAMPLE_FRAMES / data.n_rows
         for utterance, rows in data:
             lots = utterance.lots(self.seed, len(rows))
-            sample.append(self.source.frames(rows[lots < _SAMPLE_FRAMES / data.n_rows]))
+            sample.append(self.source.frames(rows[lots < share]))
         drawn = bank.draw(np.concatenate(sample), self.n_bins, n_drawn, self.n_classes, self.seed)
         if self.candidates == 1:
             return drawn
