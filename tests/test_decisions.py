@@ -188,10 +188,7 @@ def test_a_rerun_restores_a_lost_model(voices, run_lists, out):
     assert bbfdask.Speakers(out).verify("voice01", voices / f"{TEST}.flac")["score"] == scores(out)["voice01", TEST]
 
 
-def test_speakers_can_be_removed_when_their_system_no_longer_loads(voices, out, monkeypatch):
-    bbfdask.Speakers(out).enroll("Ann", voices / TAKES[0])
+def test_a_change_of_training_leaves_stored_systems_alone(voices, out, monkeypatch):
     monkeypatch.setattr(Boost, "version", 99)
-    with pytest.raises(WorkspaceError, match="another version"):
-        bbfdask.Speakers(out).verify("Ann", voices / TAKES[1])
-    bbfdask.Speakers(out).remove("Ann")
-    assert bbfdask.Speakers(out).names() == []
+    bbfdask.Speakers(out).enroll("Ann", [voices / take for take in TAKES])
+    assert bbfdask.Speakers(out).verify("Ann", voices / f"{TEST}.flac")["score"] == scores(out)["voice01", TEST]

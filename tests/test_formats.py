@@ -2,42 +2,105 @@
 
 import json
 import tarfile
+from importlib.util import find_spec
 
 import pytest
-from support import ROOT, scores
+from support import ROOT, scores, tasks
 
 import bbfdask
 from bbfdask.errors import WorkspaceError
+from bbfdask.pipeline.config import unset_words
 from bbfdask.store.groups import read_group
 from bbfdask.store.workspace import FORMAT
+from bbfdask.systems import SYSTEMS, system_class
+from bbfdask.systems.base import Context
+from bbfdask.systems.features import MelSettings
+from bbfdask.systems.stages import Stage
+
+N_SYSTEMS = {"": 11, "-wideband": 9}
+RELEASED = range(1, FORMAT)
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
-def stored(request, tmp_path):
+def unpack(name, folder):
     """Made by data/make_workspace.py, from synthetic voices. "ann" is enrolled like the first trial's model."""
-    with tarfile.open(ROOT / f"tests/data/format-{request.param}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+    with tarfile.open(ROOT / f"tests/data/format-{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
 
 
-def test_a_stored_workspace_gives_its_scores(stored):
-    systems = [path.stem for path in stored.glob("scores/trials/*.txt") if ".llr" not in path.name]
-    assert len(systems) == 11
-    for system in systems:
-        speakers = bbfdask.Speakers(stored, system)
-        ((model, _), score), (_, llr) = (
-            next(iter(scores(stored, "trials", n).items())) for n in (system, f"{system}.llr")
-        )
-        for name in (model, "ann"):
-            found = speakers.verify(name, stored / "test.flac")
-            assert (found["score"], found["llr"]) == pytest.approx((score, llr), rel=0.01, abs=0.01), system
-    assert bbfdask.status(stored)["state"] == "finished"
-    assert all(read_group(path) for path in stored.glob("store/*/*/*.zarr"))
+def first_trial(folder, system):
+    (model, _), score = next(iter(scores(folder, "trials", system).items()))
+    return model, score
 
 
-def test_a_newer_workspace_is_refused_and_left_alone(stored, voices):
-    (stored / "bbfdask.json").write_text(json.dumps({"format": FORMAT + 1}))
-    before = {path: path.stat().st_mtime_ns for path in stored.rglob("*")}
+def modified(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+def assert_stored_scores(folder, systems, names=None):
+    for system in set(systems) - {"embeddings"} - (set() if find_spec("torch") else {"xvector", "fusion"}):
+        model, score = first_trial(folder, system)
+        for name in names or (model, "ann"):
+            found = bbfdask.Speakers(folder, system).verify(name, folder / "test.flac")
+            assert found["score"] == pytest.approx(score, rel=0.01, abs=0.01), system
+            if found["decision"]:
+                assert found["llr"] == pytest.approx(first_trial(folder, f"{system}.llr")[1], rel=0.01, abs=0.01)
+
+
+def stored_systems(folder):
+    return [path.stem for path in folder.glob("scores/trials/*.txt") if ".llr" not in path.name]
+
+
+@pytest.mark.parametrize("kind", N_SYSTEMS)
+@pytest.mark.parametrize("version", RELEASED)
+def test_a_stored_workspace_gives_its_scores_whatever_has_changed_since(version, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(Stage, "version", 99)
+    monkeypatch.setattr(MelSettings, "mels", lambda self, rate: self.n_mels or 77)
+    before = modified(unpack(f"{version}{kind}", tmp_path))
+    systems = stored_systems(tmp_path)
+    assert len(systems) == N_SYSTEMS[kind]
+    assert_stored_scores(tmp_path, systems)
+    assert bbfdask.status(tmp_path)["state"] == "finished"
+    assert all(read_group(path) for path in tmp_path.glob("store/*/*/*.zarr"))
+    assert before == modified(tmp_path)  # not even ann's models were made again
+
+
+@pytest.mark.parametrize("kind", N_SYSTEMS)
+@pytest.mark.parametrize("version", RELEASED)
+def test_a_stored_system_enrols_as_it_did(version, kind, tmp_path):
+    (recording,) = unpack(f"{version}{kind}", tmp_path).glob("speakers/*/*/0.audio")
+    bbfdask.Speakers(tmp_path, "bbf-vector").enroll("bob", recording)
+    assert_stored_scores(tmp_path, stored_systems(tmp_path), ["bob"])
+
+
+@pytest.mark.parametrize("version", RELEASED)
+def test_a_run_upgrades_the_workspace_and_keeps_all(version, run, tmp_path):
+    unpack(f"{version}-wideband", tmp_path)
+    before = scores(tmp_path, "trials", "embeddings")
+    settings = {"vectors": tmp_path / "vectors.npz"}
+    metrics = run(tmp_path / "manifest.csv", tmp_path, settings, systems=["embeddings"])
+    assert scores(tmp_path, "trials", "embeddings") == pytest.approx(before)
+    assert "back-end" not in tasks(metrics)
+    assert json.loads((tmp_path / "bbfdask.json").read_text()) == {"format": FORMAT}
+    assert_stored_scores(tmp_path, stored_systems(tmp_path))
+    (tmp_path / "bbfdask.json").write_text(json.dumps({"format": version}))  # as if the upgrade was interrupted
+    assert_stored_scores(tmp_path, ["bbf-vector", "fusion"])
+
+
+@pytest.mark.parametrize(
+    "name", sorted(set(SYSTEMS) - {"embeddings", "onnx", *([] if find_spec("torch") else ["xvector"])})
+)
+def test_a_record_leaves_nothing_to_auto(name):
+    kind, context = system_class(name), Context(16000, 0, 100, 4000)
+    system = kind(**{"feature_norm": "warp"} if "feature_norm" in kind.model_fields else {})
+    stored = system.resolved(context)
+    assert not [key for key, field in kind.model_fields.items() if stored[key] is None and "auto" in unset_words(field)]
+    assert kind(**stored).recipe(context) == system.recipe(context)
+
+
+def test_a_newer_workspace_is_refused_and_left_alone(tmp_path, voices):
+    (unpack("1", tmp_path) / "bbfdask.json").write_text(json.dumps({"format": FORMAT + 1}))
+    before = modified(tmp_path)
     for command in (
         bbfdask.Speakers,
         bbfdask.status,
@@ -46,5 +109,5 @@ def test_a_newer_workspace_is_refused_and_left_alone(stored, voices):
         lambda out: bbfdask.run(voices, out),
     ):
         with pytest.raises(WorkspaceError, match=f"format {FORMAT + 1}.*Upgrade bbfdask"):
-            command(stored)
-    assert before == {path: path.stat().st_mtime_ns for path in stored.rglob("*")}
+            command(tmp_path)
+    assert before == modified(tmp_path)

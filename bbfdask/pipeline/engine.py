@@ -108,6 +108,10 @@ class Engine:
             return [self.key(value), value.n_steps]
         return self.key(value) if isinstance(value, Stage) else value
 
+    def whole_key(self, stage: Stage) -> str:
+        """Unlike `key`, this tells a `Stepwise` model from a longer one."""
+        return digest(self._describe(stage))
+
     def folder(self, stage: Stage) -> Path:
         kind = next(kind for base, kind in KINDS.items() if isinstance(stage, base))
         return self.workspace.folder(kind, stage.name, self.key(stage))

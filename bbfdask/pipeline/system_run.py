@@ -114,7 +114,7 @@ class SystemRun:
 
     def trained(self) -> dict[str, Any]:
         """What `enroll`, `verify` and `identify` need, with neither the corpus nor the stored features."""
-        engine, relative, stages = self._engine, self._workspace.relative, upstream(self._scorer)
+        engine, relative = self._engine, self._workspace.relative
         engine.models(self._scorer.models, self._clients)  # a lost model is not missed while its scores are stored
         segments = list(self._cohort.values()) * self._needs.models
         kept = self._workspace.folder("cohorts", self._scorer.source.name, engine.key(self._scorer.source))
@@ -128,9 +128,9 @@ class SystemRun:
         return {
             "wideband": self._experiment.rate >= 16000
             and not any(c.narrowband for c in self._experiment.clips.values()),
-            "settings": self._system.model_dump(mode="json"),
+            "settings": self._system.resolved(self._experiment.context),
             "context": self._experiment.context._asdict(),
-            "versions": [[stage.name, stage.version] for stage in stages],
+            "enrolment_key": engine.whole_key(self._scorer.models),
             "fits": [relative(engine.fit(stage)) for stage in resources(self._scorer)],
             "models_folder": relative(engine.folder(self._scorer.models)),
             "models": {client.name: client.key for client in self._clients[: self._n_models]},

@@ -16,7 +16,6 @@ from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.evaluation.normalization import NEEDS, normalize
 from bbfdask.frontend.vad import speech_mask
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.keys import digest
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.engine import Enrollee
 from bbfdask.pipeline.records import trained_systems
@@ -33,7 +32,6 @@ from bbfdask.systems.stages import (
     Resource,
     Stepwise,
     resources,
-    upstream,
 )
 
 Model = tuple[np.ndarray, Sequence[int]]  # the matrix, and the background speakers who are the same person
@@ -64,11 +62,6 @@ class Trained:
         self.name, self._workspace, self._record, self._cohort = name, workspace, record, record["cohort"]
         self.system, self._context = system_class(name)(**record["settings"]), Context(**record["context"])
         self.scorer = self.system.recipe(self._context)
-        stages = upstream(self.scorer)
-        if [[stage.name, stage.version] for stage in stages] != record["versions"]:
-            raise WorkspaceError(
-                f"{name} was trained by another version of bbfdask. Run the experiment again; speakers are kept."
-            )
         paths = (workspace.root / path for path in record["fits"])
         self.fits = dict(zip(resources(self.scorer), paths, strict=True))
 
@@ -135,7 +128,7 @@ class Trained:
         return stage.train(enrolment, self.fitted(stage.fits())), client.own
 
     def _cache(self, voice: Voice) -> Path:
-        return voice.folder / f"{self.name}-{digest(self._record['models_folder'], self._record['settings'])}.zarr"
+        return voice.folder / f"{self.name}-{self._record['enrolment_key']}.zarr"
 
     def keep(self, voice: Voice, model: Model) -> None:
         write_group(self._cache(voice), {"model": model[0], "own": np.array(model[1], np.int64)})

@@ -13,8 +13,9 @@ from filelock import FileLock, Timeout
 
 from bbfdask.errors import WorkspaceError
 from bbfdask.files import write_json
+from bbfdask.migrations import CHANGED_RECORDS, upgraded
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "bbfdask.json"
 _OUTPUTS = ("store", "scores", "protocol", "metrics.json", "report.html", "figures", "speakers", "sweeps", "inspect")
 
@@ -47,17 +48,21 @@ class Workspace:
                 )
             with explaining_disk_errors(root):
                 write_json(root / MARKER, {"format": FORMAT})
-        try:
-            version = json.loads((root / MARKER).read_bytes())["format"]
-        except (OSError, ValueError, KeyError, TypeError):
+        if (version := cls(root).format) not in range(1, FORMAT + 1):
             raise WorkspaceError(
-                f"{root} is not a workspace: it has no readable {MARKER}. Give the --out folder of a run."
-            ) from None
-        if version != FORMAT:
-            raise WorkspaceError(
-                f"{root} has workspace format {version}; this version reads {FORMAT}. Upgrade bbfdask."
+                f"{root} has workspace format {version}; this version reads up to {FORMAT}. Upgrade bbfdask."
             )
         return cls(root)
+
+    @property
+    def format(self) -> int:
+        """The format on disk. An old one stays until something writes to the store, and is upgraded as it is read."""
+        try:
+            return json.loads(self.marker.read_bytes())["format"]
+        except (OSError, ValueError, KeyError, TypeError):
+            raise WorkspaceError(
+                f"{self.root} is not a workspace: it has no readable {MARKER}. Give the --out folder of a run."
+            ) from None
 
     @property
     def store(self) -> Path:
@@ -77,13 +82,20 @@ class Workspace:
 
     def recall(self, name: str) -> dict[str, Any]:
         """One of the workspace's own records; empty if there is none."""
+        stored_format = self.format
         try:
-            return json.loads((self.store / f"{name}.json").read_bytes())
+            record = json.loads((self.store / f"{name}.json").read_bytes())
         except (FileNotFoundError, ValueError):
             return {}
+        return upgraded(name, record, stored_format)
 
     def record(self, name: str, value: dict[str, Any]) -> None:
         write_json(self.store / f"{name}.json", value)
+
+    def _upgrade(self) -> None:
+        for name in CHANGED_RECORDS:
+            self.record(name, self.recall(name))
+        write_json(self.marker, {"format": FORMAT})
 
     @property
     def _lock(self) -> FileLock:
@@ -107,4 +119,6 @@ class Workspace:
                     shutil.rmtree(left, ignore_errors=True)
                 for left in self.root.glob(".keys-*"):
                     shutil.rmtree(left, ignore_errors=True)
+                if self.format < FORMAT:
+                    self._upgrade()
                 yield

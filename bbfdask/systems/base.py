@@ -37,6 +37,10 @@ class Context(NamedTuple):
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        """The value that each setting which may be "auto" has in this run."""
+        return {}
+
 
 def changed(owner: type[Settings], key: str, default: object) -> Any:
     """The field `key` of `owner`, with another default."""
@@ -77,6 +81,10 @@ class System(Settings):
     def supplied(self) -> Path | None:
         """The file of vectors that it takes in place of audio."""
         return None
+
+    def resolved(self, context: Context) -> dict[str, Any]:
+        """All its settings, with none left to "auto". This is what a trained system stores."""
+        return self.model_dump(mode="json") | self.in_effect(context)
 
     @abstractmethod
     def recipe(self, context: Context) -> Scorer: ...

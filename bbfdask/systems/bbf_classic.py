@@ -1,5 +1,7 @@
 """The system of the thesis (Fér, 2012)."""
 
+from typing import Any
+
 from pydantic import Field
 
 from bbfdask.systems.base import Context
@@ -14,8 +16,12 @@ class BbfClassic(BoostingSystem, ContextSettings, FramingSettings):
     n_fft: int | None = Field(None, ge=4, le=8192, description="FFT length; auto means 16 ms, or a shorter window's.")
     xnorm: bool = Field(False, description="Scale each utterance to a peak of one.")
 
-    def recipe(self, context: Context) -> Scorer:
+    def in_effect(self, context: Context) -> dict[str, Any]:
         n_fft = self.n_fft or round(context.rate * min(self.window_ms, 16) / 1000)
+        return super().in_effect(context) | {"n_fft": n_fft}
+
+    def recipe(self, context: Context) -> Scorer:
+        n_fft = self.in_effect(context)["n_fft"]
         framing = self.window_ms, self.shift_ms, self.vad_db
         frames = Spectrogram(context.rate, *framing, self.n_context, self.context_step, n_fft, self.xnorm)
         return self.boosted(frames, context)

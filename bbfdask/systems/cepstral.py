@@ -9,7 +9,7 @@ from pydantic import Field
 from bbfdask.errors import InputError
 from bbfdask.frontend import cepstra, trajectories
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.systems.base import changed
+from bbfdask.systems.base import Context, changed
 from bbfdask.systems.features import Framed, MelSettings
 from bbfdask.systems.stages import Fitted
 
@@ -52,13 +52,10 @@ class Cepstra(Framed):
         features = trajectories.with_deltas(trajectories.rasta(features) if self.rasta else features, self.deltas)[
             speech
         ]
-        span = (
-            None
-            if self.feature_norm_seconds is None
-            else max(round(1000 * self.feature_norm_seconds / self.shift_ms), 2)
-        )
+        seconds = self.feature_norm_seconds
+        span = len(features) if seconds is None else max(round(1000 * seconds / self.shift_ms), 2)
         if self.feature_norm == "warp":
-            return trajectories.warp(features, span or round(3000 / self.shift_ms))
+            return trajectories.warp(features, span)
         if self.feature_norm == "none":
             return features
         return trajectories.normalize(features, variance=self.feature_norm == "mean-variance", window=span)
@@ -82,7 +79,12 @@ class CepstralSettings(MelSettings):
         sizes: dict[str, Any] = {
             "n_ceps": self.n_ceps or (30 if rate >= 16000 else 20),
             "n_mels": self.mels(rate),
+            "feature_norm_seconds": self.feature_norm_seconds or (3.0 if self.feature_norm == "warp" else None),
         }
         if self.cepstra == "mfcc" and sizes["n_ceps"] + (self.energy == "none") > sizes["n_mels"]:
             raise InputError(f"{sizes['n_mels']} mel bands cannot give {sizes['n_ceps']} cepstra. Raise n_mels.")
         return Cepstra(rate, **self.model_dump(include=set(CepstralSettings.model_fields)) | sizes)
+
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        stage = self.front_end(context.rate)
+        return super().in_effect(context) | {"n_ceps": stage.n_ceps, "feature_norm_seconds": stage.feature_norm_seconds}

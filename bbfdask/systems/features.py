@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -14,7 +15,7 @@ from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.trajectories import spans
 from bbfdask.frontend.vad import speech_mask
 from bbfdask.frontend.waveform import Waveform, inside
-from bbfdask.systems.base import Settings, changed
+from bbfdask.systems.base import Context, Settings, changed
 from bbfdask.systems.stages import Fitted, FromAudio
 
 
@@ -146,6 +147,9 @@ class MelSettings(FramingSettings):
     def mels(self, rate: int) -> int:
         return self.n_mels or (40 if rate >= 16000 else 30)
 
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        return super().in_effect(context) | {"n_mels": self.mels(context.rate)}
+
 
 class ContextSettings(Settings):
     n_context: int = Field(1, ge=1, le=16, description="The frames that a feature's two bins may come from (N_T).")
@@ -164,3 +168,6 @@ class BandSettings(MelSettings, ContextSettings):
         share = (0.7 if rate >= 16000 else 1.0) if self.mean_share is None else self.mean_share
         framing = self.window_ms, self.shift_ms, self.vad_db
         return Bands(rate, *framing, self.n_context, self.context_step, self.mels(rate), share)
+
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        return super().in_effect(context) | {"mean_share": self.bands(context.rate).mean_share}

@@ -1,6 +1,7 @@
 """I-vectors (Dehak et al., 2011), with the shared back end."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -34,11 +35,15 @@ class Ivector(System, SessionSettings, BackendSettings):
     minimum_divergence: bool = Field(True, description="Keep the factors standard normal, which speeds EM up.")
     full_covariance: bool = Field(False, description="Give the UBM full covariances.")
 
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        rank = self.n_factors or min(max(10 * round(context.seconds**0.5 / 7.5), 10), 400)
+        return super().in_effect(context) | {"n_factors": rank}
+
     def recipe(self, context: Context) -> Scorer:
         ubm = self.ubm(context)
         if self.full_covariance:
             ubm = FullUbm(**vars(ubm), diagonal=ubm)
         whole, sessions = self.statistics(ubm, context)
-        rank = min(self.n_factors or min(max(10 * round(context.seconds**0.5 / 7.5), 10), 400), whole.size)
+        rank = min(self.in_effect(context)["n_factors"], whole.size)
         loadings = Loadings(sessions, self.factor_iterations, rank, self.minimum_divergence)
         return self.compared(Extract(whole, loadings), Extract(sessions, loadings))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -100,12 +100,17 @@ class Jfa(System, SessionSettings):
     relevance: float = Field(8, gt=0, description="The frames that move a mean half way.")
     factor_iterations: int = Field(5, ge=1, le=100, description="EM iterations of each part.")
 
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        n_voices, n_channels = min(context.n_speakers // 4, 300), min(round(context.seconds**0.5 / 2), 100)
+        return super().in_effect(context) | {
+            "n_eigenvoices": n_voices if self.n_eigenvoices is None else self.n_eigenvoices,
+            "n_eigenchannels": n_channels if self.n_eigenchannels is None else self.n_eigenchannels,
+        }
+
     def recipe(self, context: Context) -> Scorer:
         whole, sessions = self.statistics(self.ubm(context), context)
-        n_eigenvoices = min(context.n_speakers // 4, 300) if self.n_eigenvoices is None else self.n_eigenvoices
-        n_eigenchannels = (
-            min(round(context.seconds**0.5 / 2), 100) if self.n_eigenchannels is None else self.n_eigenchannels
-        )
+        sizes = self.in_effect(context)
+        n_eigenvoices, n_eigenchannels = sizes["n_eigenvoices"], sizes["n_eigenchannels"]
         if not n_eigenvoices and self.diagonal == "none":
             raise InputError(
                 "With no eigenvoices and no diagonal term, JFA has no speaker. Set n_eigenvoices or diagonal."

@@ -1,7 +1,9 @@
 """What a system is made of: stages of four kinds, each a frozen dataclass.
 
 A stage's fields are its settings and the stages that it reads. Its cache key is made of those, its `name` and its
-`version`, so equal stages are shared between systems. Raise `version` when a stage's results change.
+`version`, so equal stages are shared between systems. Raise `version` when the way a stage is trained changes: new
+runs then train again, and stored systems go on with what they learnt. A change to how a stage is applied would alter
+their scores, so it must be a new setting, to which a migration gives the old value.
 """
 
 import threading

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -97,9 +98,13 @@ class MixtureSettings(Settings):
     ubm_iterations: int = Field(4, ge=1, le=100, description="EM iterations on all frames, after growing on a sample.")
     variance_floor: float = Field(0.01, gt=0, lt=1, description="The least variance, as a share of the overall one.")
 
-    def mixture(self, frames: Framed, context: Context) -> Ubm:
+    def in_effect(self, context: Context) -> dict[str, Any]:
         # About 1,500 frames or more for each Gaussian.
         size = self.n_gaussians or 2 ** min(max(int(math.log2(max(context.seconds, 1) / 15)), 3), 11)
+        return super().in_effect(context) | {"n_gaussians": size}
+
+    def mixture(self, frames: Framed, context: Context) -> Ubm:
+        size = self.in_effect(context)["n_gaussians"]
         return Ubm(frames, self.ubm_iterations, size, self.variance_floor, context.seed)
 
 

@@ -6,6 +6,7 @@ Many corpora have one recording of most speakers, which shows nothing of how a v
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -72,6 +73,9 @@ class VariantSettings(Settings):
         None, ge=0, le=20, description="Copies of each cut in random conditions; auto means 2, or 0 past 20 hours."
     )
 
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        usual = 2 if context.seconds < _PLENTY_SECONDS else 0
+        return super().in_effect(context) | {"augment": usual if self.augment is None else self.augment}
+
     def variants(self, inner: FromAudio, context: Context) -> Variants:
-        n_copies = 2 * (context.seconds < _PLENTY_SECONDS) if self.augment is None else self.augment
-        return Variants(inner.rate, inner, self.cut_seconds, n_copies, context.seed)
+        return Variants(inner.rate, inner, self.cut_seconds, self.in_effect(context)["augment"], context.seed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -91,9 +92,13 @@ class Xvector(System, VariantSettings, BackendSettings):
     n_epochs: int = Field(30, ge=0, le=1000, description="Passes over the background and its copies.")
     threads: int = Field(2, ge=1, description="The cores that training uses where there is no GPU.")
 
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        size = self.layer_size or (128 if context.seconds < _LARGE_SECONDS else 512)
+        return super().in_effect(context) | {"layer_size": size}
+
     def recipe(self, context: Context) -> Scorer:
         variants = self.variants(frames := Filterbanks.at(context.rate, context.rate), context)
         n_parts = int(context.seconds * (variants.n_copies + 1) // _PART_SECONDS) + 1
-        size = self.layer_size or (128 if context.seconds < _LARGE_SECONDS else 512)
+        size = self.in_effect(context)["layer_size"]
         network = Network(variants, self.n_epochs * n_parts, n_parts, size, self.n_dims, context.seed, self.threads)
         return self.compared(Xvectors(frames, network), Xvectors(variants, network))

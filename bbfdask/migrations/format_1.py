@@ -1,0 +1,43 @@
+"""From format 1 to format 2. The rules here are those of release 0.1.0, and must never follow today's defaults."""
+
+import math
+from typing import Any
+
+from bbfdask.keys import digest
+
+Record = dict[str, Any]
+
+
+def _auto(settings: Record, rate: int, n_speakers: int, seconds: float) -> Record:
+    """What each setting that format 1 stored as null stood for."""
+    wideband = rate >= 16000
+    return {
+        "n_mels": 40 if wideband else 30,
+        "n_ceps": 30 if wideband else 20,
+        "mean_share": 0.7 if wideband else 1.0,
+        "n_fft": round(rate * min(settings.get("window_ms", 16), 16) / 1000),
+        "feature_norm_seconds": 3.0 if settings.get("feature_norm") == "warp" else None,
+        "augment": 2 if seconds < 20 * 3600 else 0,
+        "n_gaussians": 2 ** min(max(int(math.log2(max(seconds, 1) / 15)), 3), 11),
+        "n_factors": min(max(10 * round(seconds**0.5 / 7.5), 10), 400),
+        "n_eigenvoices": min(n_speakers // 4, 300),
+        "n_eigenchannels": min(round(seconds**0.5 / 2), 100),
+        "layer_size": 128 if seconds < 50 * 3600 else 512,
+    }
+
+
+def _system(record: Record) -> Record:
+    if "versions" not in record:  # a fusion, or a record of an upgrade that was interrupted
+        return record
+    stored, context = record["settings"], record["context"]
+    auto = _auto(stored, context["rate"], context["n_speakers"], context["seconds"])
+    settings = {key: auto.get(key) if value is None else value for key, value in stored.items()}
+    kept = {key: value for key, value in record.items() if key != "versions"}
+    return kept | {"settings": settings, "enrolment_key": digest(record["models_folder"], stored)}
+
+
+def _systems(records: Record) -> Record:
+    return {name: _system(record) for name, record in records.items()}
+
+
+CHANGES = {"systems": _systems}
