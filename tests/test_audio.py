@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 
@@ -12,8 +13,7 @@ from bbfdask.corpus.clips import Clip
 from bbfdask.corpus.decode import AudioError, Command, stamp
 from bbfdask.corpus.probe import probe
 from bbfdask.corpus.synthetic import Voice
-from bbfdask.errors import InputError
-from bbfdask.pipeline.audio import choose_rate
+from bbfdask.pipeline.audio import bandwidth_notes, choose_rate
 
 FORMATS = [
     *(("WAV", subtype) for subtype in ("PCM_16", "PCM_24", "FLOAT", "ULAW", "ALAW", "GSM610")),
@@ -190,8 +190,47 @@ def test_rates(tmp_path):
     assert choose_rate({name: clips[name] for name in ("cd", "wide")}, None) == 16000
     assert choose_rate({name: clips[name] for name in ("phone", "raised")}, None) == 8000
     assert choose_rate(clips, 8000) == 8000
-    with pytest.raises(InputError, match=r"Narrowband files: 2 .*Wideband files: 2 .*sample_rate=8000"):
-        choose_rate(clips, None)
+    for left_out, rate, note in (("cd", 8000, "1 of 3 files.*are wideband"), ("phone", 16000, "1 of 3 files.*raised")):
+        mixed = {name: each for name, each in clips.items() if name != left_out}
+        assert choose_rate(mixed, None) == rate
+        assert re.search(note, *bandwidth_notes(mixed, rate))
+    assert bandwidth_notes({"cd": clips["cd"]}, 8000) == []
+
+
+def interpolated(sound, old_rate, new_rate):
+    return np.interp(np.arange(len(sound) * new_rate // old_rate) * old_rate / new_rate, range(len(sound)), sound)
+
+
+def dithered(sound):
+    return sound + np.random.default_rng(0).triangular(-1, 0, 1, len(sound)) / 32768
+
+
+RAISED = {
+    "filtered": (16000, lambda sound: soxr.resample(sound, 8000, 16000)),
+    "interpolated": (16000, lambda sound: interpolated(sound, 8000, 16000)),
+    "interpolated to a CD's rate": (44100, lambda sound: interpolated(sound, 8000, 44100)),
+    "repeated": (48000, lambda sound: sound.repeat(6)),
+    "quiet and dithered": (16000, lambda sound: dithered(soxr.resample(sound / 40, 8000, 16000))),
+    "between digital silences": (16000, lambda sound: np.pad(dithered(soxr.resample(sound / 40, 8000, 16000)), 40000)),
+    "long": (16000, lambda sound: np.tile(interpolated(sound, 8000, 16000), 40)),
+}
+
+
+@pytest.mark.parametrize("way", RAISED)
+def test_upsampled_telephone_speech_is_read_as_what_it_is(tmp_path, way):
+    rate, raise_rate = RAISED[way]
+    sf.write(path := tmp_path / "a.wav", raise_rate(speech(rate=8000)), rate)
+    assert clip(path).bandwidth <= 4250
+    power = np.abs(np.fft.rfft((sound := samples(path)) * np.hanning(len(sound)))) ** 2
+    assert power[len(power) * 21 // 40 :].sum() < 1e-9 * power.sum()
+
+
+@pytest.mark.parametrize(("former_rate", "gain"), [(11025, 1), (12000, 1), (16000, 1), (16000, 0.02)])
+def test_a_wider_band_is_measured(tmp_path, former_rate, gain):
+    hiss = np.random.default_rng(0).normal(0, 0.02, former_rate // 4)  # an "s"
+    sound = gain * np.concatenate([speech(rate=former_rate), hiss])
+    sf.write(path := tmp_path / "a.wav", dithered(interpolated(sound, former_rate, 16000)), 16000)
+    assert (clip(path).bandwidth, clip(path).narrowband) == (former_rate // 2, False)
 
 
 def test_a_span_outside_the_file(tmp_path):

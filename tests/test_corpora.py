@@ -229,13 +229,13 @@ def test_check_lists_every_problem(corpus):
     done = cli("check", corpus, "--workers", 1)
     assert done.returncode == 1
     for text in (
-        "6 problem(s)",
+        "5 problem(s)",
         "Voice07, voice07",
         "is empty",
         "cannot be opened",
         "several names",
         "no speech",
-        "mixes bandwidths",
+        "1 of 61 files",
         "8000 Hz: 1",
     ):
         assert text in done.stdout

@@ -25,7 +25,7 @@ def design(n_speakers, n_sessions=2, n_takes=3, sexes="mf", seed=0, max_trials=1
     table = utterance_table(
         pd.DataFrame(rows, columns=["utterance", "speaker", "session", "sex"]).assign(path=lambda r: r["utterance"])
     )
-    clips = {name: Clip(name, (), 8000, (0,), (name,), 0, 32000, True) for name in table.index}
+    clips = {name: Clip(name, (), 8000, (0,), (name,), 0, 32000, 4000) for name in table.index}
     return table, Designer(table, Overlaps(clips), seed=seed, max_trials=max_trials).complete(
         Protocol(), fixed_enrolment=False
     )

@@ -7,12 +7,23 @@ from functools import cached_property
 import numpy as np
 import soxr
 
+from bbfdask.corpus.bandwidth import NARROWBAND_HERTZ
 from bbfdask.corpus.decode import AudioError, Source, blocks, open_audio, stamp
 from bbfdask.corpus.probe import Probe
 from bbfdask.keys import digest
 
 Regions = tuple[tuple[float, float], ...]
 _OVERRUN_SECONDS = 0.5  # lists round their times, and decoders disagree a little on lengths
+_TELEPHONE_RATE = 8000
+
+
+def _resampled(samples: Iterator[np.ndarray], old_rate: int, new_rate: int) -> Iterator[np.ndarray]:
+    if old_rate == new_rate:
+        yield from samples
+        return
+    resampler = soxr.ResampleStream(old_rate, new_rate, 1)
+    yield from map(resampler.resample_chunk, samples)
+    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,7 @@ class Clip:
     hashes: tuple[str, ...]
     start: int
     stop: int
-    narrowband: bool
+    bandwidth: int
     regions: Regions | None = None
     vowels: Regions | None = None
 
@@ -67,7 +78,7 @@ class Clip:
             begin, finish = first / probe.rate, stop / probe.rate
             regions = tuple((a - begin, b - begin) for a, b in sorted(regions) if b > begin and a < finish)
         hashes = tuple(probe.hashes[c] for c in channels)
-        return cls(source, tuple(stamp), probe.rate, channels, hashes, first, stop, probe.narrowband, regions)
+        return cls(source, tuple(stamp), probe.rate, channels, hashes, first, stop, probe.bandwidth, regions)
 
     @cached_property
     def content(self) -> str:
@@ -78,22 +89,31 @@ class Clip:
     def seconds(self) -> float:
         return (self.stop - self.start) / self.rate
 
+    @property
+    def narrowband(self) -> bool:
+        """Whether it lacks the treble that a wideband system listens to."""
+        return self.rate < 16000 or self.bandwidth <= NARROWBAND_HERTZ
+
     def head(self, seconds: float | None) -> "Clip":
         """The first `seconds`, or all."""
         if seconds is None or seconds >= self.seconds:
             return self
         return replace(self, stop=self.start + round(seconds * self.rate))
 
-    def read(self, rate: int) -> Iterator[np.ndarray]:
-        """The samples at `rate` Hz, in float32 blocks."""
-        resampler = soxr.ResampleStream(self.rate, rate, 1) if rate != self.rate else None
+    def _decoded(self) -> Iterator[np.ndarray]:
         with open_audio(self.source) as audio:
             if tuple(stamp(self.source)) != self.stamp:
                 raise AudioError("changed during the run; run again")
             if self.start:
                 audio.seek(self.start)
             for block in blocks(audio, self.stop - self.start):
-                mono = block[:, self.channels[0]] if len(self.channels) == 1 else block[:, self.channels].mean(axis=1)
-                yield resampler.resample_chunk(mono) if resampler else mono
-        if resampler:
-            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+                yield block[:, self.channels[0]] if len(self.channels) == 1 else block[:, self.channels].mean(axis=1)
+
+    def read(self, rate: int) -> Iterator[np.ndarray]:
+        """The samples at `rate` Hz, in float32 blocks.
+
+        Telephone speech goes by way of its own rate, which rids it of whatever an earlier resampler put above it.
+        """
+        is_telephone = self.bandwidth <= NARROWBAND_HERTZ
+        lowest = min(self.rate, rate, _TELEPHONE_RATE) if is_telephone else rate
+        return _resampled(_resampled(self._decoded(), self.rate, lowest), lowest, rate)

@@ -5,36 +5,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 
+from bbfdask.corpus.bandwidth import Spectra
 from bbfdask.corpus.decode import AudioError, Source, blocks, open_audio
 
 MAX_HOURS = 12
 MIN_RATE = 4000
-_STEP = 1024  # samples in a stretch, for the level contours and the spectrum
-_TAPER = np.blackman(_STEP).astype(np.float32)
-_EMPTY_BAND_DB = -50  # 4.6-7 kHz this far under 1-3.4 kHz: telephone audio stored at a higher rate
+_STEP = 1024  # samples in a stretch of the level contours
 
 
 class Probe(NamedTuple):
     """Facts about a recording. `hashes` has one for the samples of each channel, whatever the file format;
-    it is empty for a channel that never moves.
+    it is empty for a channel that never moves. `bandwidth` is as measured, in hertz.
     """
 
     rate: int
     n_samples: int
     hashes: list[str]
-    narrowband: bool
+    bandwidth: int
     two_party: bool
-
-
-def _is_narrowband(power: np.ndarray, rate: int) -> bool:
-    if rate < 16000:
-        return True
-    hertz = np.arange(len(power)) * rate / _STEP
-    high, low = power[(hertz > 4600) & (hertz < 7000)].mean(), power[(hertz > 1000) & (hertz < 3400)].mean()
-    # Pure tones leave both bands empty, which says nothing of the channel.
-    return bool(low > 1e-5 * power[2:].max() and high < low * 10 ** (_EMPTY_BAND_DB / 10))
 
 
 def _is_two_party(contours: np.ndarray, products: np.ndarray) -> bool:
@@ -57,7 +46,7 @@ def probe(source: Source) -> Probe:
             raise AudioError(f"is longer than the limit of {MAX_HOURS} hours; cut it into shorter files")
         hashes = [hashlib.sha256(str(rate).encode()) for _ in range(n_channels)]
         n_samples, contours, sounding = 0, [np.empty((0, n_channels))], np.zeros(n_channels, bool)
-        power, products = np.zeros(_STEP // 2 + 1), np.zeros((n_channels, n_channels))
+        spectra, products = Spectra(rate), np.zeros((n_channels, n_channels))
         first = None
         for block in blocks(audio):
             if not np.abs(block).max() < 1e15:
@@ -69,9 +58,7 @@ def probe(source: Source) -> Probe:
             stretches = channels[:, : len(block) // _STEP * _STEP].reshape(n_channels, -1, _STEP)
             first = channels[:, :1] if first is None else first
             sounding |= (channels != first).any(axis=1)
-            if rate >= 16000:
-                sample = stretches[:, :: 1 + stretches.shape[1] // 48]
-                power += np.square(np.abs(fft.rfft(sample * _TAPER)), dtype=np.float64).sum(axis=(0, 1))
+            spectra.add(channels)
             if n_channels == 2:
                 contours.append(stretches.std(axis=2, dtype=np.float64).T)
                 products += np.matmul(channels, block, dtype=np.float64)
@@ -82,7 +69,7 @@ def probe(source: Source) -> Probe:
             raise AudioError(f"is truncated: {n_samples:,} of {audio.frames:,} samples can be read")
     two_party = _is_two_party(np.concatenate(contours), products)
     names = [each.hexdigest()[:32] if sounds else "" for each, sounds in zip(hashes, sounding, strict=True)]
-    return Probe(rate, n_samples, names, _is_narrowband(power, rate), two_party)
+    return Probe(rate, n_samples, names, spectra.bandwidth(), two_party)
 
 
 def _has_length_tag(source: Source) -> bool:

@@ -40,4 +40,9 @@ def _systems(records: Record) -> Record:
     return {name: _system(record) for name, record in records.items()}
 
 
-CHANGES = {"systems": _systems}
+def _audio(_: Record) -> Record:
+    """These facts about files lack their bandwidth. They are only a cache, which the next run fills again."""
+    return {}
+
+
+CHANGES = {"systems": _systems, "audio": _audio}

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -83,23 +82,33 @@ def find_clips(
 
 
 def no_speech(name: str, clip: Clip) -> str:
-    reason = "it is silent or too short" if clip.regions is None else "the speech labels mark none in it"
+    reason = (
+        "it is silent, too short, or holds only other sounds"
+        if clip.regions is None
+        else "the speech labels mark none in it"
+    )
     return f"{clip.source} has no speech in utterance {name}: {reason}"
 
 
 def choose_rate(clips: Mapping[str, Clip], setting: int | None) -> int:
-    """The run's one sample rate."""
-    files: dict[bool, set[Source]] = defaultdict(set)
-    for clip in clips.values():
-        files[clip.narrowband].add(clip.source)
-    if setting is None and len(files) > 1:
-        narrow, wide = (f"{len(files[band]):,} (such as {min(map(str, files[band]))})" for band in (True, False))
-        raise InputError(
-            f"The corpus mixes bandwidths. Narrowband files: {narrow}. Wideband files: {wide}. "
-            "A system would learn the bandwidth in place of the voice. "
-            "Use --set sample_rate=8000 to treat all as narrowband, or sample_rate=16000 to keep the difference."
-        )
-    return setting or (8000 if True in files else 16000)
+    """The run's one sample rate: the `setting`, or else the one that suits most utterances."""
+    n_narrowband = sum(clip.narrowband for clip in clips.values())
+    return setting or (8000 if 2 * n_narrowband >= len(clips) > 0 else 16000)
+
+
+def bandwidth_notes(clips: Mapping[str, Clip], rate: int) -> list[str]:
+    """For a corpus that mixes bandwidths, a line on the files that do not suit `rate`."""
+    files = {clip.source: clip.narrowband for clip in clips.values()}
+    others = [str(source) for source, narrowband in files.items() if narrowband == (rate >= 16000)]
+    if len(others) in (0, len(files)):
+        return []
+    some = f"The run is at {rate} Hz. {len(others):,} of {len(files):,} files, such as {min(others)},"
+    if rate < 16000:
+        return [f"{some} are wideband, and lose their treble. Use --set sample_rate=16000 to keep it."]
+    return [
+        f"{some} are narrowband. They are used as telephone speech, with nothing above 4 kHz, and the calibration "
+        "allows for that. Use --set sample_rate=8000 to treat all files so."
+    ]
 
 
 def refuse_bad(problems: Mapping[str, str]) -> None:

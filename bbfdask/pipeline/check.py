@@ -14,10 +14,9 @@ import pandas as pd
 from bbfdask.corpus.clips import Clip
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.sides import sessions
-from bbfdask.errors import InputError
 from bbfdask.files import File
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.pipeline.audio import choose_rate, find_clips, no_speech
+from bbfdask.pipeline.audio import bandwidth_notes, choose_rate, find_clips, no_speech
 from bbfdask.pipeline.clusters import Cluster, as_cluster
 from bbfdask.pipeline.engine import Engine
 from bbfdask.pipeline.progress import Progress
@@ -78,10 +77,7 @@ def check(
             as_cluster(cluster), workspace.marker, Progress(quiet=quiet), timeout=options.worker_timeout
         ) as runner:
             clips, faults = find_clips(workspace, runner, source.utterances, options)
-            try:
-                rate, problems = choose_rate(clips, options.sample_rate), []
-            except InputError as error:
-                rate, problems = 8000, [str(error)]
+            rate = choose_rate(clips, options.sample_rate)
             stage = SpeechFrames(rate, **framing.model_dump())
             speech = Engine(workspace, runner, options, {}, {}).utterances(stage, list(clips.values()))
     faults |= {
@@ -91,7 +87,7 @@ def check(
     n_sessions = people[people["session"] != ""].groupby("speaker")["session"].nunique()
     files = {clip.source: clip for clip in clips.values()}.values()
     return {
-        "notes": list(source.notes),
+        "notes": [*source.notes, *bandwidth_notes({name: clips[name] for name in clips.keys() - faults}, rate)],
         "utterances": len(source.utterances),
         "speakers": people["speaker"].nunique(),
         "sexes": dict(Counter(sex or "unknown" for sex in people.drop_duplicates("speaker")["sex"])),
@@ -102,5 +98,5 @@ def check(
         "rates": dict(
             Counter(f"{clip.rate} Hz{' (narrowband)' * (clip.narrowband and clip.rate >= 16000)}" for clip in files)
         ),
-        "problems": sorted(set(faults.values())) + problems + _contradictions(source.utterances, clips),
+        "problems": sorted(set(faults.values())) + _contradictions(source.utterances, clips),
     }

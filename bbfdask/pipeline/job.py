@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.errors import InputError
 from bbfdask.files import File, optional_path
+from bbfdask.pipeline.audio import bandwidth_notes
 from bbfdask.pipeline.clusters import Cluster, as_cluster
 from bbfdask.pipeline.config import unknown
 from bbfdask.pipeline.experiment import Experiment
@@ -88,6 +89,7 @@ def open_job(
             experiment = experiment.on(planner.save(experiment.protocol, list(experiment.problems)))
             if any(experiment.suited(system).norm != system.norm for system in systems):
                 planner.notes.append("The background has too few speakers for a cohort, so scores are not normalized.")
+            planner.notes += bandwidth_notes(experiment.clips, experiment.rate)
             for line in planner.notes:
                 progress.say(line)
             yield Job(workspace, runner, planner, experiment, needs)

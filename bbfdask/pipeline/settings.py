@@ -19,7 +19,7 @@ class Options(Settings):
 
     seed: int = Field(0, ge=0, description="Seeds every random choice.")
     sample_rate: int | None = Field(
-        None, ge=4000, le=48000, description="The run's rate; auto means 16000 for wideband audio, 8000 for narrowband."
+        None, ge=4000, le=48000, description="The run's rate; auto means 16000 if most audio is wideband, or else 8000."
     )
     channel: str | None = Field(
         None, pattern="^([A-Z]|mix)$", description="The channel (A, B or mix) of multi-channel files that name none."

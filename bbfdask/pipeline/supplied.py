@@ -50,7 +50,7 @@ def stand_ins(vectors: Mapping[Path, Mapping[str, np.ndarray]]) -> dict[str, Cli
             tuple(fingerprint(each[name]) for each in vectors.values()),
             0,
             _RATE * _SECONDS,
-            False,
+            _RATE // 2,
         )
         for name in first
         if all(name in each for each in vectors.values())
