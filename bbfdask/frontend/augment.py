@@ -1,21 +1,14 @@
-"""Random recording conditions, so that a model can learn what they do to a voice and disregard it."""
+"""The mild random conditions: a small room, steady noise and a microphone. conditions.py has the varied ones."""
 
 import numpy as np
 from scipy import fft
 
-_POINTS = 129  # of a response curve, which is then interpolated
-
-
-def _colouring(rng: np.random.Generator, depth_db: float) -> np.ndarray:
-    """A smooth random gain curve in dB, with detail down to about a sixteenth of the band."""
-    orders = np.arange(1, 17)
-    place = np.linspace(0, 1, _POINTS) ** rng.uniform(0.5, 1)
-    return depth_db * (rng.standard_normal(len(orders)) / orders**0.7) @ np.cos(np.pi * np.outer(orders, place))
+from bbfdask.frontend.channels import CURVE_POINTS, colouring
 
 
 def _microphone(rng: np.random.Generator, rate: int) -> np.ndarray:
-    hertz = np.linspace(1, rate / 2, _POINTS)
-    gain = _colouring(rng, rng.uniform(0, 6))
+    hertz = np.linspace(1, rate / 2, CURVE_POINTS)
+    gain = colouring(rng, rng.uniform(0, 6))
     if rng.random() < 0.5:
         gain -= 10 * np.log10(1 + (np.exp(rng.uniform(np.log(40), np.log(500))) / hertz) ** 4)
     if rng.random() < 0.3:
@@ -35,7 +28,7 @@ def _room(rng: np.random.Generator, rate: int) -> np.ndarray:
 def augment(samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
     """`samples` as if in another room, with other steady noise, through another microphone, at another level."""
     n_fft = fft.next_fast_len(len(samples) + int(0.36 * rate), real=True)
-    place, points = np.linspace(0, 1, n_fft // 2 + 1), np.linspace(0, 1, _POINTS)
+    place, points = np.linspace(0, 1, n_fft // 2 + 1), np.linspace(0, 1, CURVE_POINTS)
 
     def curve(decibels: np.ndarray) -> np.ndarray:
         return np.interp(place, points, 10 ** (decibels / 20)).astype(np.float32)
@@ -45,9 +38,7 @@ def augment(samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndar
         spectrum *= fft.rfft(_room(rng, rate), n_fft)
     if rng.random() < 0.75:
         slope = rng.uniform(-6, 0) * np.log2(points + 0.02)
-        noise = rng.standard_normal(2 * len(spectrum), np.float32).view(np.complex64) * curve(
-            slope + _colouring(rng, 3)
-        )
+        noise = rng.standard_normal(2 * len(spectrum), np.float32).view(np.complex64) * curve(slope + colouring(rng, 3))
         spectrum += noise * np.float32(
             np.linalg.norm(spectrum) / np.linalg.norm(noise) * 10 ** (-rng.uniform(8, 40) / 20)
         )

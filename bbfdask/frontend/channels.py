@@ -1,0 +1,122 @@
+"""What lies between a mouth and a file, drawn at random: rooms, microphones, band limits, clipping and lossy codecs.
+
+A gain curve is an array of decibels, at evenly spaced frequencies from 0 to half the sample rate.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+from scipy import fft
+
+CURVE_POINTS = 129
+_CODEC_MS = 20
+
+
+def filtered(samples: np.ndarray, gain_db: np.ndarray, response: np.ndarray | None = None) -> np.ndarray:
+    """`samples` through a gain curve and, if it is given, an impulse `response`. The length stays."""
+    n_fft = fft.next_fast_len(len(samples) + (1024 if response is None else len(response) + 1024), real=True)
+    spectrum = fft.rfft(samples, n_fft)
+    if response is not None:
+        spectrum *= fft.rfft(response, n_fft)
+    places = np.linspace(0, len(gain_db) - 1, len(spectrum))
+    spectrum *= np.interp(places, np.arange(len(gain_db)), 10 ** (gain_db / 20)).astype(np.float32)
+    return fft.irfft(spectrum, n_fft)[: len(samples)]
+
+
+def colouring(rng: Generator, depth_db: float) -> np.ndarray:
+    """A smooth random gain curve, with detail down to about a sixteenth of the band."""
+    orders = np.arange(1, 17)
+    place = np.linspace(0, 1, CURVE_POINTS) ** rng.uniform(0.5, 1)
+    return depth_db * (rng.standard_normal(len(orders)) / orders**0.7) @ np.cos(np.pi * np.outer(orders, place))
+
+
+def jagged(rng: Generator, depth_db: float) -> np.ndarray:
+    """A random gain curve with narrow peaks and dips, evenly spread over the octaves."""
+    return np.interp(np.linspace(0, 1, CURVE_POINTS) ** 0.5, np.linspace(0, 1, 48), rng.normal(0, depth_db, 48))
+
+
+def _log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def microphone(rng: Generator, rate: int) -> np.ndarray:
+    """A gain curve with a colour, a few resonances, and often a cut in the bass or the treble."""
+    hertz, gain = np.linspace(1, rate / 2, CURVE_POINTS), colouring(rng, rng.uniform(0, 6))
+    for _ in range(rng.integers(4)):
+        octaves = np.log2(hertz / _log_uniform(rng, 200, rate / 2))
+        gain += rng.normal(0, 7) / (1 + (octaves / _log_uniform(rng, 0.08, 0.6)) ** 2)
+    if rng.random() < 0.5:
+        gain -= 10 * np.log10(1 + (_log_uniform(rng, 40, 600) / hertz) ** rng.choice([2, 4, 8]))
+    if rng.random() < 0.3:
+        gain -= 10 * np.log10(1 + (hertz / (rng.uniform(0.55, 1) * rate / 2)) ** rng.choice([4, 16, 60]))
+    return gain
+
+
+def band_limit(top_hertz: float, rate: int) -> np.ndarray:
+    """The gain curve of a recording that was once stored with no frequency above `top_hertz`."""
+    hertz = np.linspace(0, rate / 2, CURVE_POINTS)
+    return np.interp(hertz, [0.92 * top_hertz, top_hertz], [0, -120])
+
+
+def room(rng: Generator, rate: int) -> np.ndarray:
+    """An impulse response: the direct sound, a few echoes, and a tail whose treble dies sooner than its bass."""
+    seconds = _log_uniform(rng, 0.12, 1.6)  # to fall by 60 dB
+    n = int(0.6 * seconds * rate)
+    decay_db = -60 * np.arange(n, dtype=np.float32) / (seconds * rate)
+    noise = rng.standard_normal(n, np.float32)
+    bass = filtered(noise, np.linspace(0, -rng.uniform(10, 60), CURVE_POINTS))
+    response = bass * 10 ** (decay_db / 20) + (noise - bass) * 10 ** (decay_db * rng.uniform(1, 2) / 20)
+    response[: int(rng.uniform(0.001, 0.02) * rate)] = 0
+    response *= 10 ** (-rng.uniform(-8, 15) / 20) / np.linalg.norm(response)
+    echoes = rng.integers(1, int(0.025 * rate), size=rng.integers(6))
+    response[echoes] += rng.uniform(-0.6, 0.6, len(echoes))
+    response[0] = 1
+    return response
+
+
+def clipped(samples: np.ndarray, rng: Generator) -> np.ndarray:
+    """`samples` from an overdriven amplifier, which cuts or rounds the peaks."""
+    limit = max(float(samples.std()) * _log_uniform(rng, 0.4, 4), 1e-20)
+    return np.clip(samples, -limit, limit) if rng.random() < 0.6 else limit * np.tanh(samples / limit)
+
+
+def _reshaped(samples: np.ndarray, rate: int, change: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """`samples`, after `change` has altered the cosine transforms (n_frames, n_parts) of overlapping frames."""
+    shift, n = round(_CODEC_MS * rate / 1000), len(samples)
+    taper = np.sin(np.pi * (np.arange(2 * shift) + 0.5) / (2 * shift)).astype(np.float32)
+    halves = np.pad(samples, (shift, shift + -n % shift)).reshape(-1, shift)
+    parts = fft.dct(np.hstack([halves[:-1], halves[1:]]) * taper, norm="ortho")
+    frames = fft.idct(change(parts), norm="ortho") * taper
+    return (frames[1:, :shift] + frames[:-1, shift:]).ravel()[:n]
+
+
+def _band_power(parts: np.ndarray) -> np.ndarray:
+    """For each of a frame's parts, the mean power of the band that it lies in."""
+    starts = np.unique(np.geomspace(8, parts.shape[1] + 8, 20)[:-1].astype(int) - 8)
+    widths = np.diff(starts, append=parts.shape[1])
+    return np.repeat(np.add.reduceat(parts**2, starts, axis=1) / widths.astype(np.float32), widths, axis=1)
+
+
+def coded(samples: np.ndarray, rate: int, rng: Generator) -> np.ndarray:
+    """`samples` as a transform codec with few bits leaves them: rounded band by band, and with holes where faint."""
+
+    def rounded(parts: np.ndarray) -> np.ndarray:
+        power = _band_power(parts)
+        allowed = power * 10 ** (-rng.uniform(3, 20) / 10) + power.mean() * 10 ** (-rng.uniform(25, 55) / 10)
+        steps = np.sqrt(12 * allowed + 1e-30)
+        return np.round(parts / steps) * steps
+
+    return _reshaped(samples, rate, rounded)
+
+
+def gated(samples: np.ndarray, rate: int, rng: Generator) -> np.ndarray:
+    """`samples` as a noise suppressor or a starved codec leaves them: without the bands that are weak at each moment."""
+
+    def strong(parts: np.ndarray) -> np.ndarray:
+        power, own_share = _band_power(parts), rng.random()
+        usual = own_share * power.mean(axis=1, keepdims=True) + (1 - own_share) ** 3 * power.mean()
+        least = usual * 10 ** (-rng.uniform(10, 40) / 10)
+        return np.where(power > least, parts, parts * 10 ** (-rng.uniform(15, 60) / 20))
+
+    return _reshaped(samples, rate, strong)
