@@ -56,12 +56,12 @@ def exported(trained):
 
 def test_filterbanks_are_wespeakers(voices):
     path = voices / "voice03/s0/0.flac"
-    found = Filterbanks.at(16000, 16000).compute(Waveform.of(*sf.read(path, dtype="float32")), "", {})
+    found = Filterbanks.at(16000, 16000, "energy").compute(Waveform.of(*sf.read(path, dtype="float32")), "", {})
     np.testing.assert_allclose(found, wespeaker_features(path), atol=5e-3)
 
 
 def test_a_narrowband_run_reaches_a_wideband_network_as_narrowband():
-    stage, time = Filterbanks.at(8000, 16000), np.arange(8000) / 8000
+    stage, time = Filterbanks.at(8000, 16000, "energy"), np.arange(8000) / 8000
     frames = stage.compute(Waveform.of(np.sin(6283 * time, dtype=np.float32) * (time > 0.5), stage.rate), "", {})
     assert (stage.rate, frames.shape) == (8000, (98, 80))
     assert mel_centres(80, 16000)[frames[-20].argmax()] == pytest.approx(1000, abs=60)

@@ -15,6 +15,7 @@ def spectrogram(
     window_ms: float = 20,
     shift_ms: float = 10,
     vad_db: float = 30,
+    neural_vad: bool = False,
     peak_normalize: bool = False,
     n_context: int = 1,
     context_step: int = 1,
@@ -31,7 +32,7 @@ def spectrogram(
     ((99, 128), 1000.0)
     """
     window, shift = waveform.n_samples(window_ms), waveform.n_samples(shift_ms)
-    wanted = speech_mask(waveform, window, shift, vad_db)
+    wanted = speech_mask(waveform, window, shift, vad_db, neural=neural_vad)
     wanted[rows := spans(wanted, n_context, context_step)] = True
     spectra = np.empty((wanted.sum(), n_fft // 2), np.float32)
     taper = (np.hamming(window) / (waveform.peak() if peak_normalize and len(spectra) else 1)).astype(np.float32)

@@ -1,8 +1,11 @@
-"""Voice activity detection."""
+"""Which frames are speech: by outside labels, by the detector, or by their level alone as in the thesis."""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import median_filter
 
+from bbfdask.frontend.detector import detect
 from bbfdask.frontend.waveform import Waveform, inside
 
 _CLICK_MS, _CLICK_DB = 40, 6  # a click is at most this long, and this far above all longer sounds
@@ -21,14 +24,25 @@ def levels(waveform: Waveform, window: int, shift: int) -> np.ndarray:
         return 10 * np.log10(np.concatenate(variances))
 
 
-def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float) -> np.ndarray:
-    """Which frames are speech: those within `range_db` of the loudest, clicks aside; or the labelled ones."""
+def marked(waveform: Waveform) -> Waveform:
+    """`waveform` with regions of speech: its own labels, or else those that the detector finds, if it finds any."""
+    return replace(waveform, regions=detect(waveform) or None) if waveform.regions is None else waveform
+
+
+def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float, *, neural: bool = False) -> np.ndarray:
+    """Which frames are speech: the labelled ones, or those within `range_db` of the loudest, clicks aside.
+
+    With `neural`, only frames in which the detector hears a voice are considered. If it hears none, as in the first
+    second of a recording, the level decides after all: refusing a recording is not the front end's business.
+    """
     level = levels(waveform, window, shift)
     if not len(level):
         return np.zeros(0, bool)
+    centres = (np.arange(len(level)) * shift + window / 2) / waveform.rate
     if waveform.regions is not None:
-        centres = (np.arange(len(level)) * shift + window / 2) / waveform.rate
         return inside(waveform.regions, centres) & np.isfinite(level)
+    if neural and not waveform.all_speech and (heard := inside(detect(waveform), centres)).any():
+        return heard & (level > level[heard].max() - range_db)
     touched = (waveform.n_samples(_CLICK_MS) + window) // shift
     sustained = median_filter(level, 2 * touched + 1, mode="mirror")
     steady = sustained.max()

@@ -22,13 +22,14 @@ class Waveform:
     """Mono samples at `rate` Hz. Each call of `blocks` yields them all, from the start.
 
     `regions` are the (start, end) seconds that outside labels call speech, and `vowels` those that they call vowels,
-    if there are such labels.
+    if there are such labels. `all_speech` says that the pauses have been cut out already.
     """
 
     rate: int
     blocks: Callable[[], Iterable[np.ndarray]]
     regions: Regions | None = None
     vowels: Regions | None = None
+    all_speech: bool = False
 
     @classmethod
     def of(cls, samples: np.ndarray, rate: int) -> "Waveform":
@@ -62,12 +63,14 @@ class Waveform:
     def excerpt(self, samples: np.ndarray, start: int) -> "Waveform":
         """`samples` that stand for those of `speech` from `start` on, with their vowels."""
         if self.vowels is None:
-            return Waveform.of(samples, self.rate)
+            return Waveform(self.rate, lambda: [samples], all_speech=True)
         times = np.reshape(self.vowels, (-1, 2))
         if self.regions is not None:
             grid = np.arange(0, times.max(initial=0) + 0.002, 0.001)
             times = np.interp(times, grid, 0.001 * np.cumsum(inside(self.regions, grid - 0.0005) & (grid > 0)))
-        return Waveform(self.rate, lambda: [samples], None, tuple(map(tuple, times - start / self.rate)))
+        return Waveform(
+            self.rate, lambda: [samples], None, tuple(map(tuple, times - start / self.rate)), all_speech=True
+        )
 
     def frames(self, window: int, shift: int) -> Iterator[np.ndarray]:
         """Whole frames of `window` samples, `shift` apart, in batches (n, window).

@@ -26,18 +26,22 @@ def _auto(settings: Record, rate: int, n_speakers: int, seconds: float) -> Recor
     }
 
 
-def _system(record: Record) -> Record:
+def _system(name: str, record: Record) -> Record:
     if "versions" not in record:  # a fusion, or a record of an upgrade that was interrupted
         return record
     stored, context = record["settings"], record["context"]
     auto = _auto(stored, context["rate"], context["n_speakers"], context["seconds"])
     settings = {key: auto.get(key) if value is None else value for key, value in stored.items()}
+    if name != "embeddings":
+        settings["vad"] = "energy"
+    if "augment" in settings:
+        settings["conditions"] = "mild"
     kept = {key: value for key, value in record.items() if key != "versions"}
     return kept | {"settings": settings, "enrolment_key": digest(record["models_folder"], stored)}
 
 
 def _systems(records: Record) -> Record:
-    return {name: _system(record) for name, record in records.items()}
+    return {name: _system(name, record) for name, record in records.items()}
 
 
 def _audio(_: Record) -> Record:

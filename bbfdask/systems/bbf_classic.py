@@ -1,10 +1,10 @@
 """The system of the thesis (Fér, 2012)."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
-from bbfdask.systems.base import Context
+from bbfdask.systems.base import Context, changed
 from bbfdask.systems.features import ContextSettings, FramingSettings, Spectrogram
 from bbfdask.systems.stages import Scorer
 from bbfdask.systems.voting import BoostingSystem
@@ -13,6 +13,7 @@ from bbfdask.systems.voting import BoostingSystem
 class BbfClassic(BoostingSystem, ContextSettings, FramingSettings):
     """Boosted differences of raw magnitude spectra. Good within a recording session, poor across channels."""
 
+    vad: Literal["neural", "energy"] = changed(FramingSettings, "vad", "energy")
     n_fft: int | None = Field(None, ge=4, le=8192, description="FFT length; auto means 16 ms, or a shorter window's.")
     xnorm: bool = Field(False, description="Scale each utterance to a peak of one.")
 
@@ -22,6 +23,5 @@ class BbfClassic(BoostingSystem, ContextSettings, FramingSettings):
 
     def recipe(self, context: Context) -> Scorer:
         n_fft = self.in_effect(context)["n_fft"]
-        framing = self.window_ms, self.shift_ms, self.vad_db
-        frames = Spectrogram(context.rate, *framing, self.n_context, self.context_step, n_fft, self.xnorm)
+        frames = Spectrogram(context.rate, *self.framing, self.n_context, self.context_step, n_fft, self.xnorm)
         return self.boosted(frames, context)

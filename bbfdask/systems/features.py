@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,7 @@ from bbfdask.frontend.cepstra import mel_bands, mel_centres
 from bbfdask.frontend.pitch import VOICED, pitch
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.trajectories import spans
-from bbfdask.frontend.vad import speech_mask
+from bbfdask.frontend.vad import marked, speech_mask
 from bbfdask.frontend.waveform import Waveform, inside
 from bbfdask.systems.base import Context, Settings, changed
 from bbfdask.systems.stages import Fitted, FromAudio
@@ -23,6 +23,7 @@ from bbfdask.systems.stages import Fitted, FromAudio
 class Framed(FromAudio):
     window_ms: float
     shift_ms: float
+    vad: str
     vad_db: float
 
     @property
@@ -39,7 +40,10 @@ class Framed(FromAudio):
 
     def speech(self, data: Waveform) -> np.ndarray:
         """Which frames get a row."""
-        return speech_mask(data, *self.framing(data), self.vad_db)
+        return speech_mask(data, *self.framing(data), self.vad_db, neural=self.vad == "neural")
+
+    def marked(self, data: Waveform) -> Waveform:
+        return marked(data) if self.vad == "neural" else data
 
     def times(self, data: Waveform, frames: np.ndarray) -> np.ndarray:
         """The centre of each of the numbered `frames`, in seconds."""
@@ -80,7 +84,8 @@ class Spectrogram(Spectral):
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         return spectrogram(
             data, n_fft=self.n_fft, window_ms=self.window_ms, shift_ms=self.shift_ms, vad_db=self.vad_db,
-            peak_normalize=self.xnorm, n_context=self.n_context, context_step=self.context_step,
+            neural_vad=self.vad == "neural", peak_normalize=self.xnorm,
+            n_context=self.n_context, context_step=self.context_step,
         )  # fmt: skip
 
 
@@ -133,11 +138,23 @@ class Classed(FromAudio):
     def nbytes(self, seconds: float) -> float:
         return 2 * self.inner.nbytes(seconds)
 
+    def marked(self, data: Waveform) -> Waveform:
+        return self.inner.marked(data)
 
-class FramingSettings(Settings):
+
+class VadSettings(Settings):
+    vad: Literal["neural", "energy"] = Field("neural", description="How speech is found: by a detector, or by level.")
+
+
+class FramingSettings(VadSettings):
     window_ms: float = Field(20, ge=1, le=500, description="The length of a frame.")
     shift_ms: float = Field(10, ge=1, le=500, description="The time between frames.")
     vad_db: float = Field(30, gt=0, description="Frames this far under the loudest speech are dropped.")
+
+    @property
+    def framing(self) -> tuple[float, float, str, float]:
+        """The fields of a `Framed` stage that follow its rate."""
+        return self.window_ms, self.shift_ms, self.vad, self.vad_db
 
 
 class MelSettings(FramingSettings):
@@ -166,8 +183,7 @@ class BandSettings(MelSettings, ContextSettings):
 
     def bands(self, rate: int) -> Bands:
         share = (0.7 if rate >= 16000 else 1.0) if self.mean_share is None else self.mean_share
-        framing = self.window_ms, self.shift_ms, self.vad_db
-        return Bands(rate, *framing, self.n_context, self.context_step, self.mels(rate), share)
+        return Bands(rate, *self.framing, self.n_context, self.context_step, self.mels(rate), share)
 
     def in_effect(self, context: Context) -> dict[str, Any]:
         return super().in_effect(context) | {"mean_share": self.bands(context.rate).mean_share}

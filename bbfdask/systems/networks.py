@@ -18,22 +18,23 @@ _LEAST_FRAMES, _MOST_FRAMES = 25, 6000  # in one pass through a network
 
 @dataclass(frozen=True)
 class Filterbanks(Framed):
-    """Kaldi's log mel bands with a Hamming window, less their mean. Pauses stay in, unless labels mark them."""
+    """Kaldi's log mel bands with a Hamming window, less their mean. The energy rule leaves the pauses in."""
 
     name = "filterbanks"
 
     network_rate: int
 
     @classmethod
-    def at(cls, rate: int, network_rate: int) -> "Filterbanks":
+    def at(cls, rate: int, network_rate: int, vad: str) -> "Filterbanks":
         """For a network of `network_rate`, with no more bandwidth than the run's `rate` has."""
-        return cls(min(rate, network_rate), 25, 10, 50, network_rate)
+        return cls(min(rate, network_rate), 25, 10, vad, 50, network_rate)
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         if not (speech := self.speech(data := data.resampled(self.network_rate))).any():
             return np.empty((0, N_MELS), np.float32)
         bands = mel_bands(data, *self.framing(data), N_MELS, hamming=True)
-        return normalize(bands if data.regions is None else bands[speech], variance=False)
+        keeps_pauses = self.vad == "energy" and data.regions is None
+        return normalize(bands if keeps_pauses else bands[speech], variance=False)
 
     @property
     def width(self) -> int:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from bbfdask.errors import InputError
 from bbfdask.systems.base import Context
+from bbfdask.systems.features import VadSettings
 from bbfdask.systems.networks import N_MELS, Embed, Filterbanks
 from bbfdask.systems.stages import Arrays, Fitted, Imported, Scorer, prepared
 from bbfdask.systems.variants import VariantSettings
@@ -54,7 +55,7 @@ class OnnxVectors(Embed):
         return prepared(_extractor, fitted[self.model])
 
 
-class Onnx(CosineSystem, VariantSettings):
+class Onnx(CosineSystem, VadSettings, VariantSettings):
     """The vectors of a pretrained network, through the shared back end."""
 
     extra = ("onnxruntime", "onnx")
@@ -67,6 +68,6 @@ class Onnx(CosineSystem, VariantSettings):
         return self.steps.learns
 
     def recipe(self, context: Context) -> Scorer:
-        frames, model = Filterbanks.at(context.rate, self.model_rate), OnnxModel(*context.file(self.model))
+        frames, model = Filterbanks.at(context.rate, self.model_rate, self.vad), OnnxModel(*context.file(self.model))
         training = self.variants(frames, context) if self.steps.needs_sessions else frames
         return self.compared(OnnxVectors(frames, model), OnnxVectors(training, model))

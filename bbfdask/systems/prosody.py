@@ -45,4 +45,4 @@ class Prosody(System, FramingSettings, MixtureSettings, AdaptationSettings):
     n_gaussians: int | None = changed(MixtureSettings, "n_gaussians", 32)
 
     def recipe(self, context: Context) -> Scorer:
-        return self.adapted(self.mixture(Contours(context.rate, self.window_ms, self.shift_ms, self.vad_db), context))
+        return self.adapted(self.mixture(Contours(context.rate, *self.framing), context))

@@ -16,6 +16,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from bbfdask.errors import InputError
+from bbfdask.frontend.waveform import Waveform
 from bbfdask.keys import number
 from bbfdask.models import Arrays as Arrays
 
@@ -106,6 +107,10 @@ class PerUtterance(Stage):
 @dataclass(frozen=True)
 class FromAudio(PerUtterance):
     rate: int
+
+    def marked(self, data: Waveform) -> Waveform:
+        """`data` with the regions that this stage takes for speech, if it has a way to find any."""
+        return data
 
 
 @dataclass(frozen=True)

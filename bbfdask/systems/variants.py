@@ -6,12 +6,13 @@ Many corpora have one recording of most speakers, which shows nothing of how a v
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from bbfdask.frontend.augment import augment
+from bbfdask.frontend.conditions import Condition
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.keys import number
 from bbfdask.systems.base import Context, Settings
@@ -39,20 +40,29 @@ class Variants(FromAudio):
     inner: FromAudio
     cut_seconds: float
     n_copies: int
+    conditions: str
     seed: int
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+        data = self.inner.marked(data)
         samples, rng, pieces = data.speech(_MOST_SECONDS), np.random.default_rng(number(self.seed, content)), []
         n_cuts = min(max(round(len(samples) / (self.cut_seconds * self.rate)), 1), _MOST_CUTS)
         spans = pairwise(np.linspace(0, len(samples), n_cuts + 1).astype(int))
         for copy, (start, stop) in product(range(self.n_copies + 1), spans):
-            cut = (
-                augment(samples[start:stop], self.rate, rng)
-                if copy and samples[start:stop].any()
-                else samples[start:stop]
-            )
+            cut = samples[start:stop]
+            if copy and cut.any() and self.conditions == "mild":
+                cut = augment(cut, self.rate, rng)
+            elif copy:
+                cut = Condition(int(rng.integers(2**62))).apply(cut, self.rate, rng)
             pieces.append(self.inner.compute(data.excerpt(cut, start), content, fitted))
         return joined(pieces)
+
+    def shifts(self, vectors: np.ndarray) -> np.ndarray:
+        """Given a vector for each of an utterance's pieces: each copy's, less that of the cut that it was made from."""
+        if len(vectors) % (self.n_copies + 1):  # a piece had no speech, so the others cannot be paired
+            return vectors[:0]
+        originals, *copies = np.split(vectors, self.n_copies + 1)
+        return np.concatenate([copy - originals for copy in copies])
 
     def nbytes(self, seconds: float) -> float:
         return self.inner.nbytes(min(seconds, _MOST_SECONDS)) * (self.n_copies + 1)
@@ -73,9 +83,14 @@ class VariantSettings(Settings):
         None, ge=0, le=20, description="Copies of each cut in random conditions; auto means 2, or 0 past 20 hours."
     )
 
+    conditions: Literal["varied", "mild"] = Field(
+        "varied", description="Those conditions: of every kind, or only small rooms, microphones and steady noise."
+    )
+
     def in_effect(self, context: Context) -> dict[str, Any]:
         usual = 2 if context.seconds < _PLENTY_SECONDS else 0
         return super().in_effect(context) | {"augment": usual if self.augment is None else self.augment}
 
     def variants(self, inner: FromAudio, context: Context) -> Variants:
-        return Variants(inner.rate, inner, self.cut_seconds, self.in_effect(context)["augment"], context.seed)
+        n_copies = self.in_effect(context)["augment"]
+        return Variants(inner.rate, inner, self.cut_seconds, n_copies, self.conditions, context.seed)

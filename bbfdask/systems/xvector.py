@@ -10,6 +10,7 @@ from pydantic import Field
 from bbfdask.errors import InputError, require_extra
 from bbfdask.keys import number
 from bbfdask.systems.base import Context, Norm, System, changed
+from bbfdask.systems.features import VadSettings
 from bbfdask.systems.networks import N_MELS, Embed, Exportable, Filterbanks
 from bbfdask.systems.stages import Arrays, Background, Fitted, Scorer, Sequential, prepared
 from bbfdask.systems.variants import VariantSettings
@@ -81,7 +82,7 @@ class Xvectors(Embed):
         return prepared(tdnn.extractor, fitted[self.trained])
 
 
-class Xvector(System, VariantSettings, BackendSettings):
+class Xvector(System, VadSettings, VariantSettings, BackendSettings):
     """A time-delay network with statistics pooling, trained to tell the background's speakers apart; PLDA scores."""
 
     extra = ("torch", "torch")
@@ -97,7 +98,7 @@ class Xvector(System, VariantSettings, BackendSettings):
         return super().in_effect(context) | {"layer_size": size}
 
     def recipe(self, context: Context) -> Scorer:
-        variants = self.variants(frames := Filterbanks.at(context.rate, context.rate), context)
+        variants = self.variants(frames := Filterbanks.at(context.rate, context.rate, self.vad), context)
         n_parts = int(context.seconds * (variants.n_copies + 1) // _PART_SECONDS) + 1
         size = self.in_effect(context)["layer_size"]
         network = Network(variants, self.n_epochs * n_parts, n_parts, size, self.n_dims, context.seed, self.threads)
