@@ -5,7 +5,7 @@ import tarfile
 from importlib.util import find_spec
 
 import pytest
-from support import ROOT, scores, tasks
+from support import ROOT, scores
 
 import bbfdask
 from bbfdask.errors import WorkspaceError
@@ -78,9 +78,8 @@ def test_a_run_upgrades_the_workspace_and_keeps_all(version, run, tmp_path):
     unpack(f"{version}-wideband", tmp_path)
     before = scores(tmp_path, "trials", "embeddings")
     settings = {"vectors": tmp_path / "vectors.npz"}
-    metrics = run(tmp_path / "manifest.csv", tmp_path, settings, systems=["embeddings"])
+    run(tmp_path / "manifest.csv", tmp_path, settings, systems=["embeddings"])
     assert scores(tmp_path, "trials", "embeddings") == pytest.approx(before)
-    assert "back-end" not in tasks(metrics)
     assert json.loads((tmp_path / "bbfdask.json").read_text()) == {"format": FORMAT}
     assert_stored_scores(tmp_path, stored_systems(tmp_path))
     (tmp_path / "bbfdask.json").write_text(json.dumps({"format": version}))  # as if the upgrade was interrupted

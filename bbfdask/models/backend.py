@@ -46,15 +46,20 @@ def _damped(backend: Arrays, vectors: np.ndarray) -> np.ndarray:
     return vectors + (vectors @ backend["nuisance"].T * (backend["gains"] - 1)) @ backend["nuisance"]
 
 
-def train(vectors: np.ndarray, speaker: np.ndarray, recipe: Recipe) -> Arrays:
-    """Learn from `vectors` (n, D), which this changes. Dimensions and ranks shrink to what the data can support."""
+def train(vectors: np.ndarray, speaker: np.ndarray, recipe: Recipe, shifts: np.ndarray | None = None) -> Arrays:
+    """Learn from `vectors` (n, D), which this changes. Dimensions and ranks shrink to what the data can support.
+
+    `shifts` are what recording conditions did to some of the vectors, for the damping.
+    """
     speaker = np.unique(speaker, return_inverse=True)[1]
     if speaker.max() < 1 or not np.ptp(vectors, axis=0).any():
         raise InputError("The back end needs a background of at least two speakers whose vectors differ.")
     backend = {"mean": vectors.mean(axis=0, dtype=np.float64) * recipe.centre}
     vectors -= backend["mean"].astype(vectors.dtype)
     if recipe.nuisance_rank:
-        backend["nuisance"], backend["gains"] = linear.damping(vectors, speaker, recipe.nuisance_rank, recipe.shrinkage)
+        backend["nuisance"], backend["gains"] = linear.damping(
+            vectors, speaker, recipe.nuisance_rank, recipe.shrinkage, shifts
+        )
     if not recipe.projects:
         return backend
     vectors = _damped(backend, vectors)

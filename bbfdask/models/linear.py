@@ -1,11 +1,14 @@
 """Linear maps of vectors (n, D) with numbered speakers: principal directions, scatter, LDA and whitening."""
 
+import math
+
 import numpy as np
 from scipy import linalg, sparse
 
 from bbfdask.errors import InputError
 
 _EXACT_UP_TO, _DAMPING_ROWS = 1500, 8000
+_SHIFT_WEIGHT = 2
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -45,20 +48,30 @@ def principal(centred: np.ndarray, rank: int) -> np.ndarray:
     return directions[:rank][spreads[:rank] > 1e-5 * spreads[0]].T
 
 
-def damping(vectors: np.ndarray, speaker: np.ndarray, rank: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+def damping(
+    vectors: np.ndarray, speaker: np.ndarray, rank: int, share: float, shifts: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Whitening for long vectors: the `rank` directions (k, D) that vary most within speakers, and their gains.
 
     The gains bring those directions down to twice the deviation of all the others, which stay as they are: that
     is measured on the vectors that chose the directions, and so reads too low.
+
+    `shifts` (m, D) are what recording conditions did to vectors. They count extra, since two strangers who share a
+    condition are both moved alike, where other variation only adds noise.
     """
     from sklearn.utils.extmath import randomized_svd
 
     deviations = within_deviations(vectors, speaker)
     sample = deviations[:: -(-len(deviations) // _DAMPING_ROWS)]
     rank = max(min(rank, min(*sample.shape, len(speaker) - speaker.max() - 1) // 3), 1)
+    sources = [deviations]
+    if shifts is not None and len(shifts):
+        sources.append(_SHIFT_WEIGHT * shifts)
+        sample = np.vstack([sample, sources[1] * math.sqrt(len(sample) / len(shifts))])
     directions = randomized_svd(sample, rank, n_iter=1, random_state=0)[2]
-    spreads = np.square(deviations @ directions.T).mean(axis=0, dtype=np.float64)
-    rest = (np.vecdot(deviations, deviations).mean(dtype=np.float64) - spreads.sum()) / max(sample.shape[1] - rank, 1)
+    spreads = np.sum([np.square(rows @ directions.T).mean(axis=0, dtype=np.float64) for rows in sources], axis=0)
+    total = sum(np.vecdot(rows, rows).mean(dtype=np.float64) for rows in sources)
+    rest = (total - spreads.sum()) / max(sample.shape[1] - rank, 1)
     spreads = (1 - share) * spreads + share * spreads.mean()
     return directions, np.sqrt(np.clip(4 * rest / np.maximum(spreads, 1e-30), 0, 4)).astype(np.float32)
 

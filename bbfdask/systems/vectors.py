@@ -22,9 +22,12 @@ from bbfdask.systems.stages import (
     Scorer,
     Tests,
     Utterance,
+    front_end,
 )
+from bbfdask.systems.variants import Variants
 
 _MOST_BYTES = 2**29
+_SHIFT_ROWS = 6000
 
 
 def stacked(
@@ -51,6 +54,7 @@ def stacked(
 @dataclass(frozen=True)
 class Backend(Fit):
     name = "back-end"
+    version = 2
 
     recipe: backend.Recipe
     most_utterances: int | None
@@ -59,7 +63,17 @@ class Backend(Fit):
         return spread(background, (self.most_utterances or len(background)) * self.recipe.learns)
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
-        return backend.train(*stacked(data), self.recipe) if self.recipe.learns else {}
+        if not self.recipe.learns:
+            return {}
+        return backend.train(*stacked(data), self.recipe, self._shifts(data) if self.recipe.nuisance_rank else None)
+
+    def _shifts(self, data: Background) -> np.ndarray | None:
+        """The vectors of copies in random conditions, each less its original's, from all over the background."""
+        variants = front_end(self.source)
+        if not isinstance(variants, Variants) or not variants.n_copies:
+            return None
+        sample = data.part(range(0, len(data.utterances), -(-data.n_rows // _SHIFT_ROWS)))
+        return np.concatenate([variants.shifts(rows) for _, rows in sample])
 
     def apply(self, vectors: np.ndarray, fitted: Fitted) -> np.ndarray:
         return backend.apply(fitted[self], vectors, self.recipe)
