@@ -27,7 +27,8 @@ from bbfdask.frontend.waveform import Waveform
 
 SHIFT = RATE * detector.SHIFT_MS // 1000
 SCENE_FRAMES, N_SCENES, N_TUNES = 300, 40_000, 2500
-N_CHANNELS, N_STEPS, BATCH_FRAMES = 64, 16_000, 8000
+N_CHANNELS, N_STEPS, BATCH_FRAMES = 64, 20_000, 8000
+SPEECH_WEIGHT = torch.tensor(1.5)  # refusing a voice stops a run, so it costs more than passing a sound
 
 
 def labelled_speech():
@@ -158,7 +159,9 @@ def batch(levels, labels, rng):
     n_frames = rng.integers(8, 50) if rng.random() < 0.2 else rng.integers(50, SCENE_FRAMES + 1)
     size = min(BATCH_FRAMES // n_frames, 160)
     scenes = rng.integers(len(levels), size=(size, 1))
-    frames = rng.integers(SCENE_FRAMES - n_frames + 1, size=(size, 1)) + np.arange(n_frames)
+    # Half are slowed down, or people who spell or dictate in a flat voice would be taken for music.
+    steps = np.arange(n_frames) * np.where(rng.random((size, 1)) < 0.5, 1, rng.uniform(0.45, 1, (size, 1)))
+    frames = (rng.random((size, 1)) * (SCENE_FRAMES - 1 - steps[:, -1:]) + steps).round().astype(int)
     colours = rng.normal(0, 2, (size, 5)) @ np.cos(np.outer(np.arange(1, 6), np.linspace(0, np.pi, detector.N_BANDS)))
     inputs = levels[scenes, frames] + colours[:, None].astype(np.float32)
     return torch.from_numpy(inputs).transpose(1, 2), torch.from_numpy(labels[scenes, frames]).float()
@@ -176,7 +179,7 @@ def train(levels, labels):
         inputs, wanted = batch(levels, labels, rng)
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(inputs)
-        loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), wanted)
+        loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), wanted, pos_weight=SPEECH_WEIGHT)
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1)

@@ -17,8 +17,8 @@ DILATIONS = (1, 1, 2, 4, 8, 16, 32, 1)  # how many frames to each side the layer
 PEAK_FRAMES, RANGE_DB = 151, 70  # the network sees this far under the loudest band of so many frames
 _N_BINS = 128  # of the spectrum, which the window puts 31.25 Hz apart at any sample rate
 _FRAMES_AT_ONCE = 4096
-_SURE, _POSSIBLE = 0.85, 0.4  # speech is a stretch over the second probability that somewhere passes the first
-_DOUBTFUL_FRAMES, _LEAST_DOUBT = 10, 0.01
+_SURE, _POSSIBLE = 0.85, 0.5  # speech is a stretch over the second probability that somewhere passes the first
+_DOUBTFUL_FRAMES, _DOUBT_RANGE = 22, (0.01, 0.3)
 _PAUSE_SECONDS, _MARGIN_SECONDS = 0.3, 0.04  # a pause this short counts as speech, and so does this much at each end
 
 
@@ -75,12 +75,13 @@ def detect(waveform: Waveform) -> Regions:
     """The (start, end) seconds of each stretch of speech."""
     chances, shift = probabilities(waveform), waveform.n_samples(SHIFT_MS) / waveform.rate
     # A long recording gives other sounds more chances to pass for speech, so somewhere it must leave less doubt.
-    if 1 - chances.max(initial=0) > max(_DOUBTFUL_FRAMES / max(len(chances), 1), _LEAST_DOUBT):
+    if 1 - chances.max(initial=0) > np.clip(_DOUBTFUL_FRAMES / max(len(chances), 1), *_DOUBT_RANGE):
         return ()
     runs = np.flatnonzero(np.diff(chances > _POSSIBLE, prepend=False, append=False)).reshape(-1, 2)
     regions: list[tuple[float, float]] = []
+    sure = min(_SURE, chances.max())
     for first, stop in runs.tolist():
-        if chances[first:stop].max() < _SURE:
+        if chances[first:stop].max() < sure:
             continue
         start, end = (frame * shift + (WINDOW_MS - SHIFT_MS) / 2000 for frame in (first, stop))
         if regions and start - regions[-1][1] < _PAUSE_SECONDS:
