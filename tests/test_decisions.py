@@ -93,7 +93,7 @@ def test_stale_ratios_are_removed(voices, run_lists, out):
 def test_only_unseen_speakers_get_calibration_metrics(corpus, run_lists, out):
     (corpus / "mixed.trials").write_text((corpus / "eval.trials").read_text() + "voice00 voice04/s0/0 nontarget\n")
     lists = {"trials": [corpus / "eval.trials", corpus / "mixed.trials"], "dev_trials": corpus / "dev.trials"}
-    metrics = run_lists(corpus, out, {"norm": "zt"}, **lists)
+    metrics = run_lists(corpus, out, {"norm": "zt", "calibration_conditions": 0}, **lists)
     found = {name: each["systems"]["bbf-classic"] for name, each in metrics["lists"].items()}
     assert {name: each["cllr"] is None for name, each in found.items()} == {"eval": False, "mixed": True, "dev": True}
     assert "such as voice04" in found["mixed"]["not_calibrated"]
@@ -167,7 +167,8 @@ def test_speakers_survive_changed_settings_and_are_not_overwritten(corpus, run_l
     ("change", "rate", "message"),
     [
         (np.zeros_like, 16000, "silent"),
-        (lambda sound: sound[:3200], 16000, "Too little speech"),
+        (lambda sound: np.random.default_rng(0).normal(0, 0.1, len(sound)), 16000, "no speech"),
+        (lambda sound: np.interp(np.arange(0, 12000, 0.5), range(12000), sound[::2]), 16000, "narrowband"),
         (lambda sound: soxr.resample(sound, 16000, 8000), 8000, "narrowband"),
     ],
 )

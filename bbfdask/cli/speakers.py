@@ -9,18 +9,26 @@ from typer import Argument, Option
 import bbfdask
 from bbfdask.cli.arguments import Channel, Workspace
 from bbfdask.cli.output import AsJson, print_json, print_table
+from bbfdask.report.summary import false_alarm_rule
 
 app = typer.Typer()
 System = Annotated[str | None, Option(help="A trained system, or fusion. [default: the last run's first]")]
 Name = Annotated[str, Argument(help="The speaker.")]
 Audio = Annotated[Path, Argument(help="The recording to test.")]
-Cost = Annotated[str, Option(metavar="PTARGET:CMISS:CFA", help="The prior and costs to decide at, or sre08 etc.")]
+Cost = Annotated[
+    str | None,
+    Option(metavar="PTARGET:CMISS:CFA", help="The prior and costs to decide at, or sre08 etc. [default: 0.5:1:1]"),
+]
+Far = Annotated[float | None, Option(metavar="RATE", help="Decide so that this share of strangers pass, such as 0.01.")]
 
 
 def _print_basis(found: dict[str, Any]) -> None:
-    costs = "Decided at Ptarget {p_target:g}, Cmiss {c_miss:g}, Cfa {c_fa:g}.".format(**found["cost"])
+    if found["far"]:
+        rule = f"Decided {false_alarm_rule(found['far'])}"
+    else:
+        rule = "Decided at Ptarget {p_target:g}, Cmiss {c_miss:g}, Cfa {c_fa:g}.".format(**found["cost"])
     models = "enrolled speakers" if found["models"] == "enrolled" else "the run's own models"
-    print(f"System {found['system']}, on {models}. {found['note'] or costs}")
+    print(f"System {found['system']}, on {models} and {found['speech_seconds']:g} s of speech. {found['note'] or rule}")
 
 
 @app.command()
@@ -38,11 +46,11 @@ def enroll(
 
 @app.command()
 def verify(
-    workspace: Workspace, name: Name, audio: Audio, cost: Cost = "0.5:1:1",
+    workspace: Workspace, name: Name, audio: Audio, cost: Cost = None, far: Far = None,
     system: System = None, channel: Channel = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
     """Decide whether a recording is the named speaker."""
-    found = bbfdask.Speakers(workspace, system, channel=channel).verify(name, audio, cost=cost)
+    found = bbfdask.Speakers(workspace, system, channel=channel).verify(name, audio, cost=cost, far=far)
     if as_json:
         return print_json(found)
     decided = (
@@ -56,12 +64,12 @@ def verify(
 
 @app.command()
 def identify(
-    workspace: Workspace, audio: Audio, cost: Cost = "0.5:1:1",
+    workspace: Workspace, audio: Audio, cost: Cost = None, far: Far = None,
     top: Annotated[int, Option(min=1, help="How many candidates to show.")] = 5,
     system: System = None, channel: Channel = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
     """Name the speaker of a recording, or answer "unknown"."""
-    found = bbfdask.Speakers(workspace, system, channel=channel).identify(audio, cost=cost, top=top)
+    found = bbfdask.Speakers(workspace, system, channel=channel).identify(audio, cost=cost, far=far, top=top)
     if as_json:
         return print_json(found)
     if found["identity"]:

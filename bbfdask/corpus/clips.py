@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import soxr
@@ -29,7 +30,7 @@ def _resampled(samples: Iterator[np.ndarray], old_rate: int, new_rate: int) -> I
 @dataclass(frozen=True)
 class Clip:
     """Samples [start, stop) of the mean of `channels` of `source`. `regions` of speech and `vowels` count
-    seconds from `start`.
+    seconds from `start`. `alterations` are JSON-like, and say what the pipeline does to the samples once they are read.
     """
 
     source: Source
@@ -42,6 +43,7 @@ class Clip:
     bandwidth: int
     regions: Regions | None = None
     vowels: Regions | None = None
+    alterations: tuple[Any, ...] = ()
 
     @classmethod
     def cut(
@@ -83,7 +85,7 @@ class Clip:
     @cached_property
     def content(self) -> str:
         """Equal for equal samples, whatever the file's name or format."""
-        return digest(sorted(self.hashes), self.start, self.stop, self.regions)
+        return digest(sorted(self.hashes), self.start, self.stop, self.regions, *self.alterations)
 
     @property
     def seconds(self) -> float:

@@ -1,6 +1,6 @@
 """Confidence intervals from resampling speakers, since the trials of one speaker are far from independent."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -19,6 +19,13 @@ def _thin(rows: np.ndarray, hardness: np.ndarray) -> tuple[np.ndarray, np.ndarra
     rows = rows[np.argsort(-hardness[rows])]
     rest = np.linspace(_MOST, len(rows) - 1, _MOST).astype(np.int64)
     return np.concatenate([rows[:_MOST], rows[rest]]), np.repeat([1, (len(rows) - _MOST) / _MOST], _MOST)
+
+
+def _draws(n_speakers: int, seed: int) -> Iterator[np.ndarray]:
+    """How often each speaker is drawn, and last a 1 for speaker -1."""
+    rng = np.random.default_rng(seed)
+    for _ in range(N_DRAWS):
+        yield np.append(np.bincount(rng.integers(n_speakers, size=n_speakers), minlength=n_speakers), 1.0)
 
 
 def resample(
@@ -48,14 +55,29 @@ def resample(
         )
         for rows, weight in kept
     ]
-    rng, draws = np.random.default_rng(seed), np.full((N_DRAWS, 1 + len(points)), np.nan)
-    for draw in draws:
-        times = np.append(np.bincount(rng.integers(n_speakers, size=n_speakers), minlength=n_speakers), 1.0)
+    draws = np.full((N_DRAWS, 1 + len(points)), np.nan)
+    for draw, times in zip(draws, _draws(n_speakers, seed), strict=True):
         counts = [np.bincount(at, times[a] * times[b] * weight, len(thresholds)) for at, a, b, weight in classes]
         if counts[0].any() and counts[1].any():
             roc = Roc(thresholds, *counts)
             draw[:] = [roc.eer(), *(roc.min_dcf(point) for point in points.values())]
     return dict(zip(["eer", *points], draws.T, strict=True))
+
+
+def false_alarm_rates(
+    scores: np.ndarray, thresholds: np.ndarray, model_speaker: np.ndarray, test_speaker: np.ndarray, seed: int = 0
+) -> np.ndarray:
+    """The share (N_DRAWS, n_thresholds) of impostor `scores` that reach each of the falling `thresholds`."""
+    n_speakers = int(max(model_speaker.max(), test_speaker.max())) + 1
+    rows, weight = _thin(np.arange(len(scores)), scores)
+    first_reached, a, b = np.searchsorted(-thresholds, -scores[rows]), model_speaker[rows], test_speaker[rows]
+    counts = [
+        np.bincount(first_reached, times[a] * times[b] * weight, len(thresholds) + 1)
+        for times in _draws(n_speakers, seed)
+    ]
+    reached = np.cumsum(counts, axis=1)
+    with np.errstate(invalid="ignore"):
+        return reached[:, :-1] / reached[:, -1:]
 
 
 def interval(draws: np.ndarray) -> list[float]:

@@ -22,13 +22,22 @@ class Calibration(NamedTuple):
 
 
 def train_calibration(scores: np.ndarray, is_target: np.ndarray, *, prior: float = 0.5) -> Calibration:
-    """Fit on development trials, with the classes weighted to the target `prior`.
+    """Fit on development trials, with the classes weighted to the target `prior`."""
+    counts = np.bincount(is_target, minlength=2)
+    return train_weighted(scores, is_target, 1 / counts[is_target.astype(int)], prior=prior)
 
-    Labels are softened by one pseudo-trial for each class (Platt, 1999). So separable scores give finite ratios, of
-    about the size that the number of trials can support.
+
+def train_weighted(
+    scores: np.ndarray, is_target: np.ndarray, weights: np.ndarray, *, prior: float = 0.5, ridge: float = _RIDGE
+) -> Calibration:
+    """Fit on trials that have `weights`, which are then moved to the target `prior`.
+
+    `ridge` holds down the weights of all standardized scores but the first. Labels are softened by one pseudo-trial for
+    each class (Platt, 1999). So separable scores give finite ratios, of about the size that the trials can support.
     """
     from scipy.optimize import minimize  # slow to import, and `verify` only applies a calibration
 
+    scores, is_target, weights = scores[weights > 0], is_target[weights > 0], weights[weights > 0] * 2 / weights.sum()
     scores = np.reshape(scores, (len(scores), -1))
     n_targets, n_nontargets = int(is_target.sum()), int((~is_target).sum())
     if not n_targets or not n_nontargets:
@@ -42,21 +51,20 @@ def train_calibration(scores: np.ndarray, is_target: np.ndarray, *, prior: float
     mean, spread = scores.mean(axis=0), np.where(np.ptp(scores, axis=0) > 0, scores.std(axis=0), np.inf)
     design = np.column_stack([(scores - mean) / spread, np.ones(len(scores))])
     # The share of each trial's weight that counts as target, and as nontarget.
-    as_target = prior * np.where(is_target, (n_targets + 1) / n_targets, 1 / n_nontargets) / (n_targets + 2)
-    as_nontarget = (
-        (1 - prior) * np.where(is_target, 1 / n_targets, (n_nontargets + 1) / n_nontargets) / (n_nontargets + 2)
-    )
+    as_target = prior * weights * np.where(is_target, n_targets + 1, 1) / (n_targets + 2)
+    as_nontarget = (1 - prior) * weights * np.where(is_target, 1, n_nontargets + 1) / (n_nontargets + 2)
+    penalty = np.array([_RIDGE, *[ridge] * (scores.shape[1] - 1), _RIDGE])
     weight = as_target + as_nontarget
 
     def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
         odds = design @ theta + logit(prior)
-        value = weight @ np.logaddexp(0, odds) - as_target @ odds + _RIDGE * theta @ theta / 2
-        return value, (weight * expit(odds) - as_target) @ design + _RIDGE * theta
+        value = weight @ np.logaddexp(0, odds) - as_target @ odds + penalty @ theta**2 / 2
+        return value, (weight * expit(odds) - as_target) @ design + penalty * theta
 
     def curvature(theta: np.ndarray) -> np.ndarray:
         posterior = expit(design @ theta + logit(prior))
-        return (design.T * (weight * posterior * (1 - posterior))) @ design + _RIDGE * np.eye(len(theta))
+        return (design.T * (weight * posterior * (1 - posterior))) @ design + np.diag(penalty)
 
     theta = minimize(loss, np.zeros(design.shape[1]), jac=True, hess=curvature, method="trust-exact", tol=1e-9).x
-    weights = theta[:-1] / spread
-    return Calibration(weights.tolist(), float(theta[-1] - weights @ mean))
+    slopes = theta[:-1] / spread
+    return Calibration(slopes.tolist(), float(theta[-1] - slopes @ mean))

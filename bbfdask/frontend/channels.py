@@ -111,7 +111,7 @@ def coded(samples: np.ndarray, rate: int, rng: Generator) -> np.ndarray:
 
 
 def gated(samples: np.ndarray, rate: int, rng: Generator) -> np.ndarray:
-    """`samples` as a noise suppressor or a starved codec leaves them: without the bands that are weak at each moment."""
+    """`samples` as a noise suppressor or a starved codec leaves them: without each moment's weak bands."""
 
     def strong(parts: np.ndarray) -> np.ndarray:
         power, own_share = _band_power(parts), rng.random()

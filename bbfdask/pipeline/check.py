@@ -4,45 +4,26 @@ import tempfile
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.clips import Clip
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.sides import sessions
 from bbfdask.files import File
-from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline.audio import bandwidth_notes, choose_rate, find_clips, no_speech
 from bbfdask.pipeline.clusters import Cluster, as_cluster
+from bbfdask.pipeline.describing import of_recordings
 from bbfdask.pipeline.engine import Engine
 from bbfdask.pipeline.progress import Progress
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.settings import corpus_options
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems.features import Framed, FramingSettings
-from bbfdask.systems.stages import Fitted
 
 if TYPE_CHECKING:
     from distributed import Client
-
-
-@dataclass(frozen=True)
-class SpeechFrames(Framed):
-    """A row for each frame of speech."""
-
-    name = "find-speech"
-
-    @property
-    def width(self) -> int:
-        return 1
-
-    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
-        speech = self.speech(data)
-        return speech[speech, None]
 
 
 def _contradictions(utterances: pd.DataFrame, clips: Mapping[str, Clip]) -> list[str]:
@@ -69,7 +50,7 @@ def check(
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Decode all of `corpus`. Returns its counts, and under `problems` a line for each fault."""
-    options, framing = corpus_options(settings, "sample_rate"), FramingSettings()
+    options = corpus_options(settings, "sample_rate")
     source = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection)
     with tempfile.TemporaryDirectory(prefix="bbfdask-") as scratch:
         workspace = Workspace.open(Path(scratch), create=True)
@@ -78,10 +59,9 @@ def check(
         ) as runner:
             clips, faults = find_clips(workspace, runner, source.utterances, options)
             rate = choose_rate(clips, options.sample_rate)
-            stage = SpeechFrames(rate, **framing.model_dump())
-            speech = Engine(workspace, runner, options, {}, {}).utterances(stage, list(clips.values()))
+            speech = of_recordings(Engine(workspace, runner, options, {}, {}), rate, list(clips.values())).seconds
     faults |= {
-        name: no_speech(name, clip) for (name, clip), item in zip(clips.items(), speech, strict=True) if not item.n_rows
+        name: no_speech(name, clip) for (name, clip), seconds in zip(clips.items(), speech, strict=True) if not seconds
     }
     people = source.utterances.assign(session=sessions(source.utterances)).query("speaker != ''")
     n_sessions = people[people["session"] != ""].groupby("speaker")["session"].nunique()
@@ -94,7 +74,7 @@ def check(
         "sessions": int(n_sessions.sum()) or None,
         "speakers_with_several_sessions": int((n_sessions > 1).sum()) if len(n_sessions) else None,
         "hours": round(sum(clip.seconds for clip in clips.values()) / 3600, 3),
-        "hours_of_speech": round(sum(item.n_rows for item in speech) * framing.shift_ms / 3.6e6, 3),
+        "hours_of_speech": round(float(speech.sum()) / 3600, 3),
         "rates": dict(
             Counter(f"{clip.rate} Hz{' (narrowband)' * (clip.narrowband and clip.rate >= 16000)}" for clip in files)
         ),

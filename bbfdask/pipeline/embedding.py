@@ -11,6 +11,7 @@ from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.vectors import check_target, write_vectors
 from bbfdask.errors import InputError
 from bbfdask.files import File, replacing
+from bbfdask.frontend.vad import marked
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.audio import find_clips, no_speech, refuse_bad
 from bbfdask.pipeline.clusters import Cluster, as_cluster
@@ -31,7 +32,10 @@ def extract(scorer: Similarity, fits: tasks.Fits, clips: Sequence[Clip], raw: bo
     """On a worker: the vector of each clip that has speech, by content."""
     fitted, vectors = tasks.load_fits(fits), {}
     for clip in clips:
-        if len(rows := tasks.apply(scorer.source, clip, fitted)):
+        with tasks.listening(clip, tasks.rate_of(scorer.source)) as waveform:
+            rows = tasks.through(scorer.source, waveform, clip.content, fitted)
+            has_speech = bool(marked(waveform).regions)
+        if has_speech and len(rows):
             vectors[clip.content] = (rows if raw else scorer.backend.apply(rows, fitted))[0].astype(np.float32)
     return vectors
 

@@ -1,6 +1,7 @@
 """Working out what a stage still lacks, and having it computed."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,7 @@ from bbfdask.systems.stages import (
     Checkpointed,
     Derived,
     Fit,
+    FromAudio,
     Imported,
     PerModel,
     PerUtterance,
@@ -141,9 +143,26 @@ class Engine:
                 stage, tasks.derive, [(i, ({c.content: sources[c.content] for c in pack},)) for i, pack in packs]
             )
         elif missing:
-            packs = clip_packs(sorted(missing.values(), key=lambda clip: (str(clip.source), clip.start)), self.runner)
-            self._compute(stage, tasks.read_clips, [(i, (pack,)) for i, pack in packs])
+            assert isinstance(stage, FromAudio)
+            self.read([stage], clips)
         return [stored[clip.content] for clip in clips]
+
+    def read(self, stages: Sequence[FromAudio], clips: Sequence[Clip]) -> None:
+        """Compute `stages` for the clips that lack them, decoding a clip once for all the stages of one rate."""
+        lacking: dict[tuple[FromAudio, ...], list[Clip]] = defaultdict(list)
+        stored = {stage: self.stored(stage) for stage in stages}
+        for clip in {clip.content: clip for clip in clips}.values():
+            for rate in dict.fromkeys(stage.rate for stage in stages):
+                if wanted := tuple(s for s, items in stored.items() if s.rate == rate and clip.content not in items):
+                    lacking[wanted].append(clip)
+        for wanted, theirs in lacking.items():
+            folders = {stage: self.folder(stage) for stage in wanted}
+            fits = {fit: path for stage in wanted for fit, path in self.fits(stage).items()}
+            packs = list(clip_packs(sorted(theirs, key=lambda clip: (str(clip.source), clip.start)), self.runner))
+            jobs = ((i, (folders, fits, pack)) for i, pack in packs)
+            for _, made in self.runner.map(wanted[0].name, tasks.read_clips, jobs, len(packs)):
+                for stage, items in zip(wanted, made, strict=True):
+                    stored[stage].update(items)
 
     def speech(self, stage: PerUtterance, clips: Sequence[Clip]) -> list[Item]:
         """`utterances`, of which none may be empty. The whole ones are known not to be, but a shortened one can."""

@@ -37,7 +37,7 @@ def _explaining(trained: Trained) -> Explaining:
 def _features(trained: Trained, models: Sequence[Model]) -> list[np.ndarray]:
     scorer = _explaining(trained)
     fitted = trained.fitted([*scorer.fits(), *scorer.described_by])
-    return [scorer.features(model, fitted) for model, _ in models]
+    return [scorer.features(model.matrix, fitted) for model in models]
 
 
 def _maps(trained: Trained, models: Sequence[Model] = ()) -> FeatureMaps:
@@ -73,10 +73,12 @@ def _view(trained: Trained, model: Model, clip: Clip) -> TrialView:
     waveform = Waveform(spectral.rate, partial(clip.read, spectral.rate))
     speech, framing = spectral.speech(waveform), spectral.framing(waveform)
     evidence = np.full((len(speech), len(spectral.hertz)), np.nan)
-    evidence[speech] = scorer.evidence(model[0], frames, trained.fitted(trained.fits))
-    masks = {db: speech_mask(waveform, *framing, db) for db in sorted({*_VAD_RANGES, spectral.vad_db})}
+    evidence[speech] = scorer.evidence(model.matrix, frames, trained.fitted(trained.fits))
+    masks = {f"{db:g} dB": speech_mask(waveform, *framing, db) for db in sorted({*_VAD_RANGES, spectral.vad_db})}
+    masks["Detector"] = speech_mask(waveform, *framing, spectral.vad_db, neural=True)
+    used = "Detector" if spectral.vad == "neural" else f"{spectral.vad_db:g} dB"
     times = spectral.times(waveform, np.arange(len(speech)))
-    return TrialView(times, spectral.hertz, evidence, levels(waveform, *framing), masks, spectral.vad_db)
+    return TrialView(times, spectral.hertz, evidence, levels(waveform, *framing), masks, used)
 
 
 def _strongest(places: np.ndarray, amounts: np.ndarray, unit: str) -> list[dict[str, float]]:
@@ -121,12 +123,12 @@ def inspect(
         clip = open_clip(Path(audio), build(Options, {"channel": channel or trained.channel}).channel)
         if clip.seconds > _MOST_SECONDS:
             raise InputError(f"{audio} is over the {_MOST_SECONDS} s that can be drawn. Cut out a part.")
-        trained.accept_test(clip)
+        score = float(trained.answer(models, clip).scores[0])
         view = _view(trained, models[0], clip)
         drawn |= {"vad": figures.vad(view), "trial": figures.trial(view)}
         moments = (view.times // _MOMENT_SECONDS * _MOMENT_SECONDS).round(3)
         found |= {
-            "score": float(trained.score(models, clip)[0]),
+            "score": score,
             "evidence": float(np.nansum(view.evidence)),
             "bands": _strongest(view.hertz.round(), np.nansum(view.evidence, axis=0), "hertz"),
             "moments": _strongest(moments, np.nansum(view.evidence, axis=1), "seconds"),

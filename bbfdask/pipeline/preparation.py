@@ -12,6 +12,7 @@ from bbfdask.corpus.phones import with_vowels
 from bbfdask.errors import InputError
 from bbfdask.files import file_hash
 from bbfdask.pipeline.audio import choose_rate, find_clips, no_speech, refuse_bad
+from bbfdask.pipeline.describing import of_recordings
 from bbfdask.pipeline.engine import Engine
 from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.needs import Needs
@@ -21,7 +22,8 @@ from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.supplied import find_vectors, stand_ins
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.base import System
-from bbfdask.systems.stages import PerUtterance, front_end, upstream
+from bbfdask.systems.describing import Describe
+from bbfdask.systems.stages import FromAudio, PerUtterance, front_end, upstream
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Preparation:
         )
 
     def _unusable(self, experiment: Experiment) -> dict[str, str]:
-        """The utterances that a system cannot take, or in which its front end finds no speech."""
+        """The utterances that a system cannot take, or in which the detector or a front end finds no speech."""
         most, used, faults = min(system.max_seconds for system in self.systems), experiment.used, {}
         cut_to = max(self.options.enroll_seconds or math.inf, self.options.test_seconds or math.inf)
         for name in experiment.evaluated * self.needs.audio:
@@ -84,8 +86,16 @@ class Preparation:
                 faults[name] = f"{clip.source} has no .phn file beside it, as the background's recordings have"
         refuse_bad({} if self.skip_bad or not faults else {**experiment.problems, **faults})
         engine = Engine(self.workspace, self.runner, self.options, {}, experiment.supplied)
-        for stage in dict.fromkeys(front_end(system.recipe(experiment.context).source) for system in self.systems):
-            items = zip(used.items(), engine.utterances(stage, list(used.values())), strict=True)
+        fronts = dict.fromkeys(front_end(system.recipe(experiment.context).source) for system in self.systems)
+        clips = list(used.values())
+        if self.needs.audio:
+            engine.read(
+                [*(stage for stage in fronts if isinstance(stage, FromAudio)), Describe(experiment.rate)], clips
+            )
+            found = zip(used.items(), of_recordings(engine, experiment.rate, clips).seconds, strict=True)
+            faults |= {name: no_speech(name, clip) for (name, clip), seconds in found if not seconds}
+        for stage in fronts:
+            items = zip(used.items(), engine.utterances(stage, clips), strict=True)
             faults |= {name: no_speech(name, clip) for (name, clip), item in items if not item.n_rows}
         return faults
 

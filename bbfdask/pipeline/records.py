@@ -1,24 +1,70 @@
 """The workspace's record of its trained systems."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from bbfdask.errors import WorkspaceError
 from bbfdask.evaluation.calibration import Calibration
+from bbfdask.evaluation.conditional import ConditionalCalibration
+from bbfdask.evaluation.false_alarms import FalseAlarms
+from bbfdask.evaluation.judging import Judge
 from bbfdask.keys import digest
 from bbfdask.pipeline.config import unknown
 from bbfdask.pipeline.experiment import Experiment
+from bbfdask.store.groups import discarding_damage, intact_groups, read_group, write_group
 from bbfdask.store.workspace import Workspace
 
 FUSION = "fusion"
+
+
+class Calibrated(NamedTuple):
+    """A system's or a fusion's calibration, and its thresholds.
+
+    `checks_decoy` is for a calibration that was stored before any could see conditions. It has no thresholds.
+    """
+
+    judge: Judge
+    false_alarms: FalseAlarms | None
+    checks_decoy: bool = False
+
+    def summary(self) -> dict[str, Any]:
+        """For metrics.json."""
+        assert self.false_alarms
+        form = {"sees_conditions": True} if self.judge.conditional else self.judge.linear._asdict()
+        return {"sees_conditions": False} | form | {"far_thresholds": self.false_alarms.reported()}
+
+    def kept(self, workspace: Workspace) -> dict[str, Any]:
+        """Store its arrays, and return its record."""
+        path = None
+        if self.judge.conditional:
+            arrays = self.judge.conditional.arrays
+            key = hashlib.sha256(b"".join(array.tobytes() for array in arrays.values())).hexdigest()
+            path = workspace.folder("fits", "calibration", key) / "fit.zarr"
+            if not list(intact_groups(path.parent)):
+                write_group(path, arrays)
+        return {
+            "linear": self.judge.linear,
+            "conditional": path and workspace.relative(path),
+            "false_alarms": self.false_alarms,
+            "checks_decoy": self.checks_decoy,
+        }
+
+    @classmethod
+    def read(cls, workspace: Workspace, record: dict[str, Any]) -> "Calibrated":
+        path, false_alarms = record["conditional"], record["false_alarms"]
+        with discarding_damage():
+            conditional = ConditionalCalibration(read_group(workspace.root / path)) if path else None
+        judge = Judge(Calibration(*record["linear"]), conditional)
+        return cls(judge, FalseAlarms(*false_alarms) if false_alarms else None, record["checks_decoy"])
 
 
 def keep_trained(
     workspace: Workspace,
     experiment: Experiment,
     trained: Mapping[str, dict[str, Any]],
-    calibrations: Mapping[str, Calibration],
+    calibrated: Mapping[str, Calibrated],
     channel: str | None,
 ) -> None:
     """Record this run's systems for later use, ahead of those that only earlier runs had."""
@@ -29,6 +75,7 @@ def keep_trained(
     by_audio = {each: sorted(found) for each, found in speakers.items()}
     common: dict[str, Any] = {"background": f"background-{digest(by_audio)[:16]}", "channel": channel}
     workspace.record(common["background"], by_audio)
+    calibrations = {name: each.kept(workspace) for name, each in calibrated.items()}
     systems = {name: record | common | {"calibration": calibrations.get(name)} for name, record in trained.items()}
     if FUSION in calibrations:
         systems[FUSION] = {"members": list(trained), "calibration": calibrations[FUSION]}

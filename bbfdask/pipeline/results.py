@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from bbfdask.corpus.trials import Trials
 from bbfdask.corpus.writing import write_scores
 from bbfdask.errors import InputError
 from bbfdask.evaluation.assessment import Scored, assess, shared_reason
-from bbfdask.evaluation.calibration import Calibration, train_calibration
 from bbfdask.evaluation.costs import operating_points
+from bbfdask.evaluation.evidence import Ratios
 from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.records import FUSION
 from bbfdask.pipeline.settings import Options
@@ -92,33 +93,26 @@ def prepare_lists(experiment: Experiment, key: Trials | None, workspace: Workspa
     return lists
 
 
-def calibrate(
-    lists: Sequence[TrialList], scores: Mapping[str, Sequence[np.ndarray]], prior: float
-) -> dict[str, Calibration]:
-    """For each system and, if there are several, their fusion. Empty without a development list."""
-    for i, each in enumerate(lists):
-        if each.is_dev and (label := each.sides.trials.label) is not None:
-            dev = {name: values[i][each.measured] for name, values in scores.items()}
-            if len(dev) > 1:
-                dev[FUSION] = np.column_stack(list(dev.values()))
-            return {name: train_calibration(values, label, prior=prior) for name, values in dev.items()}
-    return {}
+def spans(lists: Sequence[TrialList]) -> list[slice]:
+    """Where each list's trials lie, when those of all stand one after another."""
+    return [slice(*ends) for ends in pairwise(accumulate((len(each.trials) for each in lists), initial=0))]
 
 
 def write_lists(
     workspace: Workspace,
     lists: Sequence[TrialList],
-    scores: Mapping[str, Sequence[np.ndarray]],
-    calibrations: Mapping[str, Calibration],
+    scores: Mapping[str, np.ndarray],
+    ratios: Mapping[str, Ratios],
     options: Options,
 ) -> tuple[dict[str, Any], dict[str, Scored]]:
     """Write each list's score files. Returns its metrics, and what the report draws."""
     dev, metrics, drawn = next((each for each in lists if each.is_dev), None), {}, {}
-    for i, each in enumerate(lists):
-        folder, mine = workspace.root / "scores" / each.name, {name: values[i] for name, values in scores.items()}
-        llrs = {name: calibrations[name].apply(values) for name, values in mine.items() if name in calibrations}
-        if FUSION in calibrations:
-            mine[FUSION] = llrs[FUSION] = calibrations[FUSION].apply(np.column_stack(list(mine.values())))
+    for each, span in zip(lists, spans(lists), strict=True):
+        folder, mine = workspace.root / "scores" / each.name, {name: values[span] for name, values in scores.items()}
+        llrs = {name: values.part(span).trusted for name, values in ratios.items()}
+        undecided = {name: int(np.count_nonzero(values.doubt[span])) for name, values in ratios.items()}
+        if FUSION in ratios:
+            mine[FUSION] = ratios[FUSION].llr[span]
         for name, values in mine.items():
             write_scores(folder / f"{name}.txt", each.trials, values)
             if name in llrs:
@@ -134,5 +128,10 @@ def write_lists(
             {name: reason or llrs[name][each.measured] for name in mine},
         )
         found = assess(drawn[each.name], operating_points(options.costs), by=options.by, seed=options.seed)
-        metrics[each.name] = each.facts | found | ({"fusion_not_measured": reason} if reason and FUSION in llrs else {})
+        metrics[each.name] = (
+            each.facts
+            | found
+            | {"undecided": undecided}
+            | ({"fusion_not_measured": reason} if reason and FUSION in llrs else {})
+        )
     return metrics, drawn

@@ -6,40 +6,22 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from bbfdask.files import File, optional_path, write_json
 from bbfdask.pipeline import results
+from bbfdask.pipeline.calibrating import Development, calibrate
 from bbfdask.pipeline.clusters import Cluster
-from bbfdask.pipeline.inspection import feature_maps
-from bbfdask.pipeline.job import Job, open_job, persist
+from bbfdask.pipeline.job import open_job, persist
+from bbfdask.pipeline.pairing import Pairing, with_conditions
 from bbfdask.pipeline.protocols import Lists
 from bbfdask.pipeline.records import keep_trained
 from bbfdask.pipeline.settings import resolve
-from bbfdask.pipeline.system_run import SystemRun
+from bbfdask.pipeline.training import train_and_score
 from bbfdask.pipeline.version import build_id
-from bbfdask.systems.base import System
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "soundfile", "soxr")
-
-
-def _train_and_score(
-    job: Job, lists: Sequence[results.TrialList], systems: Mapping[str, System]
-) -> tuple[dict[str, list[np.ndarray]], dict[str, Any], dict[str, Any]]:
-    """Each system's scores, its record for later use, and the maps of those that have binary features."""
-    trials = [each.trials for each in lists]
-    runs = {name: SystemRun(each, job.experiment, trials, job.workspace, job.runner) for name, each in systems.items()}
-    job.workspace.record(
-        "run", {"state": "training and scoring", "systems": {name: each.plan() for name, each in runs.items()}}
-    )
-    scores, trained = (
-        {name: each.scores() for name, each in runs.items()},
-        {n: each.trained() for n, each in runs.items()},
-    )
-    return scores, trained, feature_maps(job.workspace, trained)
 
 
 def run(
@@ -77,12 +59,22 @@ def run(
         workspace, experiment, progress = job.workspace, job.experiment, job.runner.progress
         chosen = {name: experiment.suited(system) for name, system in chosen.items()}
         ready = results.prepare_lists(experiment, job.planner.key, workspace)
-        scores, trained, maps = persist(lambda: _train_and_score(job, ready, chosen), workspace, progress)
+        listed = Pairing.of([each.trials for each in ready], experiment)
+        whole, lessons, dev = listed, None, Development.of(ready, listed)
+        if dev:
+            n_conditions = dev.n_conditions(options) if job.needs.audio else 0
+            whole, lessons = with_conditions(listed, dev.lessons, n_conditions, options.seed)
+        outcome = persist(lambda: train_and_score(job, chosen, listed, whole), workspace, progress)
         job.runner.close()
         with progress.timing("metrics"):
-            calibrations = results.calibrate(ready, scores, options.calibration_prior)
-            measured, drawn = results.write_lists(workspace, ready, scores, calibrations, options)
-        keep_trained(workspace, experiment, trained, calibrations, options.channel)
+            calibrated, ratios = (
+                calibrate(chosen, outcome.evidence, dev, lessons, outcome.background, options)
+                if dev and lessons
+                else ({}, {})
+            )
+            scores = {name: each.score for name, each in outcome.evidence.items()}
+            measured, drawn = results.write_lists(workspace, ready, scores, ratios, options)
+        keep_trained(workspace, experiment, outcome.records, calibrated, options.channel)
         metrics: dict[str, Any] = {
             "corpus": str(corpus),
             "inputs": {
@@ -93,7 +85,7 @@ def run(
             "seed": options.seed,
             "sample_rate": experiment.rate if job.needs.audio else None,
             "lists": measured,
-            "calibration": {name: each._asdict() for name, each in calibrations.items()},
+            "calibration": {name: each.summary() for name, each in calibrated.items()},
             "skipped": {
                 "files": sorted(set(experiment.problems.values())),
                 "trials": sum(each.facts["skipped_trials"] for each in ready),
@@ -108,7 +100,7 @@ def run(
         with progress.timing("report"):
             from bbfdask.report.page import write_report  # Matplotlib is slow to import
 
-            write_report(workspace.root, metrics, drawn, maps)
+            write_report(workspace.root, metrics, drawn, outcome.maps)
         metrics["seconds"] = round(time.monotonic() - began, 3)
         write_json(workspace.root / "metrics.json", metrics)
     return metrics

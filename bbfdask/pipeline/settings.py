@@ -39,6 +39,10 @@ class Options(Settings):
     by: tuple[str, ...] = Field(("sex",), description="Manifest columns to break the metrics down by.")
     costs: tuple[str, ...] = Field((), description="More operating points, each as `Ptarget:Cmiss:Cfa`.")
     calibration_prior: float = Field(0.5, gt=0, lt=1, description="The target prior that calibration is best at.")
+    calibration_conditions: int | None = Field(
+        None, ge=0, le=5000,
+        description="Random conditions to calibrate in; auto means 10 for each development speaker, up to 200.",
+    )  # fmt: skip
     parallel: Literal["auto", "clients", "split"] = Field(
         "auto", description="Boosting: a task for each client, or each round's search split over the workers."
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -12,13 +12,14 @@ from threadpoolctl import threadpool_limits
 
 from bbfdask.corpus.phones import label_file
 from bbfdask.errors import InputError
-from bbfdask.evaluation.calibration import Calibration
-from bbfdask.evaluation.costs import operating_point
+from bbfdask.evaluation.costs import OperatingPoint, operating_point
+from bbfdask.evaluation.evidence import Doubt
+from bbfdask.evaluation.judging import fused
 from bbfdask.files import File, paths
 from bbfdask.pipeline.config import build
-from bbfdask.pipeline.records import trained_systems
+from bbfdask.pipeline.records import Calibrated, trained_systems
 from bbfdask.pipeline.settings import Options
-from bbfdask.pipeline.trained import Trained, open_clip
+from bbfdask.pipeline.trained import Answer, Trained, open_clip
 from bbfdask.store.voices import Voices
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
@@ -27,6 +28,28 @@ _NO_CALIBRATION = (
     "This system has no calibration, so there is no decision: a raw score has no threshold of its own. "
     "Run the experiment again with --dev-trials, or on a corpus of 20 or more speakers without lists."
 )
+_REMEDY = "Record again in a quieter place, or run the experiment on recordings like these."
+_REASONS = {
+    Doubt.HEARS_CONDITIONS: (
+        "the match may come from the recording's conditions and not from the voice, and this workspace's calibration "
+        "cannot allow for them. Run the experiment again to get one that can; speakers are kept."
+    ),
+    Doubt.SHARED_CONDITIONS: (
+        "this recording and the enrolment share conditions so marked that a stranger's voice would match too. "
+        + _REMEDY
+    ),
+    Doubt.STRANGE_ENROLMENT: f"the enrolment sounds unlike anything that the system was calibrated on. {_REMEDY}",
+    Doubt.STRANGE_TEST: f"this recording sounds unlike anything that the system was calibrated on. {_REMEDY}",
+    Doubt.SHORT_ENROLMENT: "the enrolment has too little speech. Enrol on more.",
+    Doubt.SHORT_TEST: "this recording has too little speech. Give a longer one.",
+}
+
+
+class _Rule(NamedTuple):
+    """How to decide: at the threshold in `far` if there is one, or else at the operating `point`."""
+
+    point: OperatingPoint
+    far: dict[str, Any] | None
 
 
 class Speakers:
@@ -45,12 +68,18 @@ class Speakers:
             {name: records[name] for name in record.get("members", [self.system])},
         )
         self._channel = build(Options, {"channel": channel or next(iter(self._records.values()))["channel"]}).channel
-        self._calibration = Calibration(*record["calibration"]) if record["calibration"] else None
+        self._calibration_record = record["calibration"]
 
     @cached_property
     def _members(self) -> list[Trained]:
         # Not before it is needed: speakers can be listed and removed even if a system no longer loads.
         return [Trained(self._workspace, name, record) for name, record in self._records.items()]
+
+    @cached_property
+    def _calibrated(self) -> Calibrated | None:
+        if len(self._members) == 1:
+            return self._members[0].calibrated
+        return Calibrated.read(self._workspace, self._calibration_record)
 
     def names(self) -> list[str]:
         """The enrolled speakers."""
@@ -81,66 +110,90 @@ class Speakers:
         """Delete an enrolled speaker's recordings and models."""
         self._voices.remove(name)
 
-    def _score(self, names: Sequence[str], enrolled: bool, audio: File) -> tuple[np.ndarray, np.ndarray | None]:
-        clip, columns = open_clip(Path(audio), self._channel), []
+    def _ask(self, names: Sequence[str], enrolled: bool, audio: File) -> Answer:
+        clip, answers = open_clip(Path(audio), self._channel), []
         for member in self._members:
-            member.accept_test(clip)
             voices = filter(None, map(self._voices.get, names))
             with threadpool_limits(1):
                 models = [member.model_of(voice) for voice in voices] if enrolled else member.models_of_run(names)
-                columns.append(member.score(models, clip))
-        if self._calibration is None:
-            return columns[0], None
-        llr = self._calibration.apply(np.column_stack(columns))
-        return columns[0] if len(columns) == 1 else llr, llr
+                answers.append(member.answer(models, clip))
+        if len(answers) == 1 or not self._calibrated:
+            return answers[0]
+        ratios = fused(self._calibrated.judge.linear, [each.ratios for each in answers if each.ratios])
+        return Answer(ratios.llr, ratios, answers[0].speech_seconds)
 
-    def _answer(self, enrolled: bool, cost: str) -> dict[str, Any]:
+    def _rule(self, cost: str | None, far: float | None, n_compared: int) -> _Rule:
+        if far is None:
+            return _Rule(operating_point(cost or DEFAULT_COST), None)
+        if cost is not None:
+            raise InputError("--cost and --far are two ways to set one threshold. Give one of them.")
+        if not self._calibrated or not self._calibrated.false_alarms:
+            raise InputError(
+                f"--far needs the impostors of a development list, and {self.system} has none stored. "
+                "Run the experiment again, with --dev-trials or on 20 or more speakers; speakers are kept."
+            )
+        return _Rule(operating_point(DEFAULT_COST), self._calibrated.false_alarms.at(far, n_compared))
+
+    def _basis(self, answer: Answer, doubt: int, enrolled: bool, rule: _Rule) -> dict[str, Any]:
+        note = f"No decision: {_REASONS[Doubt(doubt)]}" if doubt else None
         return {
+            "speech_seconds": round(answer.speech_seconds, 2),
             "system": self.system,
             "models": "enrolled" if enrolled else "run",
-            "cost": operating_point(cost)._asdict(),
-            "note": None if self._calibration else _NO_CALIBRATION,
+            "cost": None if rule.far else rule.point._asdict(),
+            "far": rule.far,
+            "note": note if answer.ratios else _NO_CALIBRATION,
         }
 
-    def verify(self, name: str, audio: File, *, cost: str = DEFAULT_COST) -> dict[str, Any]:
+    def verify(self, name: str, audio: File, *, cost: str | None = None, far: float | None = None) -> dict[str, Any]:
         """Is `audio` the enrolled speaker `name` or, failing one, the run's model of that name?
 
-        Returns the `score` and, if the system is calibrated, the `llr` and the Bayes `decision` at `cost`.
+        Returns the `score`, the `llr`, and the `decision`: the Bayes one at `cost`, by default 0.5:1:1, or that at the
+        false-alarm rate `far`. Where no decision can be trusted, it and the `llr` are None, and `note` says why.
         """
-        enrolled, threshold = self._voices.get(name) is not None, operating_point(cost).threshold
+        enrolled, rule = self._voices.get(name) is not None, self._rule(cost, far, 1)
         if not enrolled and name not in self._members[0].run_models:
             raise InputError(f"{name!r} is not enrolled. Use `bbfdask enroll` first; `bbfdask speakers` lists who is.")
-        scores, llr = self._score([name], enrolled, audio)
-        answer = {"name": name, "score": float(scores[0]), "llr": None, "threshold": None, "decision": None}
-        if llr is not None:
-            answer |= {
-                "llr": float(llr[0]),
-                "threshold": threshold,
-                "decision": "accept" if llr[0] >= threshold else "reject",
-            }
-        return answer | self._answer(enrolled, cost)
+        answer = self._ask([name], enrolled, audio)
+        found = {"name": name, "score": float(answer.scores[0]), "llr": None, "threshold": None, "decision": None}
+        doubt = answer.ratios.doubt[0] if answer.ratios else Doubt.NONE
+        if answer.ratios and not doubt:
+            llr, threshold = float(answer.ratios.llr[0]), rule.far["threshold"] if rule.far else rule.point.threshold
+            found |= {"llr": llr, "threshold": threshold, "decision": "accept" if llr >= threshold else "reject"}
+        return found | self._basis(answer, doubt, enrolled, rule)
 
-    def identify(self, audio: File, *, cost: str = DEFAULT_COST, top: int = 5) -> dict[str, Any]:
+    def identify(
+        self, audio: File, *, cost: str | None = None, far: float | None = None, top: int = 5
+    ) -> dict[str, Any]:
         """Who is `audio`, among the enrolled speakers or, if there are none, the run's models?
 
         The prior in `cost` is that of being any of them, shared evenly. The `identity` is the best one if naming them
-        costs less than answering "unknown"; a wrong name costs as much as a false alarm.
+        costs less than answering "unknown"; a wrong name costs as much as a false alarm. With `far`, a stranger gets
+        any name with that chance. Where no decision can be trusted, the `identity` is None, and `note` says why.
         """
-        enrolled, point = self.names(), operating_point(cost)
+        enrolled = self.names()
         names = enrolled or self._members[0].run_models
-        scores, llr = self._score(names, bool(enrolled), audio)
-        order = np.argsort(-(scores if llr is None else llr), kind="stable")
+        rule = self._rule(cost, far, len(names))
+        answer = self._ask(names, bool(enrolled), audio)
+        ratios, point, doubt = answer.ratios, rule.point, Doubt.NONE
+        order = np.lexsort((-answer.scores, -ratios.trusted)) if ratios else np.argsort(-answer.scores, kind="stable")
         candidates = [
-            {"name": names[i], "score": float(scores[i]), "llr": None if llr is None else float(llr[i])}
+            {
+                "name": names[i],
+                "score": float(answer.scores[i]),
+                "llr": float(ratios.llr[i]) if ratios and not ratios.doubt[i] else None,
+            }
             for i in order[:top]
         ]
-        answer: dict[str, Any] = {"identity": None, "posterior": None, "candidates": candidates, "gallery": len(names)}
-        if llr is not None:
-            odds = np.append(llr + math.log(point.p_target / len(names)), math.log(1 - point.p_target))
-            posterior = softmax(odds)
-            named = point.c_fa * (1 - posterior[order[0]]) <= point.c_miss * (1 - posterior[-1])
-            answer |= {
-                "identity": names[order[0]] if named else "unknown",
-                "posterior": float(posterior[order[0] if named else -1]),
+        found: dict[str, Any] = {"identity": None, "posterior": None, "candidates": candidates, "gallery": len(names)}
+        # A speaker about whom nothing can be said matters only if they might be the one.
+        if ratios and not (doubt := max(ratios.doubt[[order[0], answer.scores.argmax()]])):
+            best, llr = order[0], ratios.trusted
+            posterior = softmax(np.append(llr + math.log(point.p_target / len(names)), math.log(1 - point.p_target)))
+            is_cheaper = point.c_fa * (1 - posterior[best]) <= point.c_miss * (1 - posterior[-1])
+            named = llr[best] >= rule.far["threshold"] if rule.far else is_cheaper
+            found |= {
+                "identity": names[best] if named else "unknown",
+                "posterior": float(posterior[best if named else -1]),
             }
-        return answer | self._answer(bool(enrolled), cost)
+        return found | self._basis(answer, doubt, bool(enrolled), rule)

@@ -23,6 +23,7 @@ from bbfdask.pipeline.clusters import Cluster
 from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.grid import COSTS, MEASURES, Grid, Point, read_grid
 from bbfdask.pipeline.job import Job, open_job, persist, refuse_shortened_vectors
+from bbfdask.pipeline.pairing import Pairing
 from bbfdask.pipeline.protocols import Lists
 from bbfdask.pipeline.system_run import SystemRun
 from bbfdask.pipeline.version import build_id
@@ -66,9 +67,10 @@ def _under(experiment: Experiment, point: Point) -> Experiment:
 
 def _score(job: Job, point: Point, lists: Sequence[results.TrialList]) -> tuple[list[np.ndarray], dict[str, float]]:
     experiment = _under(job.experiment, point)
-    trials = [each.trials for each in lists]
-    run = SystemRun(experiment.suited(point.system), experiment, trials, job.workspace, job.runner)
-    return run.scores(), run.costs()
+    pairing = Pairing.of([each.trials for each in lists], experiment)
+    run = SystemRun(experiment.suited(point.system), experiment, pairing, job.workspace, job.runner)
+    scores = run.scores().normalized
+    return [scores[span] for span in results.spans(lists)], run.costs()
 
 
 def _n_steps(job: Job, point: Point) -> int:

@@ -1,17 +1,15 @@
 """One system on one experiment: its models, its normalized scores, and what is kept to use it later."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from bbfdask.corpus.leaks import resolve
-from bbfdask.corpus.trials import Trials
 from bbfdask.evaluation.normalization import NEEDS, normalize
 from bbfdask.pipeline import tasks
+from bbfdask.pipeline.alterations import Decoy, altered
 from bbfdask.pipeline.engine import Engine, Enrollee, batches
 from bbfdask.pipeline.experiment import Experiment
+from bbfdask.pipeline.pairing import Pairing
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.scoring import Sheet, score
 from bbfdask.store.groups import intact_groups
@@ -25,48 +23,53 @@ def _grid(rows: np.ndarray, columns: np.ndarray, wanted: bool) -> tuple[np.ndarr
     return np.repeat(rows, len(columns) * wanted), np.tile(columns, len(rows) * wanted)
 
 
+class Scores(NamedTuple):
+    """Of each trial. `decoy` is NaN where no decoys were asked for."""
+
+    normalized: np.ndarray
+    raw: np.ndarray
+    decoy: np.ndarray
+
+
 class SystemRun:
+    """With `decoys`, each trial's model is also scored against the decoy of its test."""
+
     def __init__(
         self,
         system: System,
         experiment: Experiment,
-        lists: Sequence[Trials],
+        pairing: Pairing,
         workspace: Workspace,
         runner: Runner,
+        *,
+        decoys: bool = False,
     ) -> None:
-        self._system, self._experiment, self._workspace = system, experiment, workspace
+        self._system, self._experiment, self._workspace, self.pairing = system, experiment, workspace, pairing
         self._scorer = system.recipe(experiment.context)
         training, self._cohort = experiment.divide(system)
         self._engine = Engine(workspace, runner, experiment.options, training, experiment.supplied)
-        spelt = [resolve(each, experiment.enrolment, experiment.utterances.index) for each in lists]
-        models, tests = (pd.Index(np.concatenate(side)).unique() for side in zip(*spelt, strict=True))
-        self._sizes, self._n_models, self._n_tests = [len(each) for each in lists], len(models), len(tests)
-        self._model = np.concatenate(
-            [
-                models.get_indexer(m).astype(np.int32)[each.model.codes]
-                for (m, _), each in zip(spelt, lists, strict=True)
-            ]
-        )
-        self._test = np.concatenate(
-            [tests.get_indexer(t).astype(np.int32)[each.test.codes] for (_, t), each in zip(spelt, lists, strict=True)]
-        )
+        self._n_models, self._n_tests = len(pairing.clients), len(pairing.tests)
         # The cohort's models and segments are ordinary ones, after the lists' own.
         self._needs = NEEDS[system.norm]
         self._cohort_clients = [
             Enrollee(f"cohort-{i}", (clip,), (each.speaker,) * (not system.cohort_apart))
             for i, (each, clip) in enumerate(self._cohort.items())
         ] * self._needs.tests
-        self._clients = [experiment.clients[name] for name in models] + self._cohort_clients
-        self._clips = [experiment.test(name) for name in tests] + list(self._cohort.values())
+        self._clients = pairing.clients + self._cohort_clients
+        self._clips = pairing.tests + list(self._cohort.values())
         self._within: np.ndarray = np.empty(0)
         n = len(self._cohort)
         models, tests, cohort = (np.arange(size, dtype=np.int32) for size in (self._n_models, self._n_tests, n))
         parts = [
-            (self._model, self._test),
+            (pairing.model, pairing.test),
+            (pairing.model, len(self._clips) + pairing.test) if decoys else (models[:0], tests[:0]),
             _grid(models, self._n_tests + cohort, self._needs.models),
             _grid(tests, self._n_models + cohort, self._needs.tests)[::-1],
             _grid(self._n_models + cohort, self._n_tests + cohort, self._needs.cohort),
         ]
+        if decoys:
+            decoy = Decoy.against(self._scorer)
+            self._clips += [altered(clip, decoy) for clip in pairing.tests]
         model, test = (np.concatenate(side) for side in zip(*parts, strict=True))
         self._scored = (model < self._n_models) | (
             model - self._n_models != test - self._n_tests
@@ -91,21 +94,20 @@ class SystemRun:
             },
         }
 
-    def scores(self) -> list[np.ndarray]:
-        """The normalized scores of each list."""
+    def scores(self) -> Scores:
         values = np.full(len(self._scored), np.nan)
         values[self._scored] = score(self._engine, self._scorer, self._sheet)
-        raw, *rest = np.split(values, self._edges)
+        raw, decoy, *rest = np.split(values, self._edges)
         by_model, by_test, self._within = (part.reshape(-1, max(len(self._cohort), 1)) for part in rest)
         cohort_scores = {"by_model": by_model, "by_test": by_test, "within": self._within}
         normalized = normalize(
-            self._system.norm, raw, self._model, self._test, top=self._system.cohort_top, **cohort_scores
+            self._system.norm, raw, self.pairing.model, self.pairing.test, top=self._system.cohort_top, **cohort_scores
         )
-        return np.split(normalized, np.cumsum(self._sizes[:-1]))
+        return Scores(normalized, raw, decoy if len(decoy) else np.broadcast_to(np.nan, raw.shape))
 
     def costs(self) -> dict[str, float]:
         """What a client's model took when it was trained, in the median: seconds on one worker, and bytes."""
-        stage, clients = self._scorer.models, self._clients[: self._n_models]
+        stage, clients = self._scorer.models, self.pairing.clients
         steps = [self._engine.models(each, clients) for each in upstream(stage) if isinstance(each, PerModel)]
         return {
             "train_seconds": float(np.median(np.sum([[item.seconds for item in step] for step in steps], axis=0))),
@@ -133,7 +135,7 @@ class SystemRun:
             "enrolment_key": engine.whole_key(self._scorer.models),
             "fits": [relative(engine.fit(stage)) for stage in resources(self._scorer)],
             "models_folder": relative(engine.folder(self._scorer.models)),
-            "models": {client.name: client.key for client in self._clients[: self._n_models]},
+            "models": {client.name: client.key for client in self.pairing.clients if client.name},
             "cohort": {
                 "folder": relative(kept),
                 "speakers": [each.speaker for each in self._cohort],

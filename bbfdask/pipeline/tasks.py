@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from bbfdask.corpus.decode import AudioError, Source
 from bbfdask.corpus.probe import Probe, probe
 from bbfdask.errors import ClusterError, InputError
 from bbfdask.frontend.waveform import Waveform
+from bbfdask.pipeline.alterations import as_altered
 from bbfdask.store.groups import discard, read_group, write_group
 from bbfdask.store.packs import Item, find_items, read_items, write_pack
 from bbfdask.store.scores import write_scores
@@ -36,6 +38,7 @@ from bbfdask.systems.stages import (
     Sequential,
     Stepwise,
     Utterance,
+    front_end,
 )
 
 Fits = Mapping[Resource, Path]
@@ -117,29 +120,42 @@ def probe_files(sources: Sequence[Source]) -> list[Probe | str]:
     return found
 
 
-def from_audio(stage: FromAudio, clip: Clip, fitted: Fitted) -> np.ndarray:
+@contextmanager
+def listening(clip: Clip, rate: int) -> Iterator[Waveform]:
+    """The waveform of `clip`. A failure to read it, inside the block, names the file."""
     _require_visible(clip.source)
-    blocks = (
-        cache(lambda: list(clip.read(stage.rate))) if clip.seconds <= _KEEP_SECONDS else lambda: clip.read(stage.rate)
-    )
+    blocks = cache(lambda: list(clip.read(rate))) if clip.seconds <= _KEEP_SECONDS else lambda: clip.read(rate)
     try:
-        return stage.compute(Waveform(stage.rate, blocks, clip.regions, clip.vowels), clip.content, fitted)
+        yield as_altered(Waveform(rate, blocks, clip.regions, clip.vowels), clip)
     except AudioError as error:
         raise InputError(f"{clip.source} {error}.") from None
 
 
+def through(stage: PerUtterance, waveform: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+    """`stage` and all before it on a waveform of its rate, with nothing stored."""
+    data = through(stage.source, waveform, content, fitted) if isinstance(stage, Derived) else waveform
+    return stage.compute(data, content, fitted)
+
+
+def rate_of(stage: PerUtterance) -> int:
+    """The rate at which audio is read for `stage`."""
+    front = front_end(stage)
+    return front.rate if isinstance(front, FromAudio) else 16000  # any will do: supplied vectors refuse audio
+
+
 def apply(stage: PerUtterance, clip: Clip, fitted: Fitted) -> np.ndarray:
-    """`stage` and all before it on one clip, with nothing stored."""
-    if isinstance(stage, FromAudio):
-        return from_audio(stage, clip, fitted)
-    return stage.compute(
-        apply(stage.source, clip, fitted) if isinstance(stage, Derived) else None, clip.content, fitted
-    )
+    with listening(clip, rate_of(stage)) as waveform:
+        return through(stage, waveform, clip.content, fitted)
 
 
-def read_clips(stage: FromAudio, folder: Path, fits: Fits, clips: Sequence[Clip]) -> dict[str, Item]:
-    fitted = load_fits(fits)
-    return write_pack(folder, {clip.content: from_audio(stage, clip, fitted) for clip in clips}, stage.dims)
+def read_clips(folders: Mapping[FromAudio, Path], fits: Fits, clips: Sequence[Clip]) -> list[dict[str, Item]]:
+    """Several stages of one rate, which share the decoding and the speech detection."""
+    fitted, made = load_fits(fits), {stage: dict[str, np.ndarray]() for stage in folders}
+    for clip in clips:
+        with listening(clip, next(iter(folders)).rate) as waveform:
+            for stage, matrices in made.items():
+                matrices[clip.content] = stage.compute(waveform, clip.content, fitted)
+    return [write_pack(folders[stage], matrices, stage.dims) for stage, matrices in made.items()]
 
 
 def derive(stage: Derived, folder: Path, fits: Fits, items: Mapping[str, Item]) -> dict[str, Item]:

@@ -1,10 +1,9 @@
 """A trained system, used in this process: the stages of a batch run, with no cluster and no corpus."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,18 +12,20 @@ from bbfdask.corpus.decode import AudioError, stamp
 from bbfdask.corpus.phones import with_vowels
 from bbfdask.corpus.probe import probe
 from bbfdask.errors import InputError, WorkspaceError
+from bbfdask.evaluation.evidence import Evidence, Ratios
 from bbfdask.evaluation.normalization import NEEDS, normalize
-from bbfdask.frontend.vad import speech_mask
-from bbfdask.frontend.waveform import Waveform
+from bbfdask.frontend.description import Descriptions, pooled
 from bbfdask.pipeline import tasks
+from bbfdask.pipeline.alterations import Decoy, WithoutPauses, altered
 from bbfdask.pipeline.engine import Enrollee
-from bbfdask.pipeline.records import trained_systems
-from bbfdask.store.groups import DamagedError, discard, intact_groups, read_group, write_group
+from bbfdask.pipeline.records import Calibrated, trained_systems
+from bbfdask.store.groups import discarding_damage, intact_groups, read_group, write_group
 from bbfdask.store.packs import find_items, read_items
 from bbfdask.store.voices import Voice
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems import system_class
 from bbfdask.systems.base import Context
+from bbfdask.systems.describing import Describe
 from bbfdask.systems.stages import (
     Enrolment,
     Fitted,
@@ -34,17 +35,24 @@ from bbfdask.systems.stages import (
     resources,
 )
 
-Model = tuple[np.ndarray, Sequence[int]]  # the matrix, and the background speakers who are the same person
+
+class Model(NamedTuple):
+    """A speaker model's `matrix`, and the background speakers who are the same person.
+
+    The `description` of its enrolment is None for a model that was stored before there were descriptions.
+    """
+
+    matrix: np.ndarray
+    own: Sequence[int] = ()
+    description: np.ndarray | None = None
 
 
-@contextmanager
-def _discarding_damage() -> Iterator[None]:
-    """So that running again, as the error advises, rebuilds it."""
-    try:
-        yield
-    except DamagedError as error:
-        discard(error.path)
-        raise
+class Answer(NamedTuple):
+    """A recording's scores against some models, their `ratios` if the system is calibrated, and its speech."""
+
+    scores: np.ndarray
+    ratios: Ratios | None
+    speech_seconds: float
 
 
 def open_clip(path: Path, channel: str | None) -> Clip:
@@ -78,7 +86,7 @@ class Trained:
         return self._record["channel"]
 
     def fitted(self, wanted: Iterable[Resource]) -> Fitted:
-        with _discarding_damage():
+        with discarding_damage():
             return tasks.load_fits({fit: self.fits[fit] for fit in wanted})
 
     def labelled(self, clip: Clip) -> Clip:
@@ -100,38 +108,33 @@ class Trained:
             return f"{clip.source} is over the {self.system.max_seconds:g} s that {self.name} takes. Cut it."
         return None
 
-    def accept(self, clips: Sequence[Clip], least_seconds: float) -> None:
-        """Refuse audio for which this system's answer would mean nothing."""
-        seconds = 0.0
-        for clip in clips:
-            if fault := self.fault(clip):
-                raise InputError(fault)
-            waveform = Waveform(clip.rate, partial(clip.read, clip.rate))
-            if not (n_frames := speech_mask(waveform, waveform.n_samples(20), waveform.n_samples(10), 30).sum()):
-                raise InputError(f"{clip.source} has no speech: it is silent or too short.")
-            seconds += n_frames / 100
-        if seconds < least_seconds:
-            names = ", ".join(str(clip.source) for clip in clips)
-            raise InputError(
-                f"Too little speech in {names}: {seconds:.2f} s, where {self.name} needs {least_seconds:g} s."
-            )
-
-    def accept_test(self, clip: Clip) -> None:
-        self.accept([clip], self.system.min_test_seconds)
+    def describe(self, clip: Clip) -> np.ndarray:
+        """The description of `clip`. Refuses audio for which this system's score would mean nothing."""
+        if fault := self.fault(clip):
+            raise InputError(fault)
+        row = tasks.apply(Describe(self._context.rate), clip, {})
+        if not Descriptions(row).seconds[0]:
+            raise InputError(f"{clip.source} has no speech: it is silent, too short, or holds only other sounds.")
+        return row
 
     def train(self, clips: Sequence[Clip]) -> Model:
-        self.accept(Enrollee("", tuple(clips)).ordered, self.system.min_enrolment_seconds)
+        description = pooled([self.describe(clip) for clip in Enrollee("", tuple(clips)).ordered])
+        if (seconds := Descriptions(description).seconds[0]) < (least := self.system.min_enrolment_seconds):
+            names = ", ".join(str(clip.source) for clip in clips)
+            raise InputError(f"Too little speech in {names}: {seconds:.2f} s, where {self.name} needs {least:g} s.")
         by_audio, stage = self._workspace.recall(self._record["background"]), self.scorer.models
         own = {speaker for clip in clips for each in clip.hashes for speaker in by_audio.get(each, ())}
         client = Enrollee("", tuple(clips), tuple(sorted(own)))
         enrolment = Enrolment(client.key, [self.apply(stage.source, clip) for clip in client.ordered], client.own)
-        return stage.train(enrolment, self.fitted(stage.fits())), client.own
+        return Model(stage.train(enrolment, self.fitted(stage.fits())), client.own, description)
 
     def _cache(self, voice: Voice) -> Path:
         return voice.folder / f"{self.name}-{self._record['enrolment_key']}.zarr"
 
     def keep(self, voice: Voice, model: Model) -> None:
-        write_group(self._cache(voice), {"model": model[0], "own": np.array(model[1], np.int64)})
+        assert model.description is not None
+        arrays = {"model": model.matrix, "own": np.array(model.own, np.int64), "description": model.description}
+        write_group(self._cache(voice), arrays)
 
     def model_of(self, voice: Voice) -> Model:
         """An enrolled speaker's model, made anew from their recordings if the system has changed."""
@@ -140,16 +143,16 @@ class Trained:
                 self.keep(voice, self.train([open_clip(path, voice.channel) for path in voice.recordings]))
             except InputError as error:
                 raise InputError(f"The enrolment of {voice.name!r} does not suit {self.name}. {error}") from None
-        with _discarding_damage():
+        with discarding_damage():
             stored = read_group(self._cache(voice))
-        return stored["model"], stored["own"].tolist()
+        return Model(stored["model"], stored["own"].tolist(), stored.get("description"))
 
     def _stored(self, folder: str, keys: Sequence[str], n_rows: int | None = None) -> list[np.ndarray]:
         path = self._workspace.root / folder
         items = (find_items(path, alone=keys[0]) if len(keys) == 1 else {}) or (find_items(path) if keys else {})
         if any(key not in items or items[key].n_rows < (n_rows or 0) for key in keys):
             raise WorkspaceError(f"Something is missing from {path}. Run the experiment again; speakers are kept.")
-        with _discarding_damage():
+        with discarding_damage():
             return [matrix[:n_rows] for matrix in read_items(items[key] for key in keys)]
 
     def _stored_models(self, keys: Sequence[str]) -> list[np.ndarray]:
@@ -162,22 +165,50 @@ class Trained:
         return sorted(self._record["models"])
 
     def models_of_run(self, names: Sequence[str]) -> list[Model]:
-        return [(matrix, ()) for matrix in self._stored_models([self._record["models"][name] for name in names])]
+        keys, folder = [self._record["models"][name] for name in names], self._record.get("descriptions_folder")
+        descriptions = self._stored(folder, keys) if folder else [None] * len(keys)
+        return [Model(matrix, (), row) for matrix, row in zip(self._stored_models(keys), descriptions, strict=True)]
 
-    def score(self, models: Sequence[Model], clip: Clip) -> np.ndarray:
-        """The normalized score of `clip` against each of `models`."""
-        n, needs = len(models), NEEDS[self.system.norm]
-        matrices = [matrix for matrix, _ in models] + self._stored_models(self._cohort["models"])
+    @cached_property
+    def calibrated(self) -> Calibrated | None:
+        return Calibrated.read(self._workspace, record) if (record := self._record["calibration"]) else None
+
+    def _scores(self, models: Sequence[Model], clips: Sequence[Clip]) -> tuple[np.ndarray, np.ndarray]:
+        """The raw scores (n_clips, n_models), and the same after the normalization that the first clip gets."""
+        n, own_models = len(models), np.arange(len(models))
+        matrices = [model.matrix for model in models] + self._stored_models(self._cohort["models"])
+        first, *others = (self.apply(self.scorer.source, clip) for clip in clips)
         segments = self._stored(self._cohort["folder"], self._cohort["segments"])
-        tests = [
-            (self.apply(self.scorer.source, clip), np.arange(len(matrices))),
-            *((each, np.arange(n)) for each in segments),
-        ]
-        first, *rest = self.scorer.score(matrices, tests, self.fitted(self.scorer.fits()))
-        by_model = np.reshape(rest, (-1, n)).T.copy()
-        if needs.models:
-            by_model[[np.isin(self._cohort["speakers"], own) for _, own in models]] = np.nan
-        return normalize(
-            self.system.norm, first[:n], np.arange(n), np.zeros(n, int), by_model=by_model, by_test=first[None, n:],
-            within=np.array(self._cohort["within"]), top=self.system.cohort_top,
+        tests = [(first, np.arange(len(matrices))), *((each, own_models) for each in others + segments)]
+        by_test, *rest = self.scorer.score(matrices, tests, self.fitted(self.scorer.fits()))
+        raw, by_model = np.array([by_test[:n], *rest[: len(others)]]), np.reshape(rest[len(others) :], (-1, n)).T.copy()
+        if NEEDS[self.system.norm].models:
+            by_model[[np.isin(self._cohort["speakers"], model.own) for model in models]] = np.nan
+        normalized = normalize(
+            self.system.norm, raw.ravel(), np.tile(own_models, len(raw)), np.zeros(raw.size, int), by_model=by_model,
+            by_test=by_test[None, n:], within=np.array(self._cohort["within"]), top=self.system.cohort_top,
         )  # fmt: skip
+        return raw.astype(np.float64), normalized.reshape(raw.shape)
+
+    def answer(self, models: Sequence[Model], clip: Clip) -> Answer:
+        """What this system says of `clip` against each of `models`."""
+        test, calibrated = Descriptions(self.describe(clip)), self.calibrated
+        controls: list[Decoy | WithoutPauses] = []
+        if calibrated and calibrated.judge.conditional:
+            controls = [Decoy.against(self.scorer)]
+        elif calibrated and calibrated.checks_decoy:
+            controls = [WithoutPauses(), Decoy(keeps_pauses=False)]
+        raw, scores = self._scores(models, [clip, *(altered(clip, each) for each in controls)])
+        if not calibrated:
+            return Answer(scores[0], None, float(test.seconds[0]))
+        long_enough = np.full_like(test.rows, np.inf)  # a model without a description has passed `enroll`'s test
+        enrolled = Descriptions(
+            np.concatenate([long_enough if m.description is None else m.description for m in models])
+        )
+        evidence = Evidence(
+            scores[0], raw[0], raw[-1], np.arange(len(models)), np.zeros(len(models), int), enrolled, test
+        )
+        ratios = calibrated.judge.ratios(evidence, self.system.min_enrolment_seconds, self.system.min_test_seconds)
+        if calibrated.checks_decoy:
+            ratios = calibrated.judge.checked(ratios, without_pauses=scores[1], decoy=scores[2])
+        return Answer(scores[0], ratios, float(test.seconds[0]))

@@ -63,11 +63,11 @@ def vad(view: TrialView) -> Figure:
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(2, 1))
     top.plot(view.times, np.maximum(view.levels, view.levels.max() - 80), linewidth=0.8)
     top.set(ylabel="Level (dBFS)")
-    for i, (db, mask) in enumerate(view.masks.items()):
+    for i, (name, mask) in enumerate(view.masks.items()):
         bottom.fill_between(
-            view.times, i - 0.35, i + 0.35, where=mask, color="C2" if db == view.vad_db else "0.6", lw=0
+            view.times, i - 0.35, i + 0.35, where=mask, color="C2" if name == view.used else "0.6", lw=0
         )
-    names = [f"{db:g} dB{' (used)' * (db == view.vad_db)}: {mask.mean():.0%}" for db, mask in view.masks.items()]
+    names = [f"{name}{' (used)' * (name == view.used)}: {mask.mean():.0%}" for name, mask in view.masks.items()]
     bottom.set_yticks(range(len(names)), names)
     bottom.set(xlabel="Seconds")
     return figure

@@ -104,6 +104,10 @@ def write_report(
     }
     pages = jinja2.Environment(loader=jinja2.PackageLoader("bbfdask.report", ""), autoescape=True)
     page = pages.get_template("page.html").render(
-        metrics=metrics, sections=sections, maps=by_system, warnings=summary.run_warnings(metrics)
+        metrics=metrics,
+        sections=sections,
+        maps=by_system,
+        warnings=summary.run_warnings(metrics),
+        thresholds=summary.threshold_rows(metrics["calibration"]) if metrics["calibration"] else None,
     )
     write_text(root / "report.html", page)

@@ -56,6 +56,29 @@ def rows(systems: Mapping[str, Metrics]) -> list[list[str]]:
     return table
 
 
+def false_alarm_rule(far: Metrics) -> str:
+    """A threshold for a false-alarm rate and how sure it is, as the end of a sentence."""
+    rule = f"for {100 * far['rate']:.3g}% false alarms, at an LLR of {far['threshold']:.2f}"
+    if far["interval"] is None:
+        return f"{rule}. The development speakers are too few to say how sure that rate is."
+    low, high = (100 * end for end in far["interval"])
+    return f"{rule}. On other speakers, recorded like the development list's, expect {low:.2g}% to {high:.2g}%."
+
+
+def threshold_rows(calibration: Mapping[str, Metrics]) -> list[list[str]]:
+    """Each system's LLR threshold for the usual false-alarm rates, with the interval of the rate that it gives."""
+
+    def cell(far: Metrics | None) -> str:
+        if far is None:
+            return "too few impostors"
+        rates = f" [{100 * far['interval'][0]:.2g}%, {100 * far['interval'][1]:.2g}%]" if far["interval"] else ""
+        return f"{far['threshold']:.2f}{rates}"
+
+    every = [each["far_thresholds"] for each in calibration.values()]
+    rows = ([f"{100 * float(rate):g}% false alarms", *(cell(each[rate]) for each in every)] for rate in every[0])
+    return [["LLR threshold for", *calibration], *rows]
+
+
 def list_notes(found: Metrics) -> list[str]:
     """What a reader must know about one list's figures."""
     notes = []
@@ -68,6 +91,10 @@ def list_notes(found: Metrics) -> list[str]:
     ):
         if found.get(count):
             notes.append(f"{found[count]:,} {text}")
+    if counts := [f"{count:,} by {name}" for name, count in found.get("undecided", {}).items() if count]:
+        notes.append(
+            f"Trials with no decision (an LLR of 0), for too little speech or unfit conditions: {', '.join(counts)}."
+        )
     if "no_metrics" in found:
         return [*notes, f"{found['trials']:,} trials were scored. No metrics: {found['no_metrics']}."]
     first = next(iter(found["systems"].values()))

@@ -23,11 +23,13 @@ class FeatureMaps(NamedTuple):
 
 
 class TrialView(NamedTuple):
-    """For every frame: its `evidence` by bin, NaN outside speech; its level; and the VAD's `masks` by range."""
+    """For every frame: its `evidence` by bin, NaN outside speech; its level; and the `masks` of several ways
+    to find speech, by name, of which one is `used`.
+    """
 
     times: np.ndarray
     hertz: np.ndarray
     evidence: np.ndarray
     levels: np.ndarray
-    masks: dict[float, np.ndarray]
-    vad_db: float
+    masks: dict[str, np.ndarray]
+    used: str

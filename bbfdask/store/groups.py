@@ -112,6 +112,16 @@ def discard(path: Path) -> None:
         shutil.rmtree(path.rename(path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")), ignore_errors=True)
 
 
+@contextmanager
+def discarding_damage() -> Iterator[None]:
+    """So that running again, as the error advises, rebuilds it."""
+    try:
+        yield
+    except DamagedError as error:
+        discard(error.path)
+        raise
+
+
 def intact_groups(folder: Path, pattern: str = "*") -> Iterator[tuple[Path, dict[str, Any]]]:
     """The groups in `folder` and their attributes. Damaged ones are discarded on the way."""
     for path in sorted(folder.glob(f"{pattern}.zarr")):

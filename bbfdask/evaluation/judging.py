@@ -1,0 +1,39 @@
+"""From a trial's evidence to a likelihood ratio or to no decision, in batch runs and single answers alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bbfdask.evaluation.calibration import Calibration
+from bbfdask.evaluation.conditional import ConditionalCalibration
+from bbfdask.evaluation.evidence import Doubt, Evidence, Ratios
+
+# What a decoy's ratio has over the first comes from the conditions, which add about twice that to the test's own.
+_HARMLESS_DECOY, _DECOY_GAIN = -1.25, 2
+
+
+class Judge(NamedTuple):
+    """One system's calibration: `conditional` if it has one, or else `linear` in the score."""
+
+    linear: Calibration
+    conditional: ConditionalCalibration | None = None
+
+    def ratios(self, evidence: Evidence, least_enrolment_seconds: float, least_test_seconds: float) -> Ratios:
+        found = self.conditional.apply(evidence) if self.conditional else Ratios.sure(self.linear.apply(evidence.score))
+        found = found.doubting(evidence.models.seconds[evidence.model] < least_enrolment_seconds, Doubt.SHORT_ENROLMENT)
+        return found.doubting(evidence.tests.seconds[evidence.test] < least_test_seconds, Doubt.SHORT_TEST)
+
+    def checked(self, ratios: Ratios, *, without_pauses: np.ndarray, decoy: np.ndarray) -> Ratios:
+        """For a calibration that has never met other conditions: doubt each match that the voice does not explain.
+
+        Takes the scores of the test's speech alone, and of its decoy.
+        """
+        needed = np.maximum(_DECOY_GAIN * (self.linear.apply(decoy) - _HARMLESS_DECOY), 0)
+        return ratios.doubting((ratios.llr > 0) & (self.linear.apply(without_pauses) <= needed), Doubt.HEARS_CONDITIONS)
+
+
+def fused(fusion: Calibration, members: Sequence[Ratios]) -> Ratios:
+    """The fusion of several systems' ratios. It doubts whatever any of them doubts."""
+    llr = fusion.apply(np.column_stack([each.llr for each in members]))
+    return Ratios(llr, np.max([each.doubt for each in members], axis=0))

@@ -1,0 +1,71 @@
+"""Clips that are altered as they are read. To every stage they are recordings like any other."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bbfdask.corpus.clips import Clip
+from bbfdask.frontend.conditions import CALIBRATION, Condition
+from bbfdask.frontend.decoy import decoy
+from bbfdask.frontend.vad import marked
+from bbfdask.frontend.waveform import Waveform, inside
+from bbfdask.keys import number
+from bbfdask.systems.features import Framed
+from bbfdask.systems.stages import Scorer, upstream
+
+_DECOY_SECONDS = 20
+
+
+class InCondition(NamedTuple):
+    """As if recorded in the calibration's condition `seed`. `kind` enters the clip's key, with a version."""
+
+    seed: int
+    kind: str = "condition-1"
+
+    def __call__(self, waveform: Waveform, content: str) -> Waveform:
+        take = np.random.default_rng(number(content))
+        samples = Condition(self.seed, CALIBRATION).apply(np.concatenate(list(waveform.blocks())), waveform.rate, take)
+        return replace(waveform, blocks=lambda: [samples])
+
+
+class Decoy(NamedTuple):
+    """With another voice. If it `keeps_pauses`, they follow it as they were."""
+
+    keeps_pauses: bool
+    kind: str = "decoy-1"
+
+    @classmethod
+    def against(cls, scorer: Scorer) -> "Decoy":
+        """A system that finds speech by level alone hears the sounds in the pauses, so its decoys must have them."""
+        return cls(any(isinstance(stage, Framed) and stage.vad == "energy" for stage in upstream(scorer.source)))
+
+    def __call__(self, waveform: Waveform, content: str) -> Waveform:
+        heard = marked(waveform)
+        samples = decoy(heard.speech(_DECOY_SECONDS), waveform.rate)
+        if self.keeps_pauses and waveform.regions is None and heard.regions:
+            start = waveform.speech(_DECOY_SECONDS)
+            is_speech = inside(heard.regions, np.arange(len(start)) / waveform.rate)
+            # In the proportion that the start of the recording has.
+            n_kept = len(samples) * int((~is_speech).sum()) // max(int(is_speech.sum()), waveform.rate // 2)
+            samples = np.append(samples, np.resize(start[~is_speech], min(n_kept, len(start))))
+        return heard.excerpt(samples, 0)
+
+
+class WithoutPauses(NamedTuple):
+    kind: str = "without-pauses-1"
+
+    def __call__(self, waveform: Waveform, content: str) -> Waveform:
+        heard = marked(waveform)
+        return heard.excerpt(heard.speech(_DECOY_SECONDS), 0)
+
+
+def altered(clip: Clip, alteration: InCondition | Decoy | WithoutPauses) -> Clip:
+    return replace(clip, alterations=(*clip.alterations, alteration))
+
+
+def as_altered(waveform: Waveform, clip: Clip) -> Waveform:
+    """`waveform`, which holds the samples of `clip`'s file, after the clip's alterations."""
+    for done, alteration in enumerate(clip.alterations):
+        waveform = alteration(waveform, replace(clip, alterations=clip.alterations[:done]).content)
+    return waveform

@@ -1,0 +1,27 @@
+"""The stages that say how much speech a recording holds, and what its conditions are like. All systems share them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bbfdask.frontend.description import describe, pooled
+from bbfdask.frontend.waveform import Waveform
+from bbfdask.systems.stages import Enrolment, Fitted, FromAudio, PerModel
+
+
+@dataclass(frozen=True)
+class Describe(FromAudio):
+    name = "find-speech"
+    dims = ("recording", "seconds_curves")
+
+    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+        return describe(data)
+
+
+@dataclass(frozen=True)
+class DescribeEnrolment(PerModel):
+    name = "describe-enrolment"
+    dims = ("enrolment", "seconds_curves")
+
+    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
+        return pooled(enrolment.data)

@@ -1,0 +1,177 @@
+"""Calibration that sees conditions, thresholds for false alarms, and the answers that rest on them."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import soundfile as sf
+from scipy import stats
+from sklearn.linear_model import LogisticRegression
+from support import cli, scores
+from test_formats import unpack
+
+import bbfdask
+from bbfdask.corpus.synthetic import write_corpus
+from bbfdask.errors import InputError
+from bbfdask.evaluation.calibration import train_calibration, train_weighted
+from bbfdask.evaluation.conditional import Kind, train_conditional
+from bbfdask.evaluation.evidence import Doubt, Evidence
+from bbfdask.evaluation.false_alarms import FalseAlarms
+from bbfdask.frontend.description import WIDTH, Descriptions
+
+SYSTEM = "bbf-vector"
+
+
+def test_weighted_regression_equals_scikit_learns():
+    rng = np.random.default_rng(0)
+    is_target, weights = np.arange(40_000) % 2 == 0, rng.random(40_000)
+    inputs = rng.normal(size=(40_000, 3)) + np.outer(is_target, [1, 0.5, 0])
+    ours, theirs = train_weighted(inputs, is_target, weights), LogisticRegression(C=1e9).fit(inputs, is_target, weights)
+    assert [*ours.weights, ours.offset] == pytest.approx([*theirs.coef_[0], *theirs.intercept_], abs=2e-3)
+
+
+def simulated(rng, n, strength, kind=Kind.SHARED, seen=True):
+    """Trials in a condition of `strength`. If shared, it raises scores and decoys. Training has those `seen`."""
+    is_target, strength = np.arange(n) % 2 == 0, np.broadcast_to(strength, n)
+    rows = rng.normal(size=(2, n, WIDTH)).astype(np.float32)
+    rows[..., 0] = 3
+    rows[0, :, 1:49] += strength[:, None] * seen
+    rows[1, :, 1:49] += strength[:, None] * seen * (kind == Kind.SHARED)
+    rows[:, :, -3:] += 1.2 * strength[:, None] * (not seen)
+    lift = 2 * strength * (kind == Kind.SHARED)
+    score = rng.normal(size=n) + 4 * is_target + lift
+    trials = np.arange(n)
+    return Evidence(score, score, lift + rng.normal(0, 0.3, n), trials, trials, *map(Descriptions, rows)), is_target
+
+
+@pytest.fixture(scope="module")
+def learnt():
+    rng = np.random.default_rng(0)
+    parts = [simulated(rng, 2000, rng.uniform(0, 3, 2000) * bool(kind), kind) for kind in Kind]
+    each, is_target = [part for part, _ in parts], np.concatenate([labels for _, labels in parts])
+    columns = (np.concatenate([getattr(part, name) for part in each]) for name in ("score", "raw", "decoy"))
+    sides = (Descriptions(np.concatenate([getattr(part, side).rows for part in each])) for side in ("models", "tests"))
+    evidence = Evidence(*columns, np.arange(6000), np.arange(6000), *sides)
+    conditional = train_conditional(
+        evidence, is_target, np.repeat(list(Kind), 2000), Descriptions(np.empty((0, WIDTH)))
+    )
+    return conditional, train_calibration(each[0].score, is_target[:2000])
+
+
+@pytest.mark.parametrize("seen", [True, False], ids=["as in training", "of a new kind"])
+def test_a_shared_condition_is_no_likeness(learnt, seen):
+    evidence, is_target = simulated(np.random.default_rng(1), 2000, 2, seen=seen)
+    llr, plain = learnt[0].apply(evidence).trusted, learnt[1].apply(evidence.score)
+    assert np.mean(plain[~is_target] > 0) > 0.9
+    assert np.mean(llr[~is_target] > 0) < 0.1 and np.mean(llr[is_target] > 0) > 0.8
+
+
+def test_usual_trials_keep_their_ratios(learnt):
+    evidence, is_target = simulated(np.random.default_rng(1), 2000, 0)
+    found = learnt[0].apply(evidence)
+    assert not found.doubt.any() and np.mean((found.llr > 0) != is_target) < 0.04
+
+
+@pytest.mark.parametrize(
+    ("strength", "kind", "doubt"),
+    [
+        (4, Kind.SHARED, Doubt.SHARED_CONDITIONS),
+        (20, Kind.SHARED, Doubt.STRANGE_TEST),
+        (20, Kind.UNSHARED, Doubt.STRANGE_ENROLMENT),
+    ],
+)
+def test_far_outside_the_training_there_is_no_decision(learnt, strength, kind, doubt):
+    found = learnt[0].apply(simulated(np.random.default_rng(1), 50, strength, kind)[0])
+    assert set(found.doubt) == {doubt} and not found.trusted.any()
+
+
+def test_thresholds_give_their_rates():
+    rng, speakers = np.random.default_rng(0), np.arange(200_000) % 500
+    table = FalseAlarms.of(rng.normal(size=200_000), speakers, np.roll(speakers, 7), 0)
+    for rate in (0.1, 0.02, 0.001):
+        found = table.at(rate)
+        assert found["threshold"] == pytest.approx(stats.norm.isf(rate), abs=0.06)
+        assert 0.7 * rate < found["interval"][0] < rate < found["interval"][1] < 1.4 * rate
+    assert stats.norm.cdf(table.at(0.05, 30)["threshold"]) ** 30 == pytest.approx(0.95, abs=0.008)
+    with pytest.raises(InputError, match=r"needs 1,000,000 impostor trials.*has 200,000"):
+        table.at(1e-5)
+    for rate in (0, 5, float("nan")):
+        with pytest.raises(InputError, match=r"0\.01 for 1%"):
+            table.at(rate)
+
+
+@pytest.fixture(scope="module")
+def trained(run, tmp_path_factory):
+    """A default run on synthetic voices, of which one test is too short to decide on."""
+    folder = tmp_path_factory.mktemp("conditions")
+    write_corpus(folder / "voices", n_speakers=44, n_takes=3, seconds=2)
+    settings = {"n_features": 512, "calibration_conditions": 40}
+    run(folder / "voices", folder / "work", settings, systems=[SYSTEM])
+    model, test, _ = (folder / "work/protocol/trials.txt").read_text().split()[:3]
+    sf.write(path := folder / f"voices/{test}.flac", sf.read(path)[0][:4000], 16000)
+    return folder, run(folder / "voices", folder / "work", settings, systems=[SYSTEM]), model, test
+
+
+def test_batch_and_single_answers_agree(trained):
+    folder, metrics, model, short = trained
+    llrs, plain = (scores(folder / "work", "trials", name) for name in (f"{SYSTEM}.llr", SYSTEM))
+    speakers = bbfdask.Speakers(folder / "work")
+    for test in [test for each, test in llrs if each == model][:8]:
+        found = speakers.verify(model, folder / f"voices/{test}.flac")
+        assert (found["score"], found["llr"] or 0) == (plain[model, test], llrs[model, test])
+        assert (found["decision"] is None) == (test == short) == ("too little speech" in (found["note"] or ""))
+    assert metrics["lists"]["trials"]["undecided"][SYSTEM] == sum(llr == 0 for llr in llrs.values())
+    assert speakers.identify(folder / f"voices/{short}.flac")["identity"] is None
+    with pytest.raises(InputError, match="Too little speech"):
+        speakers.enroll("brief", folder / f"voices/{short}.flac")
+
+
+def test_far_sets_the_threshold(trained):
+    folder, metrics, model, _ = trained
+    work, audio = folder / "work", folder / f"voices/{model}/s1/2.flac"
+    labels = {
+        tuple(row[:2]): row[2] for row in map(str.split, (work / "protocol/dev-trials.txt").read_text().splitlines())
+    }
+    impostors = [llr for pair, llr in scores(work, "dev-trials", f"{SYSTEM}.llr").items() if labels[pair] != "target"]
+    found = json.loads(cli("verify", work, model, audio, "--far", 0.2, "--json").stdout)
+    assert np.mean(np.array(impostors) >= found["threshold"]) == pytest.approx(0.2, abs=0.02)
+    assert found["far"]["interval"][0] < 0.2 < found["far"]["interval"][1] and found["cost"] is None
+    assert "for 20% false alarms" in cli("verify", work, model, audio, "--far", 0.2).stdout
+    assert metrics["calibration"][SYSTEM]["far_thresholds"] == {"0.01": None, "0.001": None}
+    assert "too few impostors" in (work / "report.html").read_text()
+    speakers = bbfdask.Speakers(work)
+    with pytest.raises(InputError, match=r"among 22 speakers needs 1,0\d\d impostor trials"):
+        speakers.identify(audio, far=0.2)
+    with pytest.raises(InputError, match="Give one of them"):
+        speakers.verify(model, audio, far=0.2, cost="0.5")
+
+
+def test_far_is_for_the_whole_gallery(trained, tmp_path):
+    folder, *_ = trained
+    speakers = bbfdask.Speakers(shutil.copytree(folder / "work", tmp_path / "work"))
+    for name in ("voice00", "voice01"):
+        speakers.enroll(name, sorted(folder.glob(f"voices/{name}/s0/*")))
+    found = speakers.identify(audio := folder / "voices/voice01/s1/0.flac", far=1 - 0.8**2)
+    assert found["identity"] == "voice01"
+    assert found["far"]["threshold"] == pytest.approx(speakers.verify("voice01", audio, far=0.2)["threshold"])
+
+
+def test_a_file_without_speech_is_bad_whatever_the_system(corpus, run_lists, client, tmp_path):
+    sf.write(corpus / "voice01/s1/0.flac", 0.1 * np.sin(np.arange(32000) * 0.4), 16000)
+    assert "voice01/s1/0.flac has no speech" in bbfdask.check(corpus, cluster=client, quiet=True)["problems"][0]
+    with pytest.raises(InputError, match=r"voice01/s1/0\.flac has no speech"):
+        run_lists(corpus, tmp_path / "out")
+    assert run_lists(corpus, tmp_path / "out", skip_bad=True)["skipped"]["trials"] == 4
+
+
+def test_a_workspace_of_format_1_is_guarded(tmp_path):
+    speakers, (sound, rate) = bbfdask.Speakers(unpack("1-wideband", tmp_path)), sf.read(tmp_path / "test.flac")
+    sf.write(tmp_path / "hiss.wav", np.random.default_rng(0).normal(0, 0.1, 3 * rate), rate)
+    for call in (speakers.enroll, speakers.verify):
+        with pytest.raises(InputError, match="no speech"):
+            call("ann" if call == speakers.verify else "fan", tmp_path / "hiss.wav")
+    sf.write(tmp_path / "short.wav", sound[: rate // 4], rate)
+    assert "too little speech" in speakers.verify("ann", tmp_path / "short.wav")["note"]
+    with pytest.raises(InputError, match="Run the experiment again"):
+        speakers.verify("ann", tmp_path / "test.flac", far=0.1)
