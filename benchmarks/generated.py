@@ -52,6 +52,8 @@ def experiment(folder, n_models, n_segments, n_trials, **settings):
     for name, size in sizes.items():
         sf.write(folder / f"{name}.wav", rng.integers(-3000, 3000, size, np.int16), 8000)
     (folder / "manifest.csv").write_text("path,speaker\n" + "".join(f"{name}.wav,{name}\n" for name in sizes))
+    # Noise is no speech to the detector, so labels say that it is.
+    (folder / "speech.txt").write_text("".join(f"{name} 0 {size / 8000}\n" for name, size in sizes.items()))
     (folder / "background.txt").write_text("".join(f"b{i}\n" for i in range(n_background)))
     pairs = np.sort(rng.choice(n_models * n_segments, n_trials, replace=False))
     rows = (f"m{p // n_segments} t{p % n_segments} {'non' * (p % 97 > 0)}target\n" for p in pairs.tolist())
@@ -64,7 +66,7 @@ def experiment(folder, n_models, n_segments, n_trials, **settings):
                 folder / "manifest.csv",
                 folder / "out",
                 systems=["generated"],
-                settings={"n_rounds": N_FEATURES} | settings,
+                settings={"n_rounds": N_FEATURES, "speech_labels": folder / "speech.txt"} | settings,
                 background=folder / "background.txt",
                 trials=folder / "trials",
                 cluster=Local(2),

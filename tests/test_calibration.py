@@ -141,7 +141,7 @@ def test_far_sets_the_threshold(trained):
     assert metrics["calibration"][SYSTEM]["far_thresholds"] == {"0.01": None, "0.001": None}
     assert "too few impostors" in (work / "report.html").read_text()
     speakers = bbfdask.Speakers(work)
-    with pytest.raises(InputError, match=r"among 22 speakers needs 1,0\d\d impostor trials"):
+    with pytest.raises(InputError, match=r"among 22 speakers needs 991 impostor trials"):
         speakers.identify(audio, far=0.2)
     with pytest.raises(InputError, match="Give one of them"):
         speakers.verify(model, audio, far=0.2, cost="0.5")

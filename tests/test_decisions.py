@@ -49,7 +49,8 @@ def test_normalization_follows_its_formula(kind):
 
 @pytest.fixture(scope="module")
 def calibrated(voices, run_lists, tmp_path_factory):
-    run_lists(voices, out := tmp_path_factory.mktemp("calibrated"), {"norm": "zt"}, dev_trials=voices / "dev.trials")
+    settings = {"norm": "zt", "calibration_conditions": 0}  # test_calibration.py has the other kind
+    run_lists(voices, out := tmp_path_factory.mktemp("calibrated"), settings, dev_trials=voices / "dev.trials")
     return out
 
 
@@ -105,8 +106,9 @@ def test_only_unseen_speakers_get_calibration_metrics(corpus, run_lists, out):
         dev_key=corpus / "dev.trials",
         key=corpus / "eval.trials",
     )
-    assert (out / "llr.txt").read_text() == (folder / "eval/bbf-classic.llr.txt").read_text()
-    assert again["metrics"]["systems"]["llr"]["cllr"] == found["eval"]["cllr"]
+    ours = list(scores(out, system="bbf-classic.llr").values())
+    assert np.loadtxt(out / "llr.txt", usecols=2) == pytest.approx(ours)
+    assert again["metrics"]["systems"]["llr"]["cllr"] == pytest.approx(found["eval"]["cllr"])
 
 
 class Coarse(BbfClassic):

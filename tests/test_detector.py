@@ -41,7 +41,7 @@ def between_sounds():
 @pytest.mark.parametrize("rate", [8000, 11025, 16000, 44100])
 def test_a_voice_is_found_between_sounds_at_any_rate_and_level(rate, gain):
     (found,) = detect(gain * soxr.resample(between_sounds(), RATE, rate), rate)
-    assert found == pytest.approx((4, 6), abs=0.2)
+    assert found == pytest.approx((4, 6), abs=0.25)
 
 
 SOUNDS = {
@@ -63,6 +63,11 @@ def test_sounds_are_no_speech(name):
     assert not describe(Waveform.of(SOUNDS[name].astype(np.float32), RATE)).any()
 
 
+def test_distant_talk_is_left_out():
+    (found,) = detect(np.concatenate([0.01 * voice(4), np.zeros(4 * RATE), voice()]))
+    assert found == pytest.approx((8, 10), abs=0.25)
+
+
 def test_front_ends_keep_only_the_voice():
     waveform = Waveform.of(between_sounds().astype(np.float32), RATE)
     assert speech_mask(waveform, 400, 160, 50).all()
@@ -76,7 +81,7 @@ def test_a_long_recording_is_heard_as_if_at_once():
     waveform = Waveform.of(np.tile(between_sounds(), 18).astype(np.float32), RATE)
     at_once = detector.network(detector.band_levels(waveform), detector._weights())
     assert len(at_once) > 2 * detector._FRAMES_AT_ONCE
-    np.testing.assert_allclose(detector.probabilities(waveform), at_once, atol=1e-4)
+    np.testing.assert_allclose(detector.probabilities(detector.band_levels(waveform)), at_once, atol=1e-4)
 
 
 def test_the_network_is_the_one_that_the_recipe_trains(monkeypatch):

@@ -1,8 +1,8 @@
 """Calibration that sees the conditions and durations of both sides of a trial.
 
-Two logistic regressions are learnt. The general one reads the recordings' descriptions. The wary one asks only how far
-the score stands above the decoy's, which holds in conditions of any kind. The more unusual something is that both
-sides share, the more the wary one limits the ratio.
+Three logistic regressions are learnt. Two read the recordings' descriptions: one for usual recordings, and a general
+one that takes over as either side grows unusual. The wary one asks only how far the score stands above the decoy's,
+which holds in conditions of any kind. The more the two sides share, the more it limits the ratio.
 """
 
 from collections.abc import Mapping
@@ -28,25 +28,29 @@ class Kind(IntEnum):
 
 # The weights of nontargets and targets. A stranger in a shared condition counts double, since a condition that the
 # training did not foresee moves scores further than those that it did.
-GENERAL = {Kind.AS_RECORDED: (1.0, 1.0), Kind.SHARED: (2.0, 1.0), Kind.UNSHARED: (1.0, 1.0)}
+GENERAL = {Kind.AS_RECORDED: (1.5, 1.5), Kind.SHARED: (2.0, 1.0), Kind.UNSHARED: (0.7, 0.7)}
 _WARY = {Kind.AS_RECORDED: (0.3, 0.3), Kind.SHARED: (1.0, 1.0), Kind.UNSHARED: (0.0, 0.0)}
-_RIDGE, _PLENTY_MODELS = 1e-3, 40  # with fewer development models than the second, the ridge grows
-_SHRINKAGE = 0.05
-_WARINESS = (0.6, 0.92)  # it grows between these quantiles of what the development trials share
+_RIDGE, _PLENTY_MODELS = 5e-4, 40  # with fewer development models than the second, the ridge grows
+_SHRINKAGE = 0.03
+_WARINESS = (0.7, 0.96)  # it grows between these quantiles of what the development trials share
 _MOST_SHARED = 0.85  # past this quantile of the shared conditions, their effect is too uncertain for a decision
 _STRANGE = 2  # times as far from the usual as any recording in training
+_USUAL, _PLAINLY_UNUSUAL = 0.8, 1.5  # a quantile of the development trials' departures, and a multiple of it
+_UNUSUAL_WEIGHT = 0.02  # of the plainly unusual trials, in the regression for usual ones
 _CHUNK = 2**14
 
 
 class _Comparison(NamedTuple):
     """For each trial and curve: how far both sides leave the usual in the same direction, and how far apart they are.
 
-    `shortness` is one over the root of each side's seconds of speech.
+    `shortness` is one over the root of each side's seconds of speech, and `sizes` (2, n_trials, n_curves) are the
+    squared lengths of each side's own departures.
     """
 
     shared: np.ndarray
     apart: np.ndarray
     shortness: np.ndarray
+    sizes: np.ndarray
 
     @property
     def context(self) -> np.ndarray:
@@ -84,7 +88,7 @@ class _Sides:
 
     def __init__(self, usual: _Usual, evidence: Evidence) -> None:
         self._models, self._tests = usual.departures(evidence.models), usual.departures(evidence.tests)
-        self.model_sizes, self.test_sizes = (
+        self._model_sizes, self._test_sizes = (
             np.column_stack([np.vecdot(each, each) for each in side]) for side in (self._models, self._tests)
         )
         self._seconds = evidence.models.seconds, evidence.tests.seconds
@@ -93,9 +97,10 @@ class _Sides:
         products = np.column_stack(
             [np.vecdot(a[model], b[test]) for a, b in zip(self._models, self._tests, strict=True)]
         )
-        distances = np.maximum(self.model_sizes[model] + self.test_sizes[test] - 2 * products, 0)
+        sizes = np.array([self._model_sizes[model], self._test_sizes[test]])
+        distances = np.maximum(sizes[0] + sizes[1] - 2 * products, 0)
         seconds = np.column_stack([self._seconds[0][model], self._seconds[1][test]])
-        return _Comparison(np.arcsinh(products), np.log1p(distances), np.maximum(seconds, 0.1) ** -0.5)
+        return _Comparison(np.arcsinh(products), np.log1p(distances), np.maximum(seconds, 0.1) ** -0.5, sizes)
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,10 @@ class ConditionalCalibration:
         *weights, offset = self.arrays[name].tolist()
         return Calibration(weights, offset)
 
+    def _unusual(self, found: _Comparison) -> np.ndarray:
+        """From 0, if both sides are like the development recordings, to 1 if either plainly is not."""
+        return np.interp((found.sizes / self.arrays["usual_sizes"]).max(axis=(0, 2)), [1, _PLAINLY_UNUSUAL], [0, 1])
+
     def _most_shared(self, found: _Comparison) -> np.ndarray:
         return (found.shared / self.arrays["shared_spread"]).max(axis=1)
 
@@ -124,12 +133,14 @@ class ConditionalCalibration:
         found = sides.compare(evidence.model, evidence.test)
         general_inputs, wary_inputs = self._inputs(evidence, found)
         general, wary = self._regression("general").apply(general_inputs), self._regression("wary").apply(wary_inputs)
+        usual = self._regression("usual").apply(general_inputs)
+        general = usual + self._unusual(found) * (general - usual)
         wariness = np.interp(self._most_shared(found), self.arrays["wariness"], [0, 1])
         ratios = Ratios.sure(general - wariness * np.maximum(general - wary, 0))
         return (
             ratios.doubting(found.shared.sum(axis=1) > self.arrays["most_shared"], Doubt.SHARED_CONDITIONS)
-            .doubting((sides.model_sizes[evidence.model] > self.arrays["largest"]).any(axis=1), Doubt.STRANGE_ENROLMENT)
-            .doubting((sides.test_sizes[evidence.test] > self.arrays["largest"]).any(axis=1), Doubt.STRANGE_TEST)
+            .doubting((found.sizes[0] > self.arrays["largest"]).any(axis=1), Doubt.STRANGE_ENROLMENT)
+            .doubting((found.sizes[1] > self.arrays["largest"]).any(axis=1), Doubt.STRANGE_TEST)
         )
 
     def apply(self, evidence: Evidence) -> Ratios:
@@ -155,8 +166,8 @@ def train_conditional(
     usual = _Usual.of(Descriptions(development), background)
     sides = _Sides(usual, evidence)
     found = sides.compare(evidence.model, evidence.test)
+    usual_sizes = np.quantile(found.sizes[:, recorded].max(axis=0), _USUAL, axis=0)
     context = found.context
-    sizes = np.vstack([sides.model_sizes[evidence.model], sides.test_sizes[evidence.test]])
     total = found.shared.sum(axis=1)
     arrays = {
         **usual.arrays,
@@ -165,7 +176,8 @@ def train_conditional(
         "context_mean": context[~recorded].mean(axis=0),
         "score_mean": evidence.score[~recorded].mean(keepdims=True),
         "shared_spread": found.shared[recorded].std(axis=0) + 1e-9,
-        "largest": _STRANGE**2 * sizes.max(axis=0),
+        "largest": _STRANGE**2 * found.sizes.max(axis=(0, 1)),
+        "usual_sizes": usual_sizes,
         "most_shared": np.maximum(np.quantile(total[kind == Kind.SHARED], [_MOST_SHARED]), total[recorded].max()),
     }
     unfinished = ConditionalCalibration(arrays)
@@ -174,7 +186,12 @@ def train_conditional(
     learnt = {"wariness": np.quantile(most_shared, _WARINESS, weights=weights, method="inverted_cdf")}
     ridge = _RIDGE * max(_PLENTY_MODELS / len(models), 1)
     general, wary = unfinished._inputs(evidence, found)
-    for name, inputs, table in (("general", general, GENERAL), ("wary", wary, _WARY)):
-        regression = train_weighted(inputs, is_target, class_weights(is_target, kind, table), prior=prior, ridge=ridge)
+    weights, unusual = class_weights(is_target, kind, GENERAL), unfinished._unusual(found)
+    for name, inputs, own_weights in (
+        ("usual", general, weights * (1 - unusual + _UNUSUAL_WEIGHT)),
+        ("general", general, weights * (1 + unusual)),
+        ("wary", wary, class_weights(is_target, kind, _WARY)),
+    ):
+        regression = train_weighted(inputs, is_target, own_weights, prior=prior, ridge=ridge)
         learnt[name] = np.append(regression.weights, regression.offset)
     return ConditionalCalibration(arrays | learnt)

@@ -9,7 +9,7 @@ from bbfdask.frontend import channels, noises
 
 
 class Chances(NamedTuple):
-    """How likely each part of a condition is, and how many decibels under the voice its sounds lie."""
+    """How likely each part of a condition is, how far under the voice its sounds lie, and how far the level moves."""
 
     room: float
     microphone: float
@@ -21,6 +21,7 @@ class Chances(NamedTuple):
     hum: float
     music: float
     under_db: tuple[float, float]
+    most_gain_db: float
     machine: float = 0
     resonances: float = 0
     gate: float = 0
@@ -28,13 +29,14 @@ class Chances(NamedTuple):
 
 TRAINING = Chances(
     room=0.4, microphone=0.75, clipping=0.12, codec=0.15, telephone_band=0.08,
-    steady=0.45, everyday=0.3, hum=0.2, music=0.12, under_db=(6, 35),
+    steady=0.45, everyday=0.3, hum=0.2, music=0.12, under_db=(6, 35), most_gain_db=10,
 )  # fmt: skip
 # A system copes with the kinds of condition that it has trained on, and the world has others. So a calibration meets
-# three more kinds, and fewer parts at once, which would mask each other.
+# three more kinds, and fewer parts at once, which would mask each other. The level stays: no
+# description shows it.
 CALIBRATION = Chances(
     room=0.3, microphone=0.4, clipping=0.12, codec=0.08, telephone_band=0.08,
-    steady=0.2, everyday=0.12, hum=0.15, music=0.12, under_db=(6, 26),
+    steady=0.2, everyday=0.12, hum=0.15, music=0.12, under_db=(6, 26), most_gain_db=0,
     machine=0.15, resonances=0.15, gate=0.1,
 )  # fmt: skip
 
@@ -71,7 +73,7 @@ class Condition(NamedTuple):
             sound = channels.coded(sound, rate, codec)
         if codec.random() < chances.telephone_band and rate > 8000:
             sound = channels.filtered(sound, channels.band_limit(4000, rate))
-        gain_db = device.uniform(-10, 10)
+        gain_db = device.uniform(-chances.most_gain_db, chances.most_gain_db)
         if device.random() < chances.resonances:
             sound = channels.filtered(sound, channels.jagged(device, device.uniform(2, 6)))
         if codec.random() < chances.gate:

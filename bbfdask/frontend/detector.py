@@ -19,7 +19,8 @@ _N_BINS = 128  # of the spectrum, which the window puts 31.25 Hz apart at any sa
 _FRAMES_AT_ONCE = 4096
 _SURE, _POSSIBLE = 0.85, 0.5  # speech is a stretch over the second probability that somewhere passes the first
 _DOUBTFUL_FRAMES, _DOUBT_RANGE = 22, (0.01, 0.3)
-_PAUSE_SECONDS, _MARGIN_SECONDS = 0.3, 0.04  # a pause this short counts as speech, and so does this much at each end
+_DISTANT_DB = 30  # a stretch this far under the loudest is someone else's talk in the background
+_PAUSE_SECONDS, _MARGIN_SECONDS = 0.5, 0.04  # a pause this short counts as speech, and so does this much at each end
 
 
 @cache
@@ -60,9 +61,9 @@ def network(levels: np.ndarray, weights: Mapping[str, np.ndarray]) -> np.ndarray
     return expit(state @ weights["output"] + weights["bias"])
 
 
-def probabilities(waveform: Waveform) -> np.ndarray:
-    """The probability of speech in frames of `WINDOW_MS`, `SHIFT_MS` apart."""
-    levels, context, parts = band_levels(waveform), sum(DILATIONS) + PEAK_FRAMES // 2, [np.empty(0, np.float32)]
+def probabilities(levels: np.ndarray) -> np.ndarray:
+    """`network` with the shipped weights, on a recording of any length."""
+    context, parts = sum(DILATIONS) + PEAK_FRAMES // 2, [np.empty(0, np.float32)]
     for start in range(0, len(levels), _FRAMES_AT_ONCE):
         first = max(start - context, 0)
         found = network(levels[first : start + _FRAMES_AT_ONCE + context], _weights())
@@ -70,20 +71,26 @@ def probabilities(waveform: Waveform) -> np.ndarray:
     return np.concatenate(parts)
 
 
+def _stretches(levels: np.ndarray) -> list[slice]:
+    """The runs of frames that hold the recording's own speech."""
+    chances = probabilities(levels)
+    # A long recording gives other sounds more chances to pass for speech, so somewhere it must leave less doubt.
+    if 1 - chances.max(initial=0) > np.clip(_DOUBTFUL_FRAMES / max(len(chances), 1), *_DOUBT_RANGE):
+        return []
+    edges = np.flatnonzero(np.diff(chances > _POSSIBLE, prepend=False, append=False)).reshape(-1, 2).tolist()
+    sure = min(_SURE, chances.max())
+    runs = [slice(first, stop) for first, stop in edges if chances[first:stop].max() >= sure]
+    peaks = [levels[run].max() for run in runs]
+    least = max(peaks) - _DISTANT_DB
+    return [run for run, peak in zip(runs, peaks, strict=True) if peak > least]
+
+
 @lru_cache(maxsize=1)  # several front ends read a recording one after another
 def detect(waveform: Waveform) -> Regions:
     """The (start, end) seconds of each stretch of speech."""
-    chances, shift = probabilities(waveform), waveform.n_samples(SHIFT_MS) / waveform.rate
-    # A long recording gives other sounds more chances to pass for speech, so somewhere it must leave less doubt.
-    if 1 - chances.max(initial=0) > np.clip(_DOUBTFUL_FRAMES / max(len(chances), 1), *_DOUBT_RANGE):
-        return ()
-    runs = np.flatnonzero(np.diff(chances > _POSSIBLE, prepend=False, append=False)).reshape(-1, 2)
-    regions: list[tuple[float, float]] = []
-    sure = min(_SURE, chances.max())
-    for first, stop in runs.tolist():
-        if chances[first:stop].max() < sure:
-            continue
-        start, end = (frame * shift + (WINDOW_MS - SHIFT_MS) / 2000 for frame in (first, stop))
+    shift, regions = waveform.n_samples(SHIFT_MS) / waveform.rate, list[tuple[float, float]]()
+    for run in _stretches(band_levels(waveform)):
+        start, end = (frame * shift + (WINDOW_MS - SHIFT_MS) / 2000 for frame in (run.start, run.stop))
         if regions and start - regions[-1][1] < _PAUSE_SECONDS:
             start = regions.pop()[0]
         regions.append((start, end))

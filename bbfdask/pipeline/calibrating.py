@@ -93,6 +93,7 @@ def calibrate(
         rows, is_target, kind = (next(iter(usable.values())) if all(usable.values()) else None) or dev.lessons
         inputs = np.column_stack([each.llr[rows] for each in ratios.values()])
         fusion = train_weighted(inputs, is_target, class_weights(is_target, kind, GENERAL), prior=prior)
-        ratios[FUSION] = fused(fusion, list(ratios.values()))
+        n_common = min(len(each.llr) for each in ratios.values())
+        ratios[FUSION] = fused(fusion, [each.part(slice(n_common)) for each in ratios.values()])
         calibrated[FUSION] = Calibrated(Judge(fusion), dev.false_alarms(ratios[FUSION], options.seed))
     return calibrated, ratios

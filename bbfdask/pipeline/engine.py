@@ -21,6 +21,7 @@ from bbfdask.pipeline.settings import Options
 from bbfdask.store.groups import intact_groups, read_shape, write_group
 from bbfdask.store.packs import Item, find_items, write_pack
 from bbfdask.store.workspace import Workspace
+from bbfdask.systems.describing import Describe, DescribeEnrolment
 from bbfdask.systems.stages import (
     Checkpointed,
     Derived,
@@ -39,7 +40,14 @@ from bbfdask.systems.stages import (
 )
 
 T = TypeVar("T")
-KINDS: dict[type[Stage], str] = {PerUtterance: "features", Resource: "fits", PerModel: "models", Scorer: "scores"}
+KINDS: dict[type[Stage], str] = {
+    Describe: "descriptions",
+    DescribeEnrolment: "descriptions",
+    PerUtterance: "features",
+    Resource: "fits",
+    PerModel: "models",
+    Scorer: "scores",
+}
 _PACK_SECONDS = 600  # of audio in one task
 
 

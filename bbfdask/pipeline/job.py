@@ -30,17 +30,19 @@ _FRUITLESS_TRIES = 3
 
 
 def persist(attempt: Callable[[], T], workspace: Workspace, progress: Progress) -> T:
-    """Try again after lost workers or damaged files, for as long as the tries add something to the store."""
-    seen, n_fruitless = set[Path](), 0
+    """Try again after lost workers or damaged files, for as long as the tries add to the store or find new damage."""
+    seen, damaged, n_fruitless = set[Path](), set[Path](), 0
     while True:
         try:
             return attempt()
         except (DamagedError, WorkersLostError) as error:
             stored = set(workspace.store.glob("*/*/*.zarr"))
-            n_fruitless, seen = 0 if stored - seen else n_fruitless + 1, seen | stored
+            is_new_damage = isinstance(error, DamagedError) and error.path not in damaged
+            n_fruitless, seen = 0 if stored - seen or is_new_damage else n_fruitless + 1, seen | stored
             if n_fruitless >= _FRUITLESS_TRIES:
                 raise
             if isinstance(error, DamagedError):
+                damaged.add(error.path)
                 discard(error.path)
                 progress.say(f"{error.path} is damaged; computing it again.")
 
