@@ -27,15 +27,17 @@ class Kind(IntEnum):
 
 
 # The weights of nontargets and targets. A stranger in a shared condition counts double, since a condition that the
-# training did not foresee moves scores further than those that it did.
-GENERAL = {Kind.AS_RECORDED: (1.5, 1.5), Kind.SHARED: (2.0, 1.0), Kind.UNSHARED: (0.7, 0.7)}
+# training did not foresee moves scores further than those that it did. That and the wary limit can only lower a ratio,
+# which the extra weight of the list's own targets makes up for.
+GENERAL = {Kind.AS_RECORDED: (1.5, 2.0), Kind.SHARED: (2.0, 1.0), Kind.UNSHARED: (0.7, 0.7)}
+_USUAL_WEIGHTS = {Kind.AS_RECORDED: (1.5, 2.0), Kind.SHARED: (0.4, 0.2), Kind.UNSHARED: (0.14, 0.14)}
 _WARY = {Kind.AS_RECORDED: (0.3, 0.3), Kind.SHARED: (1.0, 1.0), Kind.UNSHARED: (0.0, 0.0)}
 _RIDGE, _PLENTY_MODELS = 5e-4, 40  # with fewer development models than the second, the ridge grows
-_SHRINKAGE = 0.03
-_WARINESS = (0.7, 0.96)  # it grows between these quantiles of what the development trials share
+_SHRINKAGE = 0.05
+_WARINESS = (0.76, 0.97)  # it grows between these quantiles of what the development trials share
 _MOST_SHARED = 0.85  # past this quantile of the shared conditions, their effect is too uncertain for a decision
 _STRANGE = 2  # times as far from the usual as any recording in training
-_USUAL, _PLAINLY_UNUSUAL = 0.8, 1.5  # a quantile of the development trials' departures, and a multiple of it
+_USUAL, _PLAINLY_UNUSUAL = 0.82, 1.6  # a quantile of the development trials' departures, and a multiple of it
 _UNUSUAL_WEIGHT = 0.02  # of the plainly unusual trials, in the regression for usual ones
 _CHUNK = 2**14
 
@@ -138,7 +140,8 @@ class ConditionalCalibration:
         wariness = np.interp(self._most_shared(found), self.arrays["wariness"], [0, 1])
         ratios = Ratios.sure(general - wariness * np.maximum(general - wary, 0))
         return (
-            ratios.doubting(found.shared.sum(axis=1) > self.arrays["most_shared"], Doubt.SHARED_CONDITIONS)
+            ratios.doubting((general > 0) & (ratios.llr <= 0), Doubt.HEARS_CONDITIONS)
+            .doubting(found.shared.sum(axis=1) > self.arrays["most_shared"], Doubt.SHARED_CONDITIONS)
             .doubting((found.sizes[0] > self.arrays["largest"]).any(axis=1), Doubt.STRANGE_ENROLMENT)
             .doubting((found.sizes[1] > self.arrays["largest"]).any(axis=1), Doubt.STRANGE_TEST)
         )
@@ -186,10 +189,10 @@ def train_conditional(
     learnt = {"wariness": np.quantile(most_shared, _WARINESS, weights=weights, method="inverted_cdf")}
     ridge = _RIDGE * max(_PLENTY_MODELS / len(models), 1)
     general, wary = unfinished._inputs(evidence, found)
-    weights, unusual = class_weights(is_target, kind, GENERAL), unfinished._unusual(found)
+    unusual = unfinished._unusual(found)
     for name, inputs, own_weights in (
-        ("usual", general, weights * (1 - unusual + _UNUSUAL_WEIGHT)),
-        ("general", general, weights * (1 + unusual)),
+        ("usual", general, class_weights(is_target, kind, _USUAL_WEIGHTS) * (1 - unusual + _UNUSUAL_WEIGHT)),
+        ("general", general, class_weights(is_target, kind, GENERAL) * (1 + unusual)),
         ("wary", wary, class_weights(is_target, kind, _WARY)),
     ):
         regression = train_weighted(inputs, is_target, own_weights, prior=prior, ridge=ridge)

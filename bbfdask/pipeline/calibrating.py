@@ -7,7 +7,7 @@ import numpy as np
 
 from bbfdask.evaluation.calibration import train_calibration, train_weighted
 from bbfdask.evaluation.conditional import GENERAL, Kind, class_weights, train_conditional
-from bbfdask.evaluation.evidence import Doubt, Evidence, Ratios
+from bbfdask.evaluation.evidence import Evidence, Ratios
 from bbfdask.evaluation.false_alarms import FalseAlarms
 from bbfdask.evaluation.judging import Judge, fused
 from bbfdask.frontend.description import Descriptions
@@ -45,8 +45,9 @@ class Development(NamedTuple):
 
     def false_alarms(self, ratios: Ratios, seed: int) -> FalseAlarms:
         mine = ratios.part(self.lessons.rows)
-        kept = ~self.lessons.is_target & (mine.doubt == Doubt.NONE)
-        return FalseAlarms.of(mine.llr[kept], self.model_speaker[kept], self.test_speaker[kept], seed)
+        kept = ~self.lessons.is_target
+        llr = np.where(mine.doubt, mine.llr.min(), mine.llr)  # a trial without a decision passes no threshold
+        return FalseAlarms.of(llr[kept], self.model_speaker[kept], self.test_speaker[kept], seed)
 
 
 def _usable(lessons: Lessons, evidence: Evidence) -> Lessons | None:

@@ -31,8 +31,7 @@ _NO_CALIBRATION = (
 _REMEDY = "Record again in a quieter place, or run the experiment on recordings like these."
 _REASONS = {
     Doubt.HEARS_CONDITIONS: (
-        "the match may come from the recording's conditions and not from the voice, and this workspace's calibration "
-        "cannot allow for them. Run the experiment again to get one that can; speakers are kept."
+        f"the match may come from the conditions of the two recordings, and not from the voice. {_REMEDY}"
     ),
     Doubt.SHARED_CONDITIONS: (
         "this recording and the enrolment share conditions so marked that a stranger's voice would match too. "

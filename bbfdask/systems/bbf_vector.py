@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from bbfdask.bbf.bank import Bank
 
 _MOST_UTTERANCES, _SAMPLE_FRAMES = 3000, 40_000
+_BACK_END_UTTERANCES = 8000
 _MOST_SESSIONS, _SESSION_BYTES = 6000, 2**28
 
 
@@ -140,5 +141,5 @@ class BbfVector(CosineSystem, BandSettings, VariantSettings):
     def recipe(self, context: Context) -> Scorer:
         variants = self.variants(bands := self.bands(context.rate), context)
         bank = FeatureBank(variants, bands.n_mels, self.n_features, self.n_classes, self.candidates, context.seed)
-        fit = Backend(Rates(variants, bank), self.steps, _MOST_UTTERANCES)
+        fit = Backend(Rates(variants, bank), self.steps, _BACK_END_UTTERANCES)
         return RateSimilarity(Rates(bands, bank), PooledVector(bands, fit, bank), fit)
