@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbfdask.evaluation.calibration import Calibration, train_weighted
+from bbfdask.evaluation.calibration import train_weighted
+from bbfdask.evaluation.comparison import Comparison, Departures, yardstick
 from bbfdask.evaluation.evidence import Doubt, Evidence, Ratios
 from bbfdask.frontend.description import Descriptions
-from bbfdask.models import linear
+from bbfdask.models import Arrays
 
 
 class Kind(IntEnum):
@@ -26,175 +27,133 @@ class Kind(IntEnum):
     UNSHARED = 2
 
 
-# The weights of nontargets and targets. A stranger in a shared condition counts double, since a condition that the
-# training did not foresee moves scores further than those that it did. That and the wary limit can only lower a ratio,
-# which the extra weight of the list's own targets makes up for.
+# Each regression's weights for nontargets and targets. A stranger in a shared condition counts extra, since a
+# condition that the training did not foresee moves scores further than those that it did. That and the wary limit can
+# only lower a ratio, which the extra weight of the list's own targets makes up for.
 GENERAL = {Kind.AS_RECORDED: (1.5, 2.0), Kind.SHARED: (2.0, 1.0), Kind.UNSHARED: (0.7, 0.7)}
-_USUAL_WEIGHTS = {Kind.AS_RECORDED: (1.5, 2.0), Kind.SHARED: (0.4, 0.2), Kind.UNSHARED: (0.14, 0.14)}
-_WARY = {Kind.AS_RECORDED: (0.3, 0.3), Kind.SHARED: (1.0, 1.0), Kind.UNSHARED: (0.0, 0.0)}
+_USUAL = {Kind.AS_RECORDED: (1.5, 2.0), Kind.SHARED: (0.4, 0.2), Kind.UNSHARED: (0.14, 0.14)}
+_WARY = {Kind.AS_RECORDED: (0.3, 0.3), Kind.SHARED: (1.3, 1.0), Kind.UNSHARED: (0.0, 0.0)}
+_STRAY_WEIGHT = 0.02  # of plainly unusual trials, in the regression for usual ones
 _RIDGE, _PLENTY_MODELS = 5e-4, 40  # with fewer development models than the second, the ridge grows
-_SHRINKAGE = 0.05
-_WARINESS = (0.76, 0.97)  # it grows between these quantiles of what the development trials share
-_MOST_SHARED = 0.85  # past this quantile of the shared conditions, their effect is too uncertain for a decision
-_STRANGE = 2  # times as far from the usual as any recording in training
-_USUAL, _PLAINLY_UNUSUAL = 0.82, 1.6  # a quantile of the development trials' departures, and a multiple of it
-_UNUSUAL_WEIGHT = 0.02  # of the plainly unusual trials, in the regression for usual ones
+
+_ORDINARY_QUANTILE = 0.82  # of the development trials' departures; past it a recording grows unusual,
+_PLAINLY_UNUSUAL = 1.6  # until it is at this multiple
+_WARINESS_QUANTILES = (0.78, 0.95)  # of what the development trials share; wariness grows between them
+_SHARING_QUANTILE = 0.85  # of the shared conditions; past it, their effect is too uncertain for a decision
+_STRANGE = 2  # times as far out as any recording in training
 _CHUNK = 2**14
 
 
-class _Comparison(NamedTuple):
-    """For each trial and curve: how far both sides leave the usual in the same direction, and how far apart they are.
+class _Inputs(NamedTuple):
+    """Of a regression. The `context` moves both its offset and its slope in the centred `score`."""
 
-    `shortness` is one over the root of each side's seconds of speech, and `sizes` (2, n_trials, n_curves) are the
-    squared lengths of each side's own departures.
-    """
-
-    shared: np.ndarray
-    apart: np.ndarray
-    shortness: np.ndarray
-    sizes: np.ndarray
+    score: np.ndarray
+    others: np.ndarray
+    context: np.ndarray
 
     @property
-    def context(self) -> np.ndarray:
-        """As inputs of a regression, the two durations first. The tanh tells a little sharing from none."""
-        return np.hstack([self.shortness, self.shared, np.tanh(2 * self.shared), self.apart])
+    def columns(self) -> np.ndarray:
+        return np.column_stack([self.score, self.others, self.context, self.context * self.score[:, None]])
 
-
-@dataclass(frozen=True)
-class _Usual:
-    """The mean of each curve, and a matrix that turns a usual departure from it into one of length 1."""
-
-    arrays: Mapping[str, np.ndarray]
-
-    @classmethod
-    def of(cls, development: Descriptions, background: Descriptions) -> "_Usual":
-        arrays = {}
-        for name, curves in development.curves.items():
-            groups = [each.astype(np.float64) for each in (curves, background.curves[name]) if len(each)]
-            centred = np.concatenate([each - each.mean(axis=0) for each in groups])
-            covariance = linear.shrunk(centred.T @ centred / len(centred), _SHRINKAGE)
-            arrays[f"usual_{name}"] = groups[0].mean(axis=0)
-            arrays[f"scale_{name}"] = np.ascontiguousarray(linear.whitening(covariance * len(covariance)).T)
-        return cls(arrays)
-
-    def departures(self, descriptions: Descriptions) -> list[np.ndarray]:
-        # Row by row, so that a recording's values round alike whichever others there are.
-        return [
-            np.vecdot((curves - self.arrays[f"usual_{name}"])[:, None], self.arrays[f"scale_{name}"])
-            for name, curves in descriptions.curves.items()
-        ]
-
-
-class _Sides:
-    """The departures of all models and tests, from which any trials among them are compared."""
-
-    def __init__(self, usual: _Usual, evidence: Evidence) -> None:
-        self._models, self._tests = usual.departures(evidence.models), usual.departures(evidence.tests)
-        self._model_sizes, self._test_sizes = (
-            np.column_stack([np.vecdot(each, each) for each in side]) for side in (self._models, self._tests)
-        )
-        self._seconds = evidence.models.seconds, evidence.tests.seconds
-
-    def compare(self, model: np.ndarray, test: np.ndarray) -> _Comparison:
-        products = np.column_stack(
-            [np.vecdot(a[model], b[test]) for a, b in zip(self._models, self._tests, strict=True)]
-        )
-        sizes = np.array([self._model_sizes[model], self._test_sizes[test]])
-        distances = np.maximum(sizes[0] + sizes[1] - 2 * products, 0)
-        seconds = np.column_stack([self._seconds[0][model], self._seconds[1][test]])
-        return _Comparison(np.arcsinh(products), np.log1p(distances), np.maximum(seconds, 0.1) ** -0.5, sizes)
+    def ratios(self, learnt: np.ndarray) -> np.ndarray:
+        """With `learnt` weights for the `columns`, and then an offset. A higher score never gives a lower ratio."""
+        n_plain = self.others.shape[1] + self.context.shape[1]
+        (slope,), plain_weights, slope_weights, (offset,) = np.split(learnt, [1, 1 + n_plain, -1])
+        slopes = slope + np.vecdot(self.context, slope_weights)
+        if not self.others.size:  # or the raw score carries a part of the slope
+            slopes = np.maximum(slopes, 0)
+        return slopes * self.score + np.vecdot(np.hstack([self.others, self.context]), plain_weights) + offset
 
 
 @dataclass(frozen=True)
 class ConditionalCalibration:
-    """All that it has learnt is in `arrays`, which the workspace stores."""
+    """All that it has learnt is in `arrays`, which the workspace stores. `train_conditional` shows what each is."""
 
-    arrays: Mapping[str, np.ndarray]
+    arrays: Arrays
 
-    def _inputs(self, evidence: Evidence, found: _Comparison) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the general and of the wary regression. The context is held to the range that training had."""
-        context = (
-            found.context.clip(self.arrays["context_low"], self.arrays["context_high"]) - self.arrays["context_mean"]
-        )
-        scaled = context * (evidence.score - self.arrays["score_mean"])[:, None]
-        general = np.column_stack([evidence.score, context, scaled])
-        return general, np.column_stack([evidence.score, evidence.raw, evidence.decoy, context[:, :2], scaled[:, :2]])
+    def inputs(self, evidence: Evidence, found: Comparison) -> tuple[_Inputs, _Inputs]:
+        """Those that see descriptions, and the wary ones. The context is held to the range that training had."""
+        arrays, score = self.arrays, evidence.score - self.arrays["score_mean"]
+        context = found.context.clip(arrays["context_low"], arrays["context_high"]) - arrays["context_mean"]
+        durations = context[:, : found.shortness.shape[1]]
+        described = _Inputs(score, np.empty((len(score), 0)), context)
+        return described, _Inputs(score, np.column_stack([evidence.raw, evidence.decoy]), durations)
 
-    def _regression(self, name: str) -> Calibration:
-        *weights, offset = self.arrays[name].tolist()
-        return Calibration(weights, offset)
-
-    def _unusual(self, found: _Comparison) -> np.ndarray:
+    def unusualness(self, found: Comparison) -> np.ndarray:
         """From 0, if both sides are like the development recordings, to 1 if either plainly is not."""
-        return np.interp((found.sizes / self.arrays["usual_sizes"]).max(axis=(0, 2)), [1, _PLAINLY_UNUSUAL], [0, 1])
+        return np.interp((found.sizes / self.arrays["ordinary_sizes"]).max(axis=(0, 2)), [1, _PLAINLY_UNUSUAL], [0, 1])
 
-    def _most_shared(self, found: _Comparison) -> np.ndarray:
+    def sharing(self, found: Comparison) -> np.ndarray:
+        """How much the sides share in any one curve, in deviations of the development trials."""
         return (found.shared / self.arrays["shared_spread"]).max(axis=1)
 
-    def _chunk(self, evidence: Evidence, sides: _Sides) -> Ratios:
-        found = sides.compare(evidence.model, evidence.test)
-        general_inputs, wary_inputs = self._inputs(evidence, found)
-        general, wary = self._regression("general").apply(general_inputs), self._regression("wary").apply(wary_inputs)
-        usual = self._regression("usual").apply(general_inputs)
-        general = usual + self._unusual(found) * (general - usual)
-        wariness = np.interp(self._most_shared(found), self.arrays["wariness"], [0, 1])
-        ratios = Ratios.sure(general - wariness * np.maximum(general - wary, 0))
+    def _ratios(self, evidence: Evidence, found: Comparison) -> Ratios:
+        arrays, (described, wary_inputs) = self.arrays, self.inputs(evidence, found)
+        usual, general = described.ratios(arrays["usual_regression"]), described.ratios(arrays["general_regression"])
+        blend = usual + self.unusualness(found) * (general - usual)
+        wariness = np.interp(self.sharing(found), arrays["wariness_range"], [0, 1])
+        llr = blend - wariness * np.maximum(blend - wary_inputs.ratios(arrays["wary_regression"]), 0)
+        strange_model, strange_test = ((side > arrays["strange_sizes"]).any(axis=1) for side in found.sizes)
         return (
-            ratios.doubting((general > 0) & (ratios.llr <= 0), Doubt.HEARS_CONDITIONS)
-            .doubting(found.shared.sum(axis=1) > self.arrays["most_shared"], Doubt.SHARED_CONDITIONS)
-            .doubting((found.sizes[0] > self.arrays["largest"]).any(axis=1), Doubt.STRANGE_ENROLMENT)
-            .doubting((found.sizes[1] > self.arrays["largest"]).any(axis=1), Doubt.STRANGE_TEST)
+            Ratios.sure(llr)
+            .doubting((blend > 0) & (llr <= 0), Doubt.HEARS_CONDITIONS)
+            .doubting(found.shared.sum(axis=1) > arrays["sharing_limit"], Doubt.SHARED_CONDITIONS)
+            .doubting(strange_model, Doubt.STRANGE_ENROLMENT)
+            .doubting(strange_test, Doubt.STRANGE_TEST)
         )
 
     def apply(self, evidence: Evidence) -> Ratios:
         """Each trial's ratio depends on that trial alone."""
-        sides, starts = _Sides(_Usual(self.arrays), evidence), range(0, len(evidence.score), _CHUNK)
-        chunks = [self._chunk(evidence.part(slice(start, start + _CHUNK)), sides) for start in starts]
+        departures = Departures(self.arrays, evidence)
+        parts = (evidence.part(slice(start, start + _CHUNK)) for start in range(0, len(evidence.score), _CHUNK))
+        chunks = [self._ratios(part, departures.compare(part.model, part.test)) for part in parts]
         return Ratios(*map(np.concatenate, zip(*chunks, strict=True)))
 
 
 def class_weights(is_target: np.ndarray, kind: np.ndarray, table: Mapping[Kind, tuple[float, float]]) -> np.ndarray:
-    """A weight for each trial, such that the targets and the nontargets of each kind add up to the `table`'s."""
-    group = 2 * kind + is_target
-    return np.ravel([table[each] for each in Kind])[group] / np.bincount(group)[group]
+    """A weight for each trial, such that the nontargets and the targets of each kind add up to the `table`'s."""
+    weights = np.zeros(len(kind))
+    for each, totals in table.items():
+        for label, total in zip((False, True), totals, strict=True):
+            rows = (kind == each) & (is_target == label)
+            weights[rows] = total / max(rows.sum(), 1)
+    return weights
 
 
 def train_conditional(
     evidence: Evidence, is_target: np.ndarray, kind: np.ndarray, background: Descriptions, *, prior: float = 0.5
 ) -> ConditionalCalibration:
-    """Learn from trials of every `Kind`. The `background`'s recordings help to show how usual ones differ."""
+    """Learn from trials of every `Kind`. The `background`'s recordings help to show how ordinary ones differ."""
     recorded = kind == Kind.AS_RECORDED
     models, tests = np.unique(evidence.model[recorded]), np.unique(evidence.test[recorded])
     development = np.unique(np.concatenate([evidence.models.rows[models], evidence.tests.rows[tests]]), axis=0)
-    usual = _Usual.of(Descriptions(development), background)
-    sides = _Sides(usual, evidence)
-    found = sides.compare(evidence.model, evidence.test)
-    usual_sizes = np.quantile(found.sizes[:, recorded].max(axis=0), _USUAL, axis=0)
-    context = found.context
-    total = found.shared.sum(axis=1)
-    arrays = {
-        **usual.arrays,
+    arrays = yardstick(Descriptions(development), background)
+    found = Departures(arrays, evidence).compare(evidence.model, evidence.test)
+    context, total = found.context, found.shared.sum(axis=1)
+    shared_totals = total[kind == Kind.SHARED]
+    arrays |= {
         "context_low": context.min(axis=0),
         "context_high": context.max(axis=0),
         "context_mean": context[~recorded].mean(axis=0),
         "score_mean": evidence.score[~recorded].mean(keepdims=True),
         "shared_spread": found.shared[recorded].std(axis=0) + 1e-9,
-        "largest": _STRANGE**2 * found.sizes.max(axis=(0, 1)),
-        "usual_sizes": usual_sizes,
-        "most_shared": np.maximum(np.quantile(total[kind == Kind.SHARED], [_MOST_SHARED]), total[recorded].max()),
+        "ordinary_sizes": np.quantile(found.sizes[:, recorded].max(axis=0), _ORDINARY_QUANTILE, axis=0) + 1e-9,
+        "strange_sizes": _STRANGE**2 * found.sizes.max(axis=(0, 1)),
+        "sharing_limit": np.maximum(np.quantile(shared_totals, [_SHARING_QUANTILE]), total[recorded].max()),
     }
-    unfinished = ConditionalCalibration(arrays)
-    weights = class_weights(is_target[recorded], kind[recorded], GENERAL)
-    most_shared = unfinished._most_shared(found)[recorded]
-    learnt = {"wariness": np.quantile(most_shared, _WARINESS, weights=weights, method="inverted_cdf")}
-    ridge = _RIDGE * max(_PLENTY_MODELS / len(models), 1)
-    general, wary = unfinished._inputs(evidence, found)
-    unusual = unfinished._unusual(found)
-    for name, inputs, own_weights in (
-        ("usual", general, class_weights(is_target, kind, _USUAL_WEIGHTS) * (1 - unusual + _UNUSUAL_WEIGHT)),
-        ("general", general, class_weights(is_target, kind, GENERAL) * (1 + unusual)),
-        ("wary", wary, class_weights(is_target, kind, _WARY)),
-    ):
-        regression = train_weighted(inputs, is_target, own_weights, prior=prior, ridge=ridge)
-        learnt[name] = np.append(regression.weights, regression.offset)
-    return ConditionalCalibration(arrays | learnt)
+    so_far, weights = ConditionalCalibration(arrays), class_weights(is_target, kind, GENERAL)
+    sharing, unusualness = so_far.sharing(found)[recorded], so_far.unusualness(found)
+    wariness_range = np.quantile(sharing, _WARINESS_QUANTILES, weights=weights[recorded], method="inverted_cdf")
+    ridge, (described, wary) = _RIDGE * max(_PLENTY_MODELS / len(models), 1), so_far.inputs(evidence, found)
+
+    def regression(inputs: _Inputs, own_weights: np.ndarray) -> np.ndarray:
+        learnt = train_weighted(inputs.columns, is_target, own_weights, prior=prior, ridge=ridge)
+        return np.append(learnt.weights, learnt.offset)
+
+    usual_weights = class_weights(is_target, kind, _USUAL) * (1 - unusualness + _STRAY_WEIGHT)
+    regressions = {
+        "usual_regression": regression(described, usual_weights),
+        "general_regression": regression(described, weights * (1 + unusualness)),
+        "wary_regression": regression(wary, class_weights(is_target, kind, _WARY)),
+    }
+    return ConditionalCalibration(arrays | regressions | {"wariness_range": wariness_range})

@@ -9,8 +9,9 @@ from bbfdask.evaluation.calibration import Calibration
 from bbfdask.evaluation.conditional import ConditionalCalibration
 from bbfdask.evaluation.evidence import Doubt, Evidence, Ratios
 
-# What a decoy's ratio has over the first comes from the conditions, which add about twice that to the test's own.
+# A decoy's LLR above the harmless one shows shared conditions, which add about twice that excess to the test's own LLR.
 _HARMLESS_DECOY, _DECOY_GAIN = -1.25, 2
+_MOST_DECOY = 2.5  # past this LLR the decoy is itself a clear match
 
 
 class Judge(NamedTuple):
@@ -29,8 +30,10 @@ class Judge(NamedTuple):
 
         Takes the scores of the test's speech alone, and of its decoy.
         """
-        needed = np.maximum(_DECOY_GAIN * (self.linear.apply(decoy) - _HARMLESS_DECOY), 0)
-        return ratios.doubting((ratios.llr > 0) & (self.linear.apply(without_pauses) <= needed), Doubt.HEARS_CONDITIONS)
+        decoy_llr = self.linear.apply(decoy)
+        needed = np.maximum(_DECOY_GAIN * (decoy_llr - _HARMLESS_DECOY), 0)
+        is_unexplained = (self.linear.apply(without_pauses) <= needed) | (decoy_llr > _MOST_DECOY)
+        return ratios.doubting((ratios.llr > 0) & is_unexplained, Doubt.HEARS_CONDITIONS)
 
 
 def fused(fusion: Calibration, members: Sequence[Ratios]) -> Ratios:

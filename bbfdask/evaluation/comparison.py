@@ -1,0 +1,68 @@
+"""Comparing the descriptions of a trial's two sides, with each other and with the development recordings."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bbfdask.evaluation.evidence import Evidence
+from bbfdask.frontend.description import Descriptions
+from bbfdask.models import Arrays, linear
+
+_SHRINKAGE = 0.05
+
+
+class Comparison(NamedTuple):
+    """For each trial and curve: how far both sides depart in the same direction, and how far `apart` they are.
+
+    `sizes` (2, n_trials, n_curves) are the squared lengths of the model's and the test's own departures. `shortness`
+    (n_trials, 2) is one over the root of their seconds of speech.
+    """
+
+    shared: np.ndarray
+    apart: np.ndarray
+    sizes: np.ndarray
+    shortness: np.ndarray
+
+    @property
+    def context(self) -> np.ndarray:
+        """As inputs of a regression, `shortness` first. The tanh tells a little sharing from none."""
+        return np.hstack([self.shortness, self.shared, np.tanh(2 * self.shared), self.apart])
+
+
+def yardstick(development: Descriptions, background: Descriptions) -> Arrays:
+    """Each curve's mean, and a matrix that gives an ordinary departure from it a length of 1."""
+    arrays = {}
+    for name, curves in development.curves.items():
+        groups = [each.astype(np.float64) for each in (curves, background.curves[name]) if len(each)]
+        centred = np.concatenate([each - each.mean(axis=0) for each in groups])
+        covariance = linear.shrunk(centred.T @ centred / len(centred), _SHRINKAGE)
+        arrays[f"mean_of_{name}"] = groups[0].mean(axis=0)
+        arrays[f"scale_of_{name}"] = np.ascontiguousarray(linear.whitening(covariance * len(covariance)).T)
+    return arrays
+
+
+def _departures(arrays: Arrays, descriptions: Descriptions) -> list[np.ndarray]:
+    # Row by row, so that a recording's values round alike whichever others there are.
+    return [
+        np.vecdot((curves - arrays[f"mean_of_{name}"])[:, None], arrays[f"scale_of_{name}"])
+        for name, curves in descriptions.curves.items()
+    ]
+
+
+class Departures:
+    """How all models and tests depart from a `yardstick`'s means. Any trials among them can then be compared."""
+
+    def __init__(self, arrays: Arrays, evidence: Evidence) -> None:
+        self._models, self._tests = _departures(arrays, evidence.models), _departures(arrays, evidence.tests)
+        self._model_sizes, self._test_sizes = (
+            np.column_stack([np.vecdot(each, each) for each in side]) for side in (self._models, self._tests)
+        )
+        self._model_seconds, self._test_seconds = evidence.models.seconds, evidence.tests.seconds
+
+    def compare(self, model: np.ndarray, test: np.ndarray) -> Comparison:
+        by_curve = zip(self._models, self._tests, strict=True)
+        products = np.column_stack([np.vecdot(models[model], tests[test]) for models, tests in by_curve])
+        sizes = np.array([self._model_sizes[model], self._test_sizes[test]])
+        distances = np.maximum(sizes.sum(axis=0) - 2 * products, 0)
+        seconds = np.column_stack([self._model_seconds[model], self._test_seconds[test]])
+        return Comparison(np.arcsinh(products), np.log1p(distances), sizes, np.maximum(seconds, 0.1) ** -0.5)
