@@ -120,7 +120,8 @@ def test_batch_and_single_answers_agree(trained):
     for test in [test for each, test in llrs if each == model][:8]:
         found = speakers.verify(model, folder / f"voices/{test}.flac")
         assert (found["score"], found["llr"] or 0) == (plain[model, test], llrs[model, test])
-        assert (found["decision"] is None) == (test == short) == ("too little speech" in (found["note"] or ""))
+        assert (found["decision"] is None) == (llrs[model, test] == 0)
+        assert (test == short) == ("too little speech" in (found["note"] or ""))
     assert metrics["lists"]["trials"]["undecided"][SYSTEM] == sum(llr == 0 for llr in llrs.values())
     assert speakers.identify(folder / f"voices/{short}.flac")["identity"] is None
     with pytest.raises(InputError, match="Too little speech"):
@@ -175,3 +176,35 @@ def test_a_workspace_of_format_1_is_guarded(tmp_path):
     assert "too little speech" in speakers.verify("ann", tmp_path / "short.wav")["note"]
     with pytest.raises(InputError, match="Run the experiment again"):
         speakers.verify("ann", tmp_path / "test.flac", far=0.1)
+
+
+@pytest.mark.parametrize("labelled", [False, True], ids=["digital silence", "labels"])
+def test_random_cuts_without_speech_do_not_stop_a_run(corpus, run_lists, tmp_path, labelled):
+    labels = []
+    for path in corpus.glob("*/*/*.flac"):
+        sf.write(path, np.pad(sf.read(path)[0], (32000, 0)), 16000)
+        labels.append(f"{path.relative_to(corpus).with_suffix('')} 2 3.5\n")
+    (tmp_path / "labels").write_text("".join(labels))
+    settings = {"calibration_conditions": 12, "speech_labels": tmp_path / "labels" if labelled else None}
+    metrics = run_lists(corpus, tmp_path / "out", settings, dev_trials=corpus / "dev.trials")
+    assert metrics["calibration"]["bbf-classic"]["sees_conditions"]
+
+
+def test_a_run_says_when_it_cannot_learn_about_conditions(corpus, run_lists, tmp_path):
+    (corpus / "dev.trials").write_text("voice04 voice04/s1/0 target\nvoice05 voice04/s1/0 nontarget\n")
+    metrics = run_lists(corpus, tmp_path / "out", dev_trials=corpus / "dev.trials")
+    assert "cannot allow for recording conditions" in metrics["notes"][-1]
+    assert json.loads((tmp_path / "out/store/systems.json").read_text())["bbf-classic"]["calibration"]["checks_decoy"]
+
+
+def test_an_enrolment_of_format_1_without_speech_is_named(tmp_path):
+    (recording,) = unpack("1-wideband", tmp_path).glob("speakers/*/*/0.audio")
+    sf.write(recording, np.random.default_rng(0).normal(0, 0.1, 48000), 16000, format="WAV")
+    with pytest.raises(InputError, match=r"'ann' does not suit.*no speech.*bbfdask remove"):
+        bbfdask.Speakers(tmp_path).verify("ann", tmp_path / "test.flac")
+
+
+def test_a_higher_score_never_lowers_the_ratio(learnt):
+    evidence, _ = simulated(np.random.default_rng(2), 500, np.linspace(0, 5, 500))
+    higher = evidence._replace(score=evidence.score + 1, raw=evidence.raw + 1)
+    assert (learnt[0].apply(higher).llr >= learnt[0].apply(evidence).llr).all()

@@ -122,11 +122,13 @@ def test_several_systems_are_fused_and_compared(voices, run_lists, tmp_path, mon
     assert "fusion" not in metrics["lists"]["dev"]["systems"]
     assert metrics["lists"]["eval"]["comparisons"] == []  # four speakers support no interval
     found = bbfdask.Speakers(tmp_path, "fusion").verify("voice01", voices / f"{TEST}.flac")
-    assert found["llr"] == scores(tmp_path, system="fusion")["voice01", TEST]
+    assert found["score"] == scores(tmp_path, system="fusion")["voice01", TEST]
+    assert (found["llr"] or 0) == scores(tmp_path, system="fusion.llr")["voice01", TEST]
     run_lists(voices, tmp_path, {"n_rounds": 8})
     with pytest.raises(InputError, match="no trained system"):
         bbfdask.Speakers(tmp_path, "fusion")
-    assert bbfdask.Speakers(tmp_path, "coarse").verify("voice01", voices / f"{TEST}.flac")["llr"] is not None
+    found = bbfdask.Speakers(tmp_path, "coarse").verify("voice01", voices / f"{TEST}.flac")
+    assert (found["llr"] or 0) == scores(tmp_path, system="coarse.llr")["voice01", TEST]
 
 
 def test_the_commands_need_no_corpus_and_no_features(corpus, out, tmp_path):

@@ -1,6 +1,7 @@
 """A decoy: a recording with its voice changed and its conditions kept.
 
-If a speaker model scores a test's decoy nearly as high as the test, it is hearing the room and not the person.
+If a speaker model scores a test's decoy nearly as high as the test, it is hearing the room and not the person. Stored
+calibrations rest on decoys as they are made here, so changing that is a change of the workspace format.
 """
 
 import numpy as np

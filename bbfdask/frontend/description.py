@@ -1,6 +1,7 @@
 """What a recording sounds like, apart from who speaks: a few curves over frequency, for the calibration to see.
 
-The idea is that of Ferrer et al. (2022).
+The idea is that of Ferrer et al. (2022). Stored calibrations rest on these very curves, so changing one is a change of
+the workspace format.
 """
 
 from collections.abc import Sequence

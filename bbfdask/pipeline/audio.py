@@ -106,8 +106,8 @@ def bandwidth_notes(clips: Mapping[str, Clip], rate: int) -> list[str]:
     if rate < 16000:
         return [f"{some} are wideband, and lose their treble. Use --set sample_rate=16000 to keep it."]
     return [
-        f"{some} are narrowband. They are used as telephone speech, with nothing above 4 kHz, and the calibration "
-        "allows for that. Use --set sample_rate=8000 to treat all files so."
+        f"{some} are narrowband. They are used as telephone speech, with nothing above 4 kHz. "
+        "Use --set sample_rate=8000 to treat all files so."
     ]
 
 

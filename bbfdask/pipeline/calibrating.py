@@ -88,13 +88,26 @@ def calibrate(
             judge = judge._replace(conditional=learnt)
         least = (0.0, 0.0) if system.supplied else (system.min_enrolment_seconds, system.min_test_seconds)
         ratios[name] = judge.ratios(evidence[name], *least)
-        calibrated[name] = Calibrated(judge, dev.false_alarms(ratios[name], options.seed))
+        is_blind = not (judge.conditional or system.supplied or options.calibration_conditions == 0)
+        calibrated[name] = Calibrated(judge, dev.false_alarms(ratios[name], options.seed), checks_decoy=is_blind)
     if len(systems) > 1:
         # Supplied vectors cannot be heard in other conditions, so with them only the list's own trials teach.
-        rows, is_target, kind = (next(iter(usable.values())) if all(usable.values()) else None) or dev.lessons
+        common = [each for each in usable.values() if each]
+        rows, is_target, kind = common[0] if len(common) == len(systems) else dev.lessons
         inputs = np.column_stack([each.llr[rows] for each in ratios.values()])
         fusion = train_weighted(inputs, is_target, class_weights(is_target, kind, GENERAL), prior=prior)
         n_common = min(len(each.llr) for each in ratios.values())
         ratios[FUSION] = fused(fusion, [each.part(slice(n_common)) for each in ratios.values()])
         calibrated[FUSION] = Calibrated(Judge(fusion), dev.false_alarms(ratios[FUSION], options.seed))
     return calibrated, ratios
+
+
+def blind_notes(systems: Mapping[str, System], calibrated: Mapping[str, Calibrated], options: Options) -> list[str]:
+    """A line for the user if a calibration that should see conditions could not learn to."""
+    heard = [calibrated[name] for name, system in systems.items() if name in calibrated and not system.supplied]
+    if options.calibration_conditions == 0 or all(each.judge.conditional for each in heard):
+        return []
+    return [
+        "The calibration cannot allow for recording conditions. That takes development models with both target and "
+        "nontarget trials, and speech in the first 30 s of their recordings."
+    ]

@@ -1,7 +1,7 @@
 """The trials that a run scores, as models and clips: those of its lists, and those that it makes for calibration."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -42,6 +42,18 @@ class Pairing(NamedTuple):
             test.append(tests.get_indexer(own_tests).astype(np.int32)[each.test.codes])
         clients, clips = [experiment.clients[name] for name in models], [experiment.test(name) for name in tests]
         return cls(clients, clips, np.concatenate(model), np.concatenate(test))
+
+    @property
+    def clips(self) -> list[Clip]:
+        return [*self.tests, *(clip for client in self.clients for clip in client.clips)]
+
+    def part(self, rows: np.ndarray) -> "Pairing":
+        """Those trials, with only the clients and tests that they need, in their order."""
+        (models, model), (tests, test) = (
+            np.unique(side[rows], return_inverse=True) for side in (self.model, self.test)
+        )
+        clients, clips = [self.clients[i] for i in models], [self.tests[i] for i in tests]
+        return Pairing(clients, clips, model.astype(np.int32), test.astype(np.int32))
 
     def in_content_order(self, rows: np.ndarray) -> np.ndarray:
         """The positions within `rows` that sort those trials by their audio, whatever their names and order were."""
@@ -103,9 +115,19 @@ def with_conditions(pairing: Pairing, dev: Lessons, n_conditions: int, seed: int
                 made += [
                     (versions_of_model[i], versions_of_test[j], is_target, Kind.SHARED if i == j else Kind.UNSHARED)
                     for i, j in product(range(3), repeat=2)
-                    if i or j
+                    if (i, j) != (0, 0)  # both as recorded: the list has that trial already
                 ]
     new_model, new_test, labels, kinds = np.array(made, np.int32).T
     longer = Pairing(clients, tests, np.append(pairing.model, new_model), np.append(pairing.test, new_test))
     rows = np.append(dev.rows, len(pairing.model) + np.arange(len(made)))
     return longer, Lessons(rows, np.append(dev.is_target, labels.astype(bool)), np.append(dev.kind, kinds))
+
+
+def without_silence(pairing: Pairing, lessons: Lessons, silent: Container[str]) -> tuple[Pairing, Lessons]:
+    """Without the clips whose content is `silent`, as a random cut may be, and the trials that then lack a side."""
+    clients = [replace(each, clips=tuple(c for c in each.clips if c.content not in silent)) for each in pairing.clients]
+    has_model = np.array([bool(client.clips) for client in clients])
+    has_test = np.array([clip.content not in silent for clip in pairing.tests])
+    kept = has_model[pairing.model] & has_test[pairing.test]
+    rows, is_target, kind = (column[kept[lessons.rows]] for column in lessons)
+    return pairing._replace(clients=clients).part(kept), Lessons(np.cumsum(kept)[rows] - 1, is_target, kind)

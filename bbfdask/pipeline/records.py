@@ -22,7 +22,8 @@ FUSION = "fusion"
 class Calibrated(NamedTuple):
     """A system's or a fusion's calibration, and its thresholds.
 
-    `checks_decoy` is for a calibration that was stored before any could see conditions. It has no thresholds.
+    With `checks_decoy`, single answers guard a calibration that could not learn about conditions, such as one of
+    format 1. That has no thresholds either.
     """
 
     judge: Judge

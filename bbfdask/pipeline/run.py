@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from bbfdask.files import File, optional_path, write_json
 from bbfdask.pipeline import results
-from bbfdask.pipeline.calibrating import Development, calibrate
+from bbfdask.pipeline.calibrating import Development, blind_notes, calibrate
 from bbfdask.pipeline.clusters import Cluster
 from bbfdask.pipeline.job import open_job, persist
-from bbfdask.pipeline.pairing import Pairing, with_conditions
+from bbfdask.pipeline.pairing import Pairing
 from bbfdask.pipeline.protocols import Lists
 from bbfdask.pipeline.records import keep_trained
 from bbfdask.pipeline.settings import resolve
-from bbfdask.pipeline.training import train_and_score
+from bbfdask.pipeline.training import in_conditions, train_and_score
 from bbfdask.pipeline.version import build_id
 
 if TYPE_CHECKING:
@@ -60,10 +60,10 @@ def run(
         chosen = {name: experiment.suited(system) for name, system in chosen.items()}
         ready = results.prepare_lists(experiment, job.planner.key, workspace)
         listed = Pairing.of([each.trials for each in ready], experiment)
-        whole, lessons, dev = listed, None, Development.of(ready, listed)
-        if dev:
-            n_conditions = dev.n_conditions(options) if job.needs.audio else 0
-            whole, lessons = with_conditions(listed, dev.lessons, n_conditions, options.seed)
+        dev = Development.of(ready, listed)
+        whole, lessons = (
+            persist(lambda: in_conditions(job, chosen, listed, dev), workspace, progress) if dev else (listed, None)
+        )
         outcome = persist(lambda: train_and_score(job, chosen, listed, whole), workspace, progress)
         job.runner.close()
         with progress.timing("metrics"):
@@ -74,6 +74,8 @@ def run(
             )
             scores = {name: each.score for name, each in outcome.evidence.items()}
             measured, drawn = results.write_lists(workspace, ready, scores, ratios, options)
+        if blind := blind_notes(chosen, calibrated, options):
+            progress.say(blind[0])
         keep_trained(workspace, experiment, outcome.records, calibrated, options.channel)
         metrics: dict[str, Any] = {
             "corpus": str(corpus),
@@ -81,7 +83,7 @@ def run(
                 name: [str(p) for p in (v if name == "trials" else [v]) if p] for name, v in vars(lists).items()
             },
             "note": note,
-            "notes": job.planner.notes,
+            "notes": job.planner.notes + blind,
             "seed": options.seed,
             "sample_rate": experiment.rate if job.needs.audio else None,
             "lists": measured,

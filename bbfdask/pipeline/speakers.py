@@ -175,7 +175,9 @@ class Speakers:
         rule = self._rule(cost, far, len(names))
         answer = self._ask(names, bool(enrolled), audio)
         ratios, point, doubt = answer.ratios, rule.point, Doubt.NONE
-        order = np.lexsort((-answer.scores, -ratios.trusted)) if ratios else np.argsort(-answer.scores, kind="stable")
+        # A doubted ratio cannot speak for a speaker, but may still rule them out.
+        llr = np.where(ratios.doubt, np.minimum(ratios.llr, 0), ratios.llr) if ratios else answer.scores
+        order = np.lexsort((-answer.scores, -llr))
         candidates = [
             {
                 "name": names[i],
@@ -187,7 +189,7 @@ class Speakers:
         found: dict[str, Any] = {"identity": None, "posterior": None, "candidates": candidates, "gallery": len(names)}
         # A speaker about whom nothing can be said matters only if they might be the one.
         if ratios and not (doubt := max(ratios.doubt[[order[0], answer.scores.argmax()]])):
-            best, llr = order[0], ratios.trusted
+            best = order[0]
             posterior = softmax(np.append(llr + math.log(point.p_target / len(names)), math.log(1 - point.p_target)))
             is_cheaper = point.c_fa * (1 - posterior[best]) <= point.c_miss * (1 - posterior[-1])
             named = llr[best] >= rule.far["threshold"] if rule.far else is_cheaper

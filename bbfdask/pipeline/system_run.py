@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bbfdask.evaluation.normalization import NEEDS, normalize
+from bbfdask.keys import digest
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.alterations import Decoy, altered
 from bbfdask.pipeline.engine import Engine, Enrollee, batches
@@ -16,6 +17,7 @@ from bbfdask.store.groups import intact_groups
 from bbfdask.store.packs import find_items
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.base import System
+from bbfdask.systems.describing import Describe
 from bbfdask.systems.stages import PerModel, Stepwise, resources, upstream
 
 
@@ -132,7 +134,7 @@ class SystemRun:
             and not any(c.narrowband for c in self._experiment.clips.values()),
             "settings": self._system.resolved(self._experiment.context),
             "context": self._experiment.context._asdict(),
-            "enrolment_key": engine.whole_key(self._scorer.models),
+            "enrolment_key": digest(engine.whole_key(self._scorer.models), engine.key(Describe(self._experiment.rate))),
             "fits": [relative(engine.fit(stage)) for stage in resources(self._scorer)],
             "models_folder": relative(engine.folder(self._scorer.models)),
             "models": {client.name: client.key for client in self.pairing.clients if client.name},

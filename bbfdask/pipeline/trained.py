@@ -39,7 +39,7 @@ from bbfdask.systems.stages import (
 class Model(NamedTuple):
     """A speaker model's `matrix`, and the background speakers who are the same person.
 
-    The `description` of its enrolment is None for a model that was stored before there were descriptions.
+    The `description` of its enrolment is None for a run's own model of format 1.
     """
 
     matrix: np.ndarray
@@ -138,14 +138,18 @@ class Trained:
 
     def model_of(self, voice: Voice) -> Model:
         """An enrolled speaker's model, made anew from their recordings if the system has changed."""
-        if not list(intact_groups(voice.folder, self._cache(voice).stem)):
-            try:
-                self.keep(voice, self.train([open_clip(path, voice.channel) for path in voice.recordings]))
-            except InputError as error:
-                raise InputError(f"The enrolment of {voice.name!r} does not suit {self.name}. {error}") from None
-        with discarding_damage():
-            stored = read_group(self._cache(voice))
-        return Model(stored["model"], stored["own"].tolist(), stored.get("description"))
+        clips = (open_clip(path, voice.channel) for path in voice.recordings)
+        try:
+            if not list(intact_groups(voice.folder, self._cache(voice).stem)):
+                self.keep(voice, self.train(list(clips)))
+            with discarding_damage():
+                stored = read_group(self._cache(voice))
+            # Format 1 kept no description, and enrolled recordings that have no speech.
+            description = stored["description"] if "description" in stored else pooled(list(map(self.describe, clips)))
+        except InputError as error:
+            remedy = "Enrol them again with --replace, or use `bbfdask remove`."
+            raise InputError(f"The enrolment of {voice.name!r} does not suit {self.name}. {error} {remedy}") from None
+        return Model(stored["model"], stored["own"].tolist(), description)
 
     def _stored(self, folder: str, keys: Sequence[str], n_rows: int | None = None) -> list[np.ndarray]:
         path = self._workspace.root / folder
@@ -198,10 +202,11 @@ class Trained:
             controls = [Decoy.against(self.scorer)]
         elif calibrated and calibrated.checks_decoy:
             controls = [WithoutPauses(), Decoy(keeps_pauses=False)]
+        # A row for the recording, then one for each control. A decoy comes last.
         raw, scores = self._scores(models, [clip, *(altered(clip, each) for each in controls)])
         if not calibrated:
             return Answer(scores[0], None, float(test.seconds[0]))
-        long_enough = np.full_like(test.rows, np.inf)  # a model without a description has passed `enroll`'s test
+        long_enough = np.full_like(test.rows, np.inf)  # for a model without a description
         enrolled = Descriptions(
             np.concatenate([long_enough if m.description is None else m.description for m in models])
         )
@@ -210,5 +215,6 @@ class Trained:
         )
         ratios = calibrated.judge.ratios(evidence, self.system.min_enrolment_seconds, self.system.min_test_seconds)
         if calibrated.checks_decoy:
-            ratios = calibrated.judge.checked(ratios, without_pauses=scores[1], decoy=scores[2])
+            _, without_pauses, decoy = scores
+            ratios = calibrated.judge.checked(ratios, without_pauses=without_pauses, decoy=decoy)
         return Answer(scores[0], ratios, float(test.seconds[0]))

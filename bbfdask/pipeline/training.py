@@ -1,21 +1,24 @@
 """Training a run's systems and scoring all their trials, with all that calibration needs to know of each trial."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from bbfdask.corpus.clips import Clip
 from bbfdask.evaluation.evidence import Evidence
 from bbfdask.frontend.description import Descriptions
 from bbfdask.pipeline import describing
+from bbfdask.pipeline.calibrating import Development
 from bbfdask.pipeline.engine import Engine
 from bbfdask.pipeline.inspection import feature_maps
 from bbfdask.pipeline.job import Job
-from bbfdask.pipeline.pairing import Pairing
+from bbfdask.pipeline.pairing import Lessons, Pairing, with_conditions, without_silence
 from bbfdask.pipeline.system_run import SystemRun
 from bbfdask.report.views import FeatureMaps
 from bbfdask.systems.base import System
 from bbfdask.systems.describing import Describe, DescribeEnrolment
 from bbfdask.systems.stages import FromAudio, front_end
 
+_LEAST_SECONDS = 0.09  # of speech in a cut: more than a frame
 _BACKGROUND_DESCRIBED = 5000  # recordings, which is plenty to show how usual ones differ
 
 
@@ -28,6 +31,29 @@ class Outcome(NamedTuple):
     background: Descriptions
 
 
+def _read(job: Job, systems: Mapping[str, System], clips: Sequence[Clip]) -> Engine:
+    """Describe `clips` and pass them through every system's front end, at one decoding. Returns the engine."""
+    experiment = job.experiment
+    engine = Engine(job.workspace, job.runner, experiment.options, {}, {})
+    fronts = [front_end(system.recipe(experiment.context).source) for system in systems.values()]
+    engine.read([*(stage for stage in fronts if isinstance(stage, FromAudio)), Describe(experiment.rate)], clips)
+    return engine
+
+
+def in_conditions(
+    job: Job, systems: Mapping[str, System], listed: Pairing, dev: Development
+) -> tuple[Pairing, Lessons]:
+    """`listed` followed by the trials in random conditions, and all that calibration learns from."""
+    options = job.experiment.options
+    if not job.needs.audio:
+        return listed, dev.lessons
+    whole, lessons = with_conditions(listed, dev.lessons, dev.n_conditions(options), options.seed)
+    made = [clip for clip in whole.clips if clip.alterations]
+    seconds = describing.of_recordings(_read(job, systems, made), job.experiment.rate, made).seconds
+    silent = {clip.content for clip, heard in zip(made, seconds, strict=True) if heard < _LEAST_SECONDS}
+    return without_silence(whole, lessons, silent)
+
+
 def train_and_score(job: Job, systems: Mapping[str, System], listed: Pairing, whole: Pairing) -> Outcome:
     """`whole` is `listed`, followed by any trials in random conditions. Only systems that read audio score those."""
     experiment, workspace, is_conditional = job.experiment, job.workspace, len(whole.model) > len(listed.model)
@@ -38,13 +64,11 @@ def train_and_score(job: Job, systems: Mapping[str, System], listed: Pairing, wh
         for name, system in systems.items()
     }
     workspace.record("run", {"state": "training and scoring", "systems": {n: each.plan() for n, each in runs.items()}})
-    engine, rate = Engine(workspace, job.runner, experiment.options, {}, {}), experiment.rate
+    rate = experiment.rate
     models, tests = describing.unknown(len(whole.clients)), describing.unknown(len(whole.tests))
     background, common = describing.unknown(0), {}
     if job.needs.audio:
-        fronts = [front_end(system.recipe(experiment.context).source) for system in systems.values()]
-        clips = [*whole.tests, *(clip for client in whole.clients for clip in client.clips)]
-        engine.read([*(stage for stage in fronts if isinstance(stage, FromAudio)), Describe(rate)], clips)
+        engine = _read(job, systems, whole.clips)
         models = describing.of_enrolments(engine, rate, whole.clients)
         tests = describing.of_recordings(engine, rate, whole.tests)
         common = {"descriptions_folder": workspace.relative(engine.folder(DescribeEnrolment(Describe(rate))))}
