@@ -19,7 +19,13 @@ from bbfdask.pipeline.settings import resolve
 
 # In this order, each page finds what the earlier ones made.
 PAGES = ["start", "corpora", "evaluation", "studies", "speakers", "systems", "clusters", "workspace", "python"]
-NOT_RUN_HERE = {"figures": "the benchmarks", "architecture": "its own test", "bbf": "none", "conditions": "none", "settings": "none"}
+NOT_RUN_HERE = {
+    "figures": "the benchmarks",
+    "architecture": "its own test",
+    "bbf": "none",
+    "conditions": "none",
+    "settings": "none",
+}
 
 
 def blocks(page):

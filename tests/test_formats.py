@@ -18,7 +18,7 @@ from bbfdask.systems.features import MelSettings
 from bbfdask.systems.stages import Stage
 
 N_SYSTEMS = {"": 11, "-wideband": 9}
-RELEASED = range(1, FORMAT)
+FORMATS = range(1, FORMAT + 1)
 
 
 def unpack(name, folder):
@@ -52,7 +52,7 @@ def stored_systems(folder):
 
 
 @pytest.mark.parametrize("kind", N_SYSTEMS)
-@pytest.mark.parametrize("version", RELEASED)
+@pytest.mark.parametrize("version", FORMATS)
 def test_a_stored_workspace_gives_its_scores_whatever_has_changed_since(version, kind, tmp_path, monkeypatch):
     monkeypatch.setattr(Stage, "version", 99)
     monkeypatch.setattr(MelSettings, "mels", lambda self, rate: self.n_mels or 77)
@@ -66,14 +66,14 @@ def test_a_stored_workspace_gives_its_scores_whatever_has_changed_since(version,
 
 
 @pytest.mark.parametrize("kind", N_SYSTEMS)
-@pytest.mark.parametrize("version", RELEASED)
+@pytest.mark.parametrize("version", FORMATS)
 def test_a_stored_system_enrols_as_it_did(version, kind, tmp_path):
     (recording,) = unpack(f"{version}{kind}", tmp_path).glob("speakers/*/*/0.audio")
     bbfdask.Speakers(tmp_path, "bbf-vector").enroll("bob", recording)
     assert_stored_scores(tmp_path, stored_systems(tmp_path), ["bob"])
 
 
-@pytest.mark.parametrize("version", RELEASED)
+@pytest.mark.parametrize("version", FORMATS)
 def test_a_run_upgrades_the_workspace_and_keeps_all(version, run, tmp_path):
     unpack(f"{version}-wideband", tmp_path)
     before = scores(tmp_path, "trials", "embeddings")

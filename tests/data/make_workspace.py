@@ -15,9 +15,9 @@ from bbfdask.store.workspace import FORMAT
 SYSTEMS = ["bbf-vector", "bbf", "bbf-classic", "gmm", "gmm-ubm", "gsv-svm", "jfa", "ivector", "dtw", "prosody"]
 TINY = {
     "n_mels": 6, "n_ceps": 4, "n_fft": 16, "n_features": 32, "n_rounds": 8, "background_frames": 20, "augment": 1,
-    "n_gaussians": 4, "n_factors": 3, "cohort_size": 3, "by_phrase": False,
+    "n_gaussians": 4, "n_factors": 3, "cohort_size": 3, "by_phrase": False, "calibration_conditions": 8,
 }  # fmt: skip
-NETWORK = {"layer_size": 8, "n_dims": 6, "n_epochs": 2, "cohort_size": 3}
+NETWORK = {"layer_size": 8, "n_dims": 6, "n_epochs": 2, "cohort_size": 3, "calibration_conditions": 8}
 
 
 def narrowband():
