@@ -19,7 +19,7 @@ from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline.trained import Trained
 from bbfdask.store.workspace import Workspace
 
-MOST = {"libri": {"bbf": 8.5, "bbf-vector": 6.0}, "phone": {"bbf": 20, "bbf-vector": 15}}
+MOST = {"libri": {"bbf": 8.5, "bbf-vector": 6.0}, "phone": {"bbf": 20, "bbf-vector": 13.9}}
 MOST_SAME = {"bbf": 3.5, "bbf-vector": 2.3}
 
 
