@@ -36,7 +36,17 @@ class Judge(NamedTuple):
         return ratios.doubting((ratios.llr > 0) & is_unexplained, Doubt.HEARS_CONDITIONS)
 
 
-def fused(fusion: Calibration, members: Sequence[Ratios]) -> Ratios:
-    """The fusion of several systems' ratios. It doubts whatever any of them doubts."""
-    llr = fusion.apply(np.column_stack([each.llr for each in members]))
-    return Ratios(llr, np.max([each.doubt for each in members], axis=0))
+class Fusion(NamedTuple):
+    """Weights for several systems' scores and, if any of them sees conditions, for their ratios.
+
+    The fused score ranks trials best. The ratios carry each system's caution, so decisions rest on those.
+    """
+
+    of_scores: Calibration
+    of_ratios: Calibration | None = None
+
+    def apply(self, scores: Sequence[np.ndarray], ratios: Sequence[Ratios]) -> tuple[np.ndarray, Ratios]:
+        """The fused scores and ratios. Whatever one system doubts is doubted."""
+        score = self.of_scores.apply(np.column_stack(scores))
+        llr = self.of_ratios.apply(np.column_stack([each.llr for each in ratios])) if self.of_ratios else score
+        return score, Ratios(llr, np.max([each.doubt for each in ratios], axis=0))

@@ -40,23 +40,16 @@ def _system(name: str, record: Record) -> Record:
     return kept | {"settings": settings, "enrolment_key": digest(record["models_folder"], stored)}
 
 
-def _calibration(name: str, records: Record) -> Record | None:
-    """Format 1 had weights and an offset. A fusion's were for its members' scores, and are now for their ratios."""
-    stored = records[name]["calibration"]
-    if not isinstance(stored, list):
+def _calibration(record: Record) -> Record | None:
+    """Format 1 had only weights and an offset."""
+    if not isinstance(stored := record["calibration"], list):
         return stored
-    weights, offset = stored
-    if members := records[name].get("members"):
-        own = [records[member]["calibration"] for member in members]
-        weights = [weight / slope if slope else 0.0 for weight, ((slope,), _) in zip(weights, own, strict=True)]
-        offset -= sum(weight * shift for weight, (_, shift) in zip(weights, own, strict=True))
-    return {"linear": [weights, offset], "conditional": None, "false_alarms": None, "checks_decoy": not members}
+    lacking = dict.fromkeys(("conditional", "false_alarms", "of_ratios"))
+    return {"linear": stored, "checks_decoy": "members" not in record, **lacking}
 
 
 def _systems(records: Record) -> Record:
-    return {
-        name: _system(name, record) | {"calibration": _calibration(name, records)} for name, record in records.items()
-    }
+    return {name: _system(name, record) | {"calibration": _calibration(record)} for name, record in records.items()}
 
 
 def _audio(_: Record) -> Record:

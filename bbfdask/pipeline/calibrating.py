@@ -9,7 +9,7 @@ from bbfdask.evaluation.calibration import train_calibration, train_weighted
 from bbfdask.evaluation.conditional import GENERAL, Kind, class_weights, train_conditional
 from bbfdask.evaluation.evidence import Evidence, Ratios
 from bbfdask.evaluation.false_alarms import FalseAlarms
-from bbfdask.evaluation.judging import Judge, fused
+from bbfdask.evaluation.judging import Fusion, Judge
 from bbfdask.frontend.description import Descriptions
 from bbfdask.pipeline.pairing import Lessons, Pairing
 from bbfdask.pipeline.records import FUSION, Calibrated
@@ -72,12 +72,13 @@ def calibrate(
     lessons: Lessons,
     background: Descriptions,
     options: Options,
-) -> tuple[dict[str, Calibrated], dict[str, Ratios]]:
-    """Each system's calibration and its ratios for all trials, and those of their fusion if there are several.
+) -> tuple[dict[str, Calibrated], dict[str, np.ndarray], dict[str, Ratios]]:
+    """Each system's calibration and its scores and ratios for all trials; and their fusion's, if there are several.
 
     `lessons` are the development trials and those that were made of them.
     """
     prior, calibrated, ratios = options.calibration_prior, {}, {}
+    scores = {name: each.score for name, each in evidence.items()}
     usable = {name: None if system.supplied else _usable(lessons, evidence[name]) for name, system in systems.items()}
     for name, system in systems.items():
         judge = Judge(train_calibration(evidence[name].score[dev.lessons.rows], dev.lessons.is_target, prior=prior))
@@ -94,12 +95,19 @@ def calibrate(
         # Supplied vectors cannot be heard in other conditions, so with them only the list's own trials teach.
         common = [each for each in usable.values() if each]
         rows, is_target, kind = common[0] if len(common) == len(systems) else dev.lessons
-        inputs = np.column_stack([each.llr[rows] for each in ratios.values()])
-        fusion = train_weighted(inputs, is_target, class_weights(is_target, kind, GENERAL), prior=prior)
-        n_common = min(len(each.llr) for each in ratios.values())
-        ratios[FUSION] = fused(fusion, [each.part(slice(n_common)) for each in ratios.values()])
-        calibrated[FUSION] = Calibrated(Judge(fusion), dev.false_alarms(ratios[FUSION], options.seed))
-    return calibrated, ratios
+        of_ratios = None
+        if common:
+            inputs = np.column_stack([each.llr[rows] for each in ratios.values()])
+            of_ratios = train_weighted(inputs, is_target, class_weights(is_target, kind, GENERAL), prior=prior)
+        columns = np.column_stack([each[dev.lessons.rows] for each in scores.values()])
+        fusion = Fusion(train_calibration(columns, dev.lessons.is_target, prior=prior), of_ratios)
+        listed = slice(min(map(len, scores.values())))
+        scores[FUSION], ratios[FUSION] = fusion.apply(
+            [each[listed] for each in scores.values()], [each.part(listed) for each in ratios.values()]
+        )
+        false_alarms = dev.false_alarms(ratios[FUSION], options.seed)
+        calibrated[FUSION] = Calibrated(Judge(fusion.of_scores), false_alarms, of_ratios=of_ratios)
+    return calibrated, scores, ratios
 
 
 def blind_notes(systems: Mapping[str, System], calibrated: Mapping[str, Calibrated], options: Options) -> list[str]:

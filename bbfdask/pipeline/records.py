@@ -9,7 +9,7 @@ from bbfdask.errors import WorkspaceError
 from bbfdask.evaluation.calibration import Calibration
 from bbfdask.evaluation.conditional import ConditionalCalibration
 from bbfdask.evaluation.false_alarms import FalseAlarms
-from bbfdask.evaluation.judging import Judge
+from bbfdask.evaluation.judging import Fusion, Judge
 from bbfdask.keys import digest
 from bbfdask.pipeline.config import unknown
 from bbfdask.pipeline.experiment import Experiment
@@ -23,17 +23,22 @@ class Calibrated(NamedTuple):
     """A system's or a fusion's calibration, and its thresholds.
 
     With `checks_decoy`, single answers guard a calibration that could not learn about conditions, such as one of
-    format 1. That has no thresholds either.
+    format 1. That has no thresholds either. `of_ratios` is a `Fusion`'s.
     """
 
     judge: Judge
     false_alarms: FalseAlarms | None
     checks_decoy: bool = False
+    of_ratios: Calibration | None = None
+
+    @property
+    def fusion(self) -> Fusion:
+        return Fusion(self.judge.linear, self.of_ratios)
 
     def summary(self) -> dict[str, Any]:
         """For metrics.json."""
         assert self.false_alarms
-        form = {"sees_conditions": True} if self.judge.conditional else self.judge.linear._asdict()
+        form = {"sees_conditions": True} if self.judge.conditional or self.of_ratios else self.judge.linear._asdict()
         return {"sees_conditions": False} | form | {"far_thresholds": self.false_alarms.reported()}
 
     def kept(self, workspace: Workspace) -> dict[str, Any]:
@@ -50,6 +55,7 @@ class Calibrated(NamedTuple):
             "conditional": path and workspace.relative(path),
             "false_alarms": self.false_alarms,
             "checks_decoy": self.checks_decoy,
+            "of_ratios": self.of_ratios,
         }
 
     @classmethod
@@ -58,7 +64,8 @@ class Calibrated(NamedTuple):
         with discarding_damage():
             conditional = ConditionalCalibration(read_group(workspace.root / path)) if path else None
         judge = Judge(Calibration(*record["linear"]), conditional)
-        return cls(judge, FalseAlarms(*false_alarms) if false_alarms else None, record["checks_decoy"])
+        of_ratios = Calibration(*record["of_ratios"]) if record["of_ratios"] else None
+        return cls(judge, FalseAlarms(*false_alarms) if false_alarms else None, record["checks_decoy"], of_ratios)
 
 
 def keep_trained(

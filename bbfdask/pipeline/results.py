@@ -111,8 +111,6 @@ def write_lists(
         folder, mine = workspace.root / "scores" / each.name, {name: values[span] for name, values in scores.items()}
         llrs = {name: values.part(span).trusted for name, values in ratios.items()}
         undecided = {name: int(np.count_nonzero(values.doubt[span])) for name, values in ratios.items()}
-        if FUSION in ratios:
-            mine[FUSION] = ratios[FUSION].llr[span]
         for name, values in mine.items():
             write_scores(folder / f"{name}.txt", each.trials, values)
             if name in llrs:

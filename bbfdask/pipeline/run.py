@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+from bbfdask.evaluation.evidence import Ratios
 from bbfdask.files import File, optional_path, write_json
 from bbfdask.pipeline import results
 from bbfdask.pipeline.calibrating import Development, blind_notes, calibrate
@@ -13,7 +14,7 @@ from bbfdask.pipeline.clusters import Cluster
 from bbfdask.pipeline.job import open_job, persist
 from bbfdask.pipeline.pairing import Pairing
 from bbfdask.pipeline.protocols import Lists
-from bbfdask.pipeline.records import keep_trained
+from bbfdask.pipeline.records import Calibrated, keep_trained
 from bbfdask.pipeline.settings import resolve
 from bbfdask.pipeline.training import in_conditions, train_and_score
 from bbfdask.pipeline.version import build_id
@@ -67,12 +68,13 @@ def run(
         outcome = persist(lambda: train_and_score(job, chosen, listed, whole), workspace, progress)
         job.runner.close()
         with progress.timing("metrics"):
-            calibrated, ratios = (
-                calibrate(chosen, outcome.evidence, dev, lessons, outcome.background, options)
-                if dev and lessons
-                else ({}, {})
-            )
             scores = {name: each.score for name, each in outcome.evidence.items()}
+            calibrated: dict[str, Calibrated] = {}
+            ratios: dict[str, Ratios] = {}
+            if dev and lessons:
+                calibrated, scores, ratios = calibrate(
+                    chosen, outcome.evidence, dev, lessons, outcome.background, options
+                )
             measured, drawn = results.write_lists(workspace, ready, scores, ratios, options)
         if blind := blind_notes(chosen, calibrated, options):
             progress.say(blind[0])

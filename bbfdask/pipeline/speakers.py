@@ -14,7 +14,6 @@ from bbfdask.corpus.phones import label_file
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import OperatingPoint, operating_point
 from bbfdask.evaluation.evidence import Doubt
-from bbfdask.evaluation.judging import fused
 from bbfdask.files import File, paths
 from bbfdask.pipeline.config import build
 from bbfdask.pipeline.records import Calibrated, trained_systems
@@ -118,8 +117,8 @@ class Speakers:
                 answers.append(member.answer(models, clip))
         if len(answers) == 1 or not self._calibrated:
             return answers[0]
-        ratios = fused(self._calibrated.judge.linear, [each.ratios for each in answers if each.ratios])
-        return Answer(ratios.llr, ratios, answers[0].speech_seconds)
+        scores, ratios = [each.scores for each in answers], [each.ratios for each in answers if each.ratios]
+        return Answer(*self._calibrated.fusion.apply(scores, ratios), answers[0].speech_seconds)
 
     def _rule(self, cost: str | None, far: float | None, n_compared: int) -> _Rule:
         if far is None:
