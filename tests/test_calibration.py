@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile as sf
+import soxr
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from support import cli, scores
@@ -208,3 +209,16 @@ def test_a_higher_score_never_lowers_the_ratio(learnt):
     evidence, _ = simulated(np.random.default_rng(2), 500, np.linspace(0, 5, 500))
     higher = evidence._replace(score=evidence.score + 1, raw=evidence.raw + 1)
     assert (learnt[0].apply(higher).llr >= learnt[0].apply(evidence).llr).all()
+
+
+def test_upsampled_speech_in_a_wideband_run_is_no_likeness(trained, run, tmp_path):
+    folder, _, model, _ = trained
+    voices, work = (shutil.copytree(folder / name, tmp_path / name) for name in ("voices", "work"))
+    llrs = scores(work, "trials", f"{SYSTEM}.llr")
+    stranger = next(test for each, test in llrs if each == model and not test.startswith(model))
+    for path in [*voices.glob(f"{model}/*/*"), voices / f"{stranger}.flac"]:
+        sound = sf.read(path)[0]
+        sf.write(path, np.interp(np.arange(len(sound)) / 2, range(len(sound) // 2), soxr.resample(sound, 2, 1)), 16000)
+    metrics = run(voices, work, {"n_features": 512, "calibration_conditions": 40}, systems=[SYSTEM])
+    assert (metrics["sample_rate"], "7 of 264 files" in metrics["notes"][-1]) == (16000, True)
+    assert scores(work, "trials", f"{SYSTEM}.llr")[model, stranger] <= 0
