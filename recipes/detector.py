@@ -16,12 +16,13 @@ import non_speech
 import numpy as np
 import soxr
 import torch
-from non_speech import RATE, log_uniform
+from non_speech import RATE
 from scipy.ndimage import binary_closing, maximum_filter1d
 from torch import nn
 
 from bbfdask.corpus.synthetic import Voice
 from bbfdask.frontend import detector, noises
+from bbfdask.frontend.channels import log_uniform
 from bbfdask.frontend.conditions import Condition
 from bbfdask.frontend.waveform import Waveform
 

@@ -4,13 +4,10 @@ import numpy as np
 from scipy import signal
 
 from bbfdask.frontend import channels
+from bbfdask.frontend.channels import log_uniform
 
 RATE = 8000
 SOUND_FONT = "/usr/share/sounds/sf2/FluidR3_GM.sf2"  # from Debian's fluid-soundfont-gm
-
-
-def log_uniform(rng, low, high):
-    return np.exp(rng.uniform(np.log(low), np.log(high)))
 
 
 def _events(rng, n, make, seconds, pause):

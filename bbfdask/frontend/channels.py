@@ -9,6 +9,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
+from bbfdask.frontend import overlap
+
 CURVE_POINTS = 129
 _CODEC_MS = 20
 
@@ -36,7 +38,7 @@ def jagged(rng: Generator, depth_db: float) -> np.ndarray:
     return np.interp(np.linspace(0, 1, CURVE_POINTS) ** 0.5, np.linspace(0, 1, 48), rng.normal(0, depth_db, 48))
 
 
-def _log_uniform(rng: Generator, low: float, high: float) -> float:
+def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
@@ -44,10 +46,10 @@ def microphone(rng: Generator, rate: int) -> np.ndarray:
     """A gain curve with a colour, a few resonances, and often a cut in the bass or the treble."""
     hertz, gain = np.linspace(1, rate / 2, CURVE_POINTS), colouring(rng, rng.uniform(0, 6))
     for _ in range(rng.integers(4)):
-        octaves = np.log2(hertz / _log_uniform(rng, 200, rate / 2))
-        gain += rng.normal(0, 7) / (1 + (octaves / _log_uniform(rng, 0.08, 0.6)) ** 2)
+        octaves = np.log2(hertz / log_uniform(rng, 200, rate / 2))
+        gain += rng.normal(0, 7) / (1 + (octaves / log_uniform(rng, 0.08, 0.6)) ** 2)
     if rng.random() < 0.5:
-        gain -= 10 * np.log10(1 + (_log_uniform(rng, 40, 600) / hertz) ** rng.choice([2, 4, 8]))
+        gain -= 10 * np.log10(1 + (log_uniform(rng, 40, 600) / hertz) ** rng.choice([2, 4, 8]))
     if rng.random() < 0.3:
         gain -= 10 * np.log10(1 + (hertz / (rng.uniform(0.55, 1) * rate / 2)) ** rng.choice([4, 16, 60]))
     return gain
@@ -61,7 +63,7 @@ def band_limit(top_hertz: float, rate: int) -> np.ndarray:
 
 def room(rng: Generator, rate: int) -> np.ndarray:
     """An impulse response: the direct sound, a few echoes, and a tail whose treble dies sooner than its bass."""
-    seconds = _log_uniform(rng, 0.12, 1.6)  # to fall by 60 dB
+    seconds = log_uniform(rng, 0.12, 1.6)  # to fall by 60 dB
     n = int(0.6 * seconds * rate)
     decay_db = -60 * np.arange(n, dtype=np.float32) / (seconds * rate)
     noise = rng.standard_normal(n, np.float32)
@@ -77,18 +79,16 @@ def room(rng: Generator, rate: int) -> np.ndarray:
 
 def clipped(samples: np.ndarray, rng: Generator) -> np.ndarray:
     """`samples` from an overdriven amplifier, which cuts or rounds the peaks."""
-    limit = max(float(samples.std()) * _log_uniform(rng, 0.4, 4), 1e-20)
+    limit = max(float(samples.std()) * log_uniform(rng, 0.4, 4), 1e-20)
     return np.clip(samples, -limit, limit) if rng.random() < 0.6 else limit * np.tanh(samples / limit)
 
 
 def _reshaped(samples: np.ndarray, rate: int, change: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """`samples`, after `change` has altered the cosine transforms (n_frames, n_parts) of overlapping frames."""
-    shift, n = round(_CODEC_MS * rate / 1000), len(samples)
-    taper = np.sin(np.pi * (np.arange(2 * shift) + 0.5) / (2 * shift)).astype(np.float32)
-    halves = np.pad(samples, (shift, shift + -n % shift)).reshape(-1, shift)
-    parts = fft.dct(np.hstack([halves[:-1], halves[1:]]) * taper, norm="ortho")
-    frames = fft.idct(change(parts), norm="ortho") * taper
-    return (frames[1:, :shift] + frames[:-1, shift:]).ravel()[:n]
+    shift = round(_CODEC_MS * rate / 1000)
+    taper = overlap.sine_taper(shift).astype(np.float32)
+    parts = fft.dct(overlap.split(samples, shift) * taper, norm="ortho")
+    return overlap.added(fft.idct(change(parts), norm="ortho") * taper)[: len(samples)]
 
 
 def _band_power(parts: np.ndarray) -> np.ndarray:

@@ -6,9 +6,10 @@ calibrations rest on decoys as they are made here, so changing that is a change 
 
 import numpy as np
 import soxr
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
+
+from bbfdask.frontend import overlap
 
 _SPEEDS = (0.8, 1.25)  # of the two halves; either makes another person of a voice
 _SHIFT_MS, _LEAST_SECONDS = 16, 0.6
@@ -17,12 +18,11 @@ _WEAK_SHARE, _WEAK_BINS = 0.25, slice(3, 128)  # the frames that stay as they ar
 
 def _taper(shift: int) -> np.ndarray:
     """The Vorbis window, which adds up to one when it is applied twice, and leaks little into empty bands."""
-    return np.sin(np.pi / 2 * np.sin(np.pi * (np.arange(2 * shift) + 0.5) / (2 * shift)) ** 2).astype(np.float32)
+    return np.sin(np.pi / 2 * overlap.sine_taper(shift) ** 2).astype(np.float32)
 
 
 def _spectra(samples: np.ndarray, shift: int) -> np.ndarray:
-    frames = sliding_window_view(np.pad(samples, (shift, shift + -len(samples) % shift)), 2 * shift)[::shift]
-    return fft.rfft(frames * _taper(shift))
+    return fft.rfft(overlap.split(samples, shift) * _taper(shift))
 
 
 def _is_weak(magnitudes: np.ndarray) -> np.ndarray:
@@ -50,4 +50,4 @@ def decoy(speech: np.ndarray, rate: int) -> np.ndarray:
     wanted, ranked = np.empty_like(has), np.sort(had, axis=0)[np.arange(len(has)) * len(had) // len(has)]
     np.put_along_axis(wanted, np.argsort(has, axis=0), ranked, axis=0)
     frames = fft.irfft(np.concatenate([surroundings, (new / has * wanted)[~_is_weak(wanted)]])) * _taper(shift)
-    return (frames[1:, :shift] + frames[:-1, shift:]).ravel() * scale
+    return overlap.added(frames) * scale

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from bbfdask.frontend.channels import colouring, filtered, jagged
+from bbfdask.frontend import overlap
+from bbfdask.frontend.channels import CURVE_POINTS, colouring, filtered, jagged, log_uniform
 
 ENVELOPE_SECONDS = 0.04  # between the frames of a fitted sound
 _TABLE = 2048  # samples in one period of a repeating wave
@@ -19,8 +20,8 @@ _TABLE = 2048  # samples in one period of a repeating wave
 
 def steady(kind: Generator, take: Generator, n: int, rate: int) -> np.ndarray:
     """Hiss or rumble, as from a fan or an amplifier."""
-    slope = kind.uniform(-9, 2) * np.log2(np.linspace(0, 1, len(colour := colouring(kind, kind.uniform(0, 5)))) + 0.01)
-    return filtered(take.standard_normal(n, np.float32), slope + colour)
+    slope = kind.uniform(-9, 2) * np.log2(np.linspace(0, 1, CURVE_POINTS) + 0.01)
+    return filtered(take.standard_normal(n, np.float32), slope + colouring(kind, kind.uniform(0, 5)))
 
 
 def _repeating(strengths: np.ndarray, hertz: float, n: int, rate: int, rng: Generator) -> np.ndarray:
@@ -32,7 +33,7 @@ def _repeating(strengths: np.ndarray, hertz: float, n: int, rate: int, rng: Gene
 
 def hum(kind: Generator, take: Generator, n: int, rate: int) -> np.ndarray:
     """The hum or buzz of the mains, or the whine of a motor."""
-    hertz = kind.choice([50, 60, 100, 120, np.exp(kind.uniform(np.log(30), np.log(2000)))], p=[0.2, 0.2, 0.1, 0.1, 0.4])
+    hertz = kind.choice([50, 60, 100, 120, log_uniform(kind, 30, 2000)], p=[0.2, 0.2, 0.1, 0.1, 0.4])
     orders = np.arange(1, int(np.exp(kind.uniform(1.5, 6))))
     strengths = orders ** -kind.uniform(0, 1.5) * 10 ** (kind.normal(0, kind.uniform(0, 8), len(orders)) / 20)
     strengths[1::2] *= kind.choice([1, 0.1])
@@ -41,7 +42,7 @@ def hum(kind: Generator, take: Generator, n: int, rate: int) -> np.ndarray:
 
 def machine(kind: Generator, take: Generator, n: int, rate: int) -> np.ndarray:
     """An engine whose speed wanders and whose housing rings, with a throb of noise."""
-    hertz, wander = np.exp(kind.uniform(np.log(40), np.log(500))), kind.uniform(0, 0.1)
+    hertz, wander = log_uniform(kind, 40, 500), kind.uniform(0, 0.1)
     course = take.normal(0, wander, 2 + 3 * n // rate)
     cycles = np.cumsum(hertz * np.exp(np.interp(np.arange(n), np.linspace(0, n, len(course)), course))) / rate
     pulses = np.exp(-(cycles % 1) * kind.uniform(5, 40)).astype(np.float32)
@@ -83,5 +84,4 @@ def everyday(kind: Generator, take: Generator, n: int, rate: int) -> np.ndarray:
     decibels = courses[(take.integers(len(courses)) + np.arange(n // shift + 2)) % len(courses)] @ patterns
     spectra = take.standard_normal((len(decibels), 2 * shift + 2), np.float32).view(np.complex64)
     frames = fft.irfft(spectra * np.exp(decibels * np.float32(np.log(10) / 20)))
-    frames *= np.sin(np.pi * (np.arange(2 * shift) + 0.5) / (2 * shift)).astype(np.float32)
-    return (frames[1:, :shift] + frames[:-1, shift:]).ravel()[:n]
+    return overlap.added(frames * overlap.sine_taper(shift).astype(np.float32))[:n]

@@ -1,6 +1,5 @@
 """The trials that a run scores, as models and clips: those of its lists, and those that it makes for calibration."""
 
-import math
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import product
@@ -13,6 +12,7 @@ from bbfdask.corpus.clips import Clip
 from bbfdask.corpus.leaks import resolve
 from bbfdask.corpus.trials import Trials
 from bbfdask.evaluation.conditional import Kind
+from bbfdask.frontend.channels import log_uniform
 from bbfdask.keys import number
 from bbfdask.pipeline.alterations import InCondition, altered
 from bbfdask.pipeline.engine import Enrollee
@@ -72,7 +72,7 @@ class Lessons(NamedTuple):
 
 def _any_length(least: float, most: float, rng: np.random.Generator) -> float:
     most = min(most, _MOST_SECONDS)
-    return math.exp(rng.uniform(math.log(min(least, most)), math.log(most)))
+    return log_uniform(rng, min(least, most), most)
 
 
 def _enrolled_in(client: Enrollee, condition: InCondition, rng: np.random.Generator) -> Enrollee:
