@@ -1,6 +1,6 @@
 """The descriptions of a run's recordings and enrolments, as the driver holds them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from bbfdask.frontend.description import WIDTH, Descriptions
 from bbfdask.pipeline.engine import Engine, Enrollee
 from bbfdask.store.packs import Item, read_items
 from bbfdask.systems.describing import Describe, DescribeEnrolment
+from bbfdask.systems.stages import FromAudio, PerUtterance
 
 
 def _gathered(items: Sequence[Item]) -> Descriptions:
@@ -18,7 +19,11 @@ def _gathered(items: Sequence[Item]) -> Descriptions:
     return Descriptions(rows)
 
 
-def of_recordings(engine: Engine, rate: int, clips: Sequence[Clip]) -> Descriptions:
+def of_recordings(
+    engine: Engine, rate: int, clips: Sequence[Clip], fronts: Iterable[PerUtterance] = ()
+) -> Descriptions:
+    """Those of the front ends `fronts` that read audio are computed at the same decoding."""
+    engine.read([*(stage for stage in fronts if isinstance(stage, FromAudio)), Describe(rate)], clips)
     return _gathered(engine.utterances(Describe(rate), clips))
 
 

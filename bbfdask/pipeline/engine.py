@@ -158,9 +158,9 @@ class Engine:
     def read(self, stages: Sequence[FromAudio], clips: Sequence[Clip]) -> None:
         """Compute `stages` for the clips that lack them, decoding a clip once for all the stages of one rate."""
         lacking: dict[tuple[FromAudio, ...], list[Clip]] = defaultdict(list)
-        stored = {stage: self.stored(stage) for stage in stages}
+        stored, rates = {stage: self.stored(stage) for stage in stages}, dict.fromkeys(stage.rate for stage in stages)
         for clip in {clip.content: clip for clip in clips}.values():
-            for rate in dict.fromkeys(stage.rate for stage in stages):
+            for rate in rates:
                 if wanted := tuple(s for s, items in stored.items() if s.rate == rate and clip.content not in items):
                     lacking[wanted].append(clip)
         for wanted, theirs in lacking.items():

@@ -1,7 +1,7 @@
 """An experiment that is ready to run: its protocol bound to usable audio, and checked for leaks."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from bbfdask.pipeline.engine import Enrollee
 from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.supplied import fingerprint
 from bbfdask.systems.base import Context, System
-from bbfdask.systems.stages import Utterance
+from bbfdask.systems.stages import PerUtterance, Utterance, front_end
 
 _LEAST_COHORT, _LEAST_SECONDS = 3, 0.5
 
@@ -196,6 +196,10 @@ class Experiment:
 
     def _cohort(self, system: System) -> list[int]:
         return self._impostors[: min(system.cohort_size, self.context.n_speakers // (1 + system.cohort_apart))]
+
+    def front_ends(self, systems: Iterable[System]) -> list[PerUtterance]:
+        """The distinct stages by which `systems` read audio or supplied vectors."""
+        return list(dict.fromkeys(front_end(system.recipe(self.context).source) for system in systems))
 
     def suited(self, system: System) -> System:
         """`system`, without its default normalization if the background is too small for one."""

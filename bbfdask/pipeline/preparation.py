@@ -22,8 +22,7 @@ from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.supplied import find_vectors, stand_ins
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.base import System
-from bbfdask.systems.describing import Describe
-from bbfdask.systems.stages import FromAudio, PerUtterance, front_end, upstream
+from bbfdask.systems.stages import PerUtterance, upstream
 
 
 @dataclass(frozen=True)
@@ -86,13 +85,9 @@ class Preparation:
                 faults[name] = f"{clip.source} has no .phn file beside it, as the background's recordings have"
         refuse_bad({} if self.skip_bad or not faults else {**experiment.problems, **faults})
         engine = Engine(self.workspace, self.runner, self.options, {}, experiment.supplied)
-        fronts = dict.fromkeys(front_end(system.recipe(experiment.context).source) for system in self.systems)
-        clips = list(used.values())
+        fronts, clips = experiment.front_ends(self.systems), list(used.values())
         if self.needs.audio:
-            engine.read(
-                [*(stage for stage in fronts if isinstance(stage, FromAudio)), Describe(experiment.rate)], clips
-            )
-            found = zip(used.items(), of_recordings(engine, experiment.rate, clips).seconds, strict=True)
+            found = zip(used.items(), of_recordings(engine, experiment.rate, clips, fronts).seconds, strict=True)
             faults |= {name: no_speech(name, clip) for (name, clip), seconds in found if not seconds}
         for stage in fronts:
             items = zip(used.items(), engine.utterances(stage, clips), strict=True)

@@ -1,9 +1,8 @@
 """Training a run's systems and scoring all their trials, with all that calibration needs to know of each trial."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from bbfdask.corpus.clips import Clip
 from bbfdask.evaluation.evidence import Evidence
 from bbfdask.frontend.description import Descriptions
 from bbfdask.pipeline import describing
@@ -16,7 +15,6 @@ from bbfdask.pipeline.system_run import SystemRun
 from bbfdask.report.views import FeatureMaps
 from bbfdask.systems.base import System
 from bbfdask.systems.describing import Describe, DescribeEnrolment
-from bbfdask.systems.stages import FromAudio, front_end
 
 _LEAST_SECONDS = 0.09  # of speech in a cut: more than a frame
 _BACKGROUND_DESCRIBED = 5000  # recordings, which is plenty to show how usual ones differ
@@ -31,13 +29,9 @@ class Outcome(NamedTuple):
     background: Descriptions
 
 
-def _read(job: Job, systems: Mapping[str, System], clips: Sequence[Clip]) -> Engine:
-    """Describe `clips` and pass them through every system's front end, at one decoding. Returns the engine."""
-    experiment = job.experiment
-    engine = Engine(job.workspace, job.runner, experiment.options, {}, {})
-    fronts = [front_end(system.recipe(experiment.context).source) for system in systems.values()]
-    engine.read([*(stage for stage in fronts if isinstance(stage, FromAudio)), Describe(experiment.rate)], clips)
-    return engine
+def _engine(job: Job) -> Engine:
+    """For stages that learn nothing from the background."""
+    return Engine(job.workspace, job.runner, job.experiment.options, {}, {})
 
 
 def in_conditions(
@@ -48,8 +42,10 @@ def in_conditions(
     if not job.needs.audio:
         return listed, dev.lessons
     whole, lessons = with_conditions(listed, dev.lessons, dev.n_conditions(options), options.seed)
-    made = [clip for clip in whole.clips if clip.alterations]
-    seconds = describing.of_recordings(_read(job, systems, made), job.experiment.rate, made).seconds
+    if not (made := [clip for clip in whole.clips if clip.alterations]):
+        return whole, lessons
+    fronts = job.experiment.front_ends(systems.values())
+    seconds = describing.of_recordings(_engine(job), job.experiment.rate, made, fronts).seconds
     silent = {clip.content for clip, heard in zip(made, seconds, strict=True) if heard < _LEAST_SECONDS}
     return without_silence(whole, lessons, silent)
 
@@ -68,9 +64,9 @@ def train_and_score(job: Job, systems: Mapping[str, System], listed: Pairing, wh
     models, tests = describing.unknown(len(whole.clients)), describing.unknown(len(whole.tests))
     background, common = describing.unknown(0), {}
     if job.needs.audio:
-        engine = _read(job, systems, whole.clips)
+        engine = _engine(job)
+        tests = describing.of_recordings(engine, rate, whole.tests, experiment.front_ends(systems.values()))
         models = describing.of_enrolments(engine, rate, whole.clients)
-        tests = describing.of_recordings(engine, rate, whole.tests)
         common = {"descriptions_folder": workspace.relative(engine.folder(DescribeEnrolment(Describe(rate))))}
     if is_conditional:
         by_content = {each.content: experiment.clips[name] for name, each in experiment.background.items()}
