@@ -110,10 +110,9 @@ def calibrate(
     return calibrated, scores, ratios
 
 
-def blind_notes(systems: Mapping[str, System], calibrated: Mapping[str, Calibrated], options: Options) -> list[str]:
+def blind_notes(calibrated: Mapping[str, Calibrated]) -> list[str]:
     """A line for the user if a calibration that should see conditions could not learn to."""
-    heard = [calibrated[name] for name, system in systems.items() if name in calibrated and not system.supplied]
-    if options.calibration_conditions == 0 or all(each.judge.conditional for each in heard):
+    if not any(each.checks_decoy for each in calibrated.values()):
         return []
     return [
         "The calibration cannot allow for recording conditions. That takes development models with both target and "

@@ -38,8 +38,9 @@ class Calibrated(NamedTuple):
     def summary(self) -> dict[str, Any]:
         """For metrics.json."""
         assert self.false_alarms
-        form = {"sees_conditions": True} if self.judge.conditional or self.of_ratios else self.judge.linear._asdict()
-        return {"sees_conditions": False} | form | {"far_thresholds": self.false_alarms.reported()}
+        sees_conditions = bool(self.judge.conditional or self.of_ratios)
+        weights = {} if sees_conditions else self.judge.linear._asdict()
+        return {"sees_conditions": sees_conditions, **weights, "far_thresholds": self.false_alarms.reported()}
 
     def kept(self, workspace: Workspace) -> dict[str, Any]:
         """Store its arrays, and return its record."""

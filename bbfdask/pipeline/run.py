@@ -76,7 +76,7 @@ def run(
                     chosen, outcome.evidence, dev, lessons, outcome.background, options
                 )
             measured, drawn = results.write_lists(workspace, ready, scores, ratios, options)
-        if blind := blind_notes(chosen, calibrated, options):
+        if blind := blind_notes(calibrated):
             progress.say(blind[0])
         keep_trained(workspace, experiment, outcome.records, calibrated, options.channel)
         metrics: dict[str, Any] = {
