@@ -30,6 +30,8 @@ class Spectra:
 
     def add(self, channels: np.ndarray) -> None:
         """Take in the next samples (n_channels, n)."""
+        if self._rate // 2 <= NARROWBAND_HERTZ:  # the header settles it
+            return
         size = len(self._taper)
         frames = channels[:, : channels.shape[1] // size * size].reshape(len(channels), -1, size)
         chosen = frames[:, -self._n_seen % self._stride :: self._stride]
@@ -43,7 +45,7 @@ class Spectra:
         most, power = min(self._rate // 2, WIDEBAND_HERTZ), self._power
         voice = power[:, 1000 // _BIN_HERTZ : 3400 // _BIN_HERTZ].mean(axis=1)
         # Pure tones leave all bands empty, which says nothing of the channel.
-        if most <= NARROWBAND_HERTZ or len(power) < 4 or voice.mean() <= 1e-5 * power[:, 2:].mean(axis=0).max():
+        if len(power) < 4 or voice.mean() <= 1e-5 * power[:, 2:].mean(axis=0).max():
             return most
         sounding = power[voice > 1e-3 * np.quantile(voice, 0.95)]
         for rate in _FORMER_RATES:
