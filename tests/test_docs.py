@@ -18,7 +18,10 @@ from bbfdask.pipeline.reference import settings_page
 from bbfdask.pipeline.settings import resolve
 
 # In this order, each page finds what the earlier ones made.
-PAGES = ["start", "corpora", "evaluation", "studies", "speakers", "systems", "clusters", "workspace", "python"]
+PAGES = [
+    "start", "corpora", "lists", "audio", "evaluation", "studies", "speakers", "systems", "clusters", "workspace",
+    "python",
+]  # fmt: skip
 NOT_RUN_HERE = {
     "figures": "the benchmarks",
     "architecture": "its own test",
