@@ -45,11 +45,16 @@ def reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` when the block ends without an error."""
+def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` when the block ends without an error.
+
+    A `private` file can be read by its owner alone.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        if private:
+            scratch.touch(mode=0o600)
         yield scratch
         scratch.replace(path)
     finally:

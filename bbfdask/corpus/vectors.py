@@ -124,7 +124,7 @@ def write_vectors(path: Path, vectors: Mapping[str, np.ndarray]) -> None:
     """An npz with an array for each id, or a binary ark with its scp beside it."""
     check_target(path, list(vectors))
     index = []
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with replacing(path, private=True) as scratch, scratch.open("wb") as file:
         if path.suffix.lower() == ".npz":
             with zipfile.ZipFile(file, "w") as archive:  # savez would take an id like "file" for its own argument
                 for name, vector in vectors.items():
