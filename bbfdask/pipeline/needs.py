@@ -15,6 +15,7 @@ class Needs(NamedTuple):
     phones: bool
     vectors: list[Path]
     files: list[Path]
+    prefix: str = ""  # of the made lists' names, where a run has a second set of them
 
     @classmethod
     def of(cls, systems: Collection[System], options: Options) -> "Needs":

@@ -31,6 +31,7 @@ class Lists:
     trials: Sequence[Path] = ()
     dev_trials: Path | None = None
     key: Path | None = None
+    columns: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -40,10 +41,18 @@ class Lists:
         trials: Sequence[File] | File,
         dev: File | None,
         key: File | None,
+        columns: Sequence[str] | str = (),
     ) -> "Lists":
         return cls(
-            optional_path(background), optional_path(enroll), as_paths(trials), optional_path(dev), optional_path(key)
-        )
+            optional_path(background), optional_path(enroll), as_paths(trials), optional_path(dev), optional_path(key),
+            [columns] if isinstance(columns, str) else columns,
+        )  # fmt: skip
+
+    def named(self) -> dict[str, list[str]]:
+        """The files of each option, for metrics.json."""
+        single = {"background": self.background, "enroll": self.enroll, "dev_trials": self.dev_trials, "key": self.key}
+        found = {option: [str(path)] if path else [] for option, path in single.items()}
+        return found | {"trials": [str(path) for path in self.trials]}
 
 
 def _join(corpus: Corpus, other: Corpus) -> tuple[Corpus, pd.Index]:
@@ -98,7 +107,7 @@ class Planner:
             [None if each is None else rows_hash(pd.DataFrame(each)) for each in (background, enrolment)],
         )  # fmt: skip
         facts = self.utterances[["speaker", "session", "sex", *["phrase"] * needs.by_phrase]]
-        self._store = SavedLists(workspace, self._given, basis, facts, self.notes)
+        self._store = SavedLists(workspace, self._given, basis, facts, self.notes, needs.prefix)
         self._saved = self._store.reuse() if not self._is_whole(self._given) else None
         self.protocol = self._saved or self._filled()
         self._check(self.protocol)

@@ -37,6 +37,7 @@ def run(
     trials: Sequence[File] | File = (),
     key: File | None = None,
     dev_trials: File | None = None,
+    columns: Sequence[str] | str = (),
     cluster: "Cluster | Client | None" = None,
     skip_bad: bool = False,
     allow_overlap: bool = False,
@@ -52,7 +53,7 @@ def run(
     """
     began = time.monotonic()
     options, chosen = resolve([systems] if isinstance(systems, str) else systems, settings, optional_path(config))
-    lists = Lists.of(background, enroll, trials, dev_trials, key)
+    lists = Lists.of(background, enroll, trials, dev_trials, key, columns)
     with open_job(
         corpus, out, chosen.values(), options, lists, cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap,
         allow_commands=allow_commands, quiet=quiet, performance_report=performance_report,
@@ -81,9 +82,7 @@ def run(
         keep_trained(workspace, experiment, outcome.records, calibrated, options.channel)
         metrics: dict[str, Any] = {
             "corpus": str(corpus),
-            "inputs": {
-                name: [str(p) for p in (v if name == "trials" else [v]) if p] for name, v in vars(lists).items()
-            },
+            "inputs": lists.named(),
             "note": note,
             "notes": job.planner.notes + blind,
             "seed": options.seed,

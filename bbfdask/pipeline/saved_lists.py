@@ -35,14 +35,16 @@ def _has(part: object) -> bool:
 
 class SavedLists:
     """They complete the `given` ones. `basis` stands for the settings and lists, and `facts` are the corpus's columns,
-    that they are made from. `notes` are for the user.
+    that they are made from. `notes` are for the user. The files' names start with `prefix`.
     """
 
     def __init__(
-        self, workspace: Workspace, given: Protocol, basis: str, facts: pd.DataFrame, notes: list[str]
+        self, workspace: Workspace, given: Protocol, basis: str, facts: pd.DataFrame, notes: list[str], prefix: str
     ) -> None:
         self._workspace, self._given, self._basis, self._facts, self._notes = workspace, given, basis, facts, notes
-        self._folder, self._record = workspace.root / "protocol", workspace.recall("protocol")
+        self._folder, self._record_name = workspace.root / "protocol", f"{prefix}protocol"
+        self._record = workspace.recall(self._record_name)
+        self._files = {part: prefix + name for part, name in _FILES.items()}
 
     @property
     def left_out(self) -> pd.Index:
@@ -60,7 +62,7 @@ class SavedLists:
 
     def reuse(self) -> Protocol | None:
         """The whole protocol, unless the lists have to be made anew."""
-        paths = {part: self._folder / _FILES[part] for part in self._record.get("made", [])}
+        paths = {part: self._folder / self._files[part] for part in self._record.get("made", [])}
         if not paths or self._record["basis"] != self._basis or not all(path.exists() for path in paths.values()):
             return None
         known, edited = self._facts.index, any(map(self._edited, paths.values()))
@@ -101,7 +103,7 @@ class SavedLists:
 
     def save(self, protocol: Protocol, bad: Sequence[str], in_use: set[Path], seed: int) -> Protocol:
         """Write the lists that were made, and return the protocol as they have it. Files `in_use` are the user's."""
-        paths = {part: self._folder / name for part, name in _FILES.items()}
+        paths = {part: self._folder / name for part, name in self._files.items()}
         made = [part for part in _FILES if not _has(getattr(self._given, part)) and _has(getattr(protocol, part))]
         theirs = [part for part, path in paths.items() if self._edited(path) or path.resolve() in in_use]
         if clashes := [paths[part] for part in made if part in theirs]:
@@ -110,17 +112,17 @@ class SavedLists:
                 "Move it away, or name it on the command line."
             )
         hashes = dict(self._record.get("hashes", {}))
-        self._workspace.record("protocol", {"hashes": hashes})  # no list is reused until all are written
+        self._workspace.record(self._record_name, {"hashes": hashes})  # no list is reused until all are written
         for part, path in paths.items():
             if part in made:
                 protocol = self._write(protocol, part, path)
                 hashes[path.name] = file_hash(path)
-                self._workspace.record("protocol", {"hashes": hashes})
+                self._workspace.record(self._record_name, {"hashes": hashes})
             elif part not in theirs and "trials" in made:
                 path.unlink(missing_ok=True)  # it went with the trials that are replaced
         record = {"made": made, "basis": self._basis, "facts": self._facts_hash(protocol), "hashes": hashes}
         left_out = list(pd.Index(bad).difference(self._used(protocol)))
-        self._workspace.record("protocol", record | {"n_utterances": len(self._facts), "left_out": left_out})
-        names = ", ".join(_FILES[part] for part in made)
+        self._workspace.record(self._record_name, record | {"n_utterances": len(self._facts), "left_out": left_out})
+        names = ", ".join(self._files[part] for part in made)
         self._notes.append(f"Made {names} in {self._folder}, with seed {seed}. Edit them and run again if you like.")
         return protocol

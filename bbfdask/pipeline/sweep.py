@@ -124,6 +124,7 @@ def sweep(
     enroll: File | None = None,
     trials: Sequence[File] | File = (),
     key: File | None = None,
+    columns: Sequence[str] | str = (),
     cluster: "Cluster | Client | None" = None,
     skip_bad: bool = False,
     allow_overlap: bool = False,
@@ -137,7 +138,7 @@ def sweep(
     """
     from bbfdask.report.sweeps import write_plots  # Matplotlib is slow to import
 
-    chosen, lists = read_grid(Path(grid), settings or {}), Lists.of(background, enroll, trials, None, key)
+    chosen, lists = read_grid(Path(grid), settings or {}), Lists.of(background, enroll, trials, None, key, columns)
     with open_job(
         corpus, out, [point.system for point in chosen.points], chosen.options, lists,
         cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands, quiet=quiet,
