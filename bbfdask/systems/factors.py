@@ -21,6 +21,10 @@ class Loadings(Iterative):
     minimum_divergence: bool
 
     @property
+    def learns(self) -> bool:
+        return self.n_iterations > 0
+
+    @property
     def sums_bytes(self) -> int:
         return 4 * self.rank * (self.source.size + self.source.ubm.n_gaussians * self.rank // 2)
 

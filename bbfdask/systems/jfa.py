@@ -48,6 +48,10 @@ class Diagonal(Iterative):
     channels: Channels
     first: float
 
+    @property
+    def learns(self) -> bool:
+        return self.n_iterations > 0
+
     def model(self, fitted: Fitted, state: Arrays | None = None) -> jfa.Jfa:
         subspaces = (stage.ready(fitted[stage]) for stage in (self.voices, self.channels))
         return jfa.Jfa(next(subspaces), next(subspaces), (state or fitted[self])["d"])

@@ -154,8 +154,13 @@ class Fit(Resource):
 
     source: PerUtterance
 
+    @property
+    def learns(self) -> bool:
+        """False where its settings leave nothing to learn."""
+        return True
+
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
-        """The utterances that the fit depends on."""
+        """The utterances that it learns from, which a run reports. `fit` may thin their rows, and drops no speaker."""
         return background
 
     @abstractmethod

@@ -59,8 +59,12 @@ class Backend(Fit):
     recipe: backend.Recipe
     most_utterances: int | None
 
+    @property
+    def learns(self) -> bool:
+        return self.recipe.learns
+
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
-        return spread(background, (self.most_utterances or len(background)) * self.recipe.learns)
+        return spread(background, self.most_utterances or len(background)) if self.learns else []
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
         if not self.recipe.learns:

@@ -33,6 +33,10 @@ class Network(Sequential, Exportable):
     seed: int
     n_threads: int
 
+    @property
+    def learns(self) -> bool:
+        return self.n_iterations > 0
+
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
         from bbfdask.models import tdnn
 

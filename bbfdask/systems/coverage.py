@@ -1,0 +1,14 @@
+"""What a system's fits learn from, so that a run can say how many speakers and hours that was."""
+
+from collections.abc import Sequence
+
+from bbfdask.systems.stages import Fit, Scorer, Utterance, resources
+
+
+def learnt_from(scorer: Scorer, background: Sequence[Utterance]) -> dict[str, list[Utterance]]:
+    """For each fit behind `scorer`, by the name of its stage, the utterances that it learns from.
+
+    `background` is sorted by speaker. A fit that its settings leave nothing to learn is not listed.
+    """
+    fits = [stage for stage in reversed(resources(scorer)) if isinstance(stage, Fit) and stage.learns]
+    return {fit.name: list(fit.select(background)) for fit in fits}
