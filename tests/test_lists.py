@@ -1,5 +1,10 @@
 """Manifests, trial lists and score files as people and other tools save them."""
 
+import gzip
+import os
+import threading
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -42,6 +47,8 @@ SAVINGS = {
     "quotes": lambda rows: joined([[f'"{field}"' for field in row] for row in rows]),
     "spare columns": lambda rows: joined(rows).replace("\n", ",,\n"),
     "backslashes": lambda rows: joined(rows).replace("/", "\\"),
+    "quotes and tabs": lambda rows: joined([[f'"{field}"' for field in row] for row in rows], "\t"),
+    "gzip": lambda rows: gzip.compress(joined(rows).encode()),
     "no last newline": lambda rows: joined(rows).rstrip("\n"),
     "two files joined": lambda rows: joined([*rows[:2], rows[0], *rows[2:]]),
 }
@@ -236,3 +243,38 @@ def test_one_bad_value_does_not_change_how_a_file_is_read(file):
         read_trials(file("1001 a 0.5\n1002 a NA\n1003 a 0.25\n"), scores=True)
     with pytest.raises(InputError, match="line 1: the label 'tagret'"):
         read_trials(file("m,x,a,tagret,Y,N\nm,y,a,target,Y,N\nm,z,a,target,Y,N\n"))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_pipe_can_be_read_twice(pack):
+    end, start = os.pipe()
+    os.write(start, pack(b"a x target\nb x nontarget\n"))
+    os.close(start)
+    for _ in range(2):
+        assert rows_of(read_trials(Path(f"/dev/fd/{end}"))) == [("a", "x", True), ("b", "x", False)]
+    os.close(end)
+
+
+def test_a_named_pipe_gives_what_was_last_put_in(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for model in "ab":
+        threading.Thread(target=(tmp_path / "pipe").write_text, args=[f"{model} x\n"], daemon=True).start()
+        assert rows_of(read_trials(tmp_path / "pipe")) == [(model, "x")]
+
+
+def test_half_a_gzip_file_is_named(file):
+    packed = gzip.compress("".join(f"m{i} x target\n" for i in range(9000)).encode())
+    with pytest.raises(InputError, match="truncated gzip"):
+        read_trials(file(packed[: len(packed) // 2]))
+
+
+def test_stray_quotes_between_tabs_are_text(file):
+    def read(*rows):
+        table = tables.Table.open(file(joined([["a", "b", "c"], *rows], "\t")), {"a": "a", "b": "b"})
+        return pd.concat(table.chunks(text=range(3))).to_numpy().tolist()
+
+    plain = [["1", '"Wait, she said.', "x"], ["2", '"Go," he said, "now"', ""], ["3", '"Five feet', 'six"']]
+    assert read(*plain) == plain
+    assert read(["1", '"a\tb"', '"say ""no"""']) == [["1", "a\tb", 'say "no"']]
+    with pytest.raises(InputError, match="line 2: a quote is not closed"):
+        read(["1", '"two\nlines"', "x"])

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bbfdask.corpus.streams import open_bytes, open_text
 from bbfdask.errors import InputError
 from bbfdask.files import reading
 
@@ -21,11 +22,13 @@ _TITLE_LINES = 12  # a header is looked for this far down
 _CHUNK_CHARACTERS = 2**25
 _BLANK, _COMMENT = ' \t\n,;"\xa0', r"^#(\s|$)"
 _LONGEST_LINE = 2**20
+# Between tabs, a field is quoted only if it is so from end to end. Any other quote is text, as in Common Voice.
+_TAB_FIELD = re.compile(r'\t(?: *"((?:[^"]|"")*)" *(?=\t|$)|([^\t]*))')
 
 
 def lines(path: Path) -> Iterator[tuple[int, str]]:
     """The number and text of each line that is neither blank nor a '# ' comment."""
-    with reading(path), path.open(encoding="utf-8-sig") as file:
+    with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
             if "\0" in line or len(line) == _LONGEST_LINE:
                 raise InputError(f"{path}, line {number}: this is not a list in UTF-8 text. Save it as UTF-8.")
@@ -35,8 +38,12 @@ def lines(path: Path) -> Iterator[tuple[int, str]]:
 
 def split(line: str, delimiter: str) -> list[str]:
     """The fields of a line, without the empty ones at its end. The delimiter " " stands for any white space."""
-    text = re.sub(r"\s", " ", line).strip() if delimiter == " " else line
-    fields = [field.strip() for field in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
+    if delimiter == "\t":
+        fields = [quoted.replace('""', '"') or plain for quoted, plain in _TAB_FIELD.findall("\t" + line)]
+    else:
+        text = re.sub(r"\s", " ", line).strip() if delimiter == " " else line
+        fields = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+    fields = [field.strip() for field in fields]
     while fields and not fields[-1]:
         fields.pop()
     return fields
@@ -109,16 +116,15 @@ class Table:
     def refuse_past(self, limit: int, what: str) -> None:
         """Refuse a file of more than `limit` lines without parsing it."""
         n_lines = 0
-        if self.path.stat().st_size > 2 * limit:
-            with self.path.open("rb") as file:
-                while n_lines <= limit + self.first_line and (block := file.read(2**24)):
-                    n_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10))
+        with open_bytes(self.path) as file:
+            while n_lines <= limit + self.first_line and (block := file.read(2**24)):
+                n_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
         if n_lines > limit + self.first_line:
             raise InputError(f"{self.path} has more than the limit of {limit:,} {what}. Split it.")
 
     def chunks(self, *, text: Collection[int] = ()) -> Iterator[pd.DataFrame]:
         """The rows, indexed by line number, with columns 0, 1, ... Those not in `text` are categorical."""
-        with reading(self.path), self.path.open(encoding="utf-8-sig") as file:
+        with open_text(self.path) as file:
             number = self.first_line
             deque(islice(file, number - 1), maxlen=0)
             while block := file.read(_CHUNK_CHARACTERS) + file.readline():
@@ -131,17 +137,29 @@ class Table:
                 if len(line):
                     yield self._divide(rows.filter(keep), line, quoted='"' in block, text=text)
 
+    def _split_quoted(self, row: str, line: int) -> list[str]:
+        """The fields of a row that holds a quote."""
+        if self.delimiter == "\t" and row.count("\t") == self.width - 1:  # every tab divides, whatever the quotes
+            return ["".join(split(field, "\t")) for field in row.split("\t")]
+        fields = split(row, self.delimiter)
+        if self.delimiter == "\t":
+            is_open = row.count("\t") < self.width - 1 and row.rpartition("\t")[2].startswith('"')
+        else:
+            is_open = '"' not in "".join(fields)
+        if is_open and row.count('"') % 2:
+            raise self.refuse(line, "a quote is not closed. Values cannot hold line breaks.")
+        return fields
+
     def _divide(self, rows: pa.Array, line: np.ndarray, *, quoted: bool, text: Collection[int]) -> pd.DataFrame:
-        if quoted:
-            plain = rows.to_pylist()
-            fields = pa.array([split(row, self.delimiter) for row in plain])
-            for i in np.flatnonzero(pc.count_substring(rows, '"').to_numpy() % 2):
-                if '"' not in "".join(fields[i].as_py()):
-                    raise self.refuse(line[i], "a quote is not closed. Values cannot hold line breaks.")
-        elif self.delimiter == " ":
+        if self.delimiter == " ":
             fields = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(rows))
         else:
             fields = pc.split_pattern(pc.utf8_rtrim(rows, self.delimiter + " \t\xa0"), self.delimiter)
+        if quoted:
+            slow, source = np.flatnonzero(pc.match_substring(rows, '"')), np.arange(len(rows))
+            redone = map(self._split_quoted, rows.take(slow).to_pylist(), line[slow])
+            source[slow] = len(rows) + np.arange(len(slow))
+            fields = pa.concat_arrays([fields, pa.array(list(redone), fields.type)]).take(source)
         lengths = pc.list_value_length(fields).to_numpy()
         if lengths.max() > self.width:
             reason = f"it has more than {self.width} fields. Put quotes around a value that holds the delimiter."

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from bbfdask.corpus.streams import open_bytes
 from bbfdask.corpus.tables import NUMBER, Table
 from bbfdask.corpus.trials import Trials, used
 from bbfdask.errors import InputError
-from bbfdask.files import reading
 
 MAX_TRIALS = 200_000_000
 _LABELS = dict.fromkeys(["target", "tgt", "tar", "true", "genuine", "1", "+1", "1.0"], True) | dict.fromkeys(
@@ -153,7 +153,7 @@ def _read_hdf5(path: Path, scores: bool) -> Trials:
     import h5py
 
     mask = "score_mask" if scores else "trial_mask"
-    with h5py.File(path) as file:
+    with open_bytes(path) as content, h5py.File(content) as file:
         names = ("ID/row_ids", "ID/column_ids") if "ID" in file else ("modelset", "segset")
         if missing := [name for name in (*names, mask, *["scores"][:scores]) if name not in file]:
             raise InputError(f"{path} is not a BOSARIS {'score file' if scores else 'key'}: it lacks {missing[0]}.")
@@ -189,10 +189,9 @@ def _refuse_conflicts(trials: Trials) -> None:
 
 def read_trials(path: Path, *, scores: bool = False) -> Trials:
     """Read a trial list or key or, with `scores`, a score file. The form is told from the content."""
-    with reading(path):
-        with path.open("rb") as file:
-            is_hdf5 = file.read(8) == b"\x89HDF\r\n\x1a\n"
-        trials = _read_hdf5(path, scores) if is_hdf5 else _read_text(path, scores)
+    with open_bytes(path) as file:
+        is_hdf5 = file.read(8) == b"\x89HDF\r\n\x1a\n"
+    trials = _read_hdf5(path, scores) if is_hdf5 else _read_text(path, scores)
     if not len(trials):
         raise InputError(f"{path} holds no trials.")
     _refuse_conflicts(trials)

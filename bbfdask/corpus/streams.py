@@ -1,0 +1,69 @@
+"""Opening a list that may be gzipped, a pipe or standard input, as often as its reader needs to."""
+
+import gzip
+import io
+import sys
+import tempfile
+import zlib
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import IO, Any
+
+from bbfdask.errors import InputError
+from bbfdask.files import reading
+
+_STANDARD_INPUT = (Path("-"), Path("/dev/stdin"))
+_MOST_PIPED_GB = 16
+# The copy of each pipe, which is deleted at exit. The path is held too, so that its id() is not used again.
+_COPIES: dict[Hashable, tuple[Path, IO[bytes]]] = {}
+
+
+def is_pipe(path: Path) -> bool:
+    """Whether `path` is a pipe or standard input, which has no folder and no name of its own."""
+    return path in _STANDARD_INPUT or path.is_fifo()
+
+
+def _is_anonymous(path: Path) -> bool:
+    return path in _STANDARD_INPUT or (path.is_fifo() and str(path).startswith(("/dev/fd/", "/proc/")))
+
+
+def _copy_of(path: Path) -> Path:
+    """A file that holds all that came through the pipe."""
+    key: Hashable
+    if path in _STANDARD_INPUT:
+        key = sys.stdin
+    elif _is_anonymous(path):
+        key = path.stat().st_dev, path.stat().st_ino
+    else:
+        key = id(path)  # a named pipe can be filled again for the next command, which makes its own Path
+    if key not in _COPIES:
+        copy = tempfile.NamedTemporaryFile(prefix="bbfdask-")  # noqa: SIM115
+        with nullcontext(sys.stdin.buffer) if path in _STANDARD_INPUT else path.open("rb") as pipe:
+            while block := pipe.read(2**20):
+                copy.write(block)
+                if copy.tell() > _MOST_PIPED_GB * 10**9:
+                    raise InputError(f"{path} is past the limit of {_MOST_PIPED_GB} GB for a pipe. Save it as a file.")
+        copy.flush()
+        _COPIES[key] = path, copy
+    return Path(_COPIES[key][1].name)
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[Any]:
+    """The content of `path` from its start, as a binary file that can seek. Failures become messages."""
+    with reading(path), (_copy_of(path) if is_pipe(path) else path).open("rb") as file:
+        if not file.peek(2).startswith(b"\x1f\x8b"):
+            yield file
+            return
+        try:
+            yield gzip.GzipFile(fileobj=file)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise InputError(f"{path} is a damaged or truncated gzip file. Copy it again.") from None
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """The same as UTF-8 text."""
+    with open_bytes(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig") as text:
+        yield text
