@@ -1,8 +1,10 @@
 """Reading users' files with clear errors, and writing files so that they appear whole or not at all."""
 
 import csv
+import errno
 import hashlib
 import json
+import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -66,19 +68,36 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
+def write_text(path: Path, text: str, *, private: bool = False) -> None:
+    with replacing(path, private=private) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
-def write_csv(path: Path, table: "DataFrame") -> None:
+def write_csv(path: Path, table: "DataFrame", *, private: bool = False) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 
     def plain(value: object) -> object:
         return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
-    write_text(path, table.map(plain).rename(columns=plain).to_csv(index=False, lineterminator="\n"))
+    write_text(path, table.map(plain).rename(columns=plain).to_csv(index=False, lineterminator="\n"), private=private)
+
+
+def flush_to_disk(*files_and_folders: Path) -> None:
+    """Wait until these would outlast a power cut."""
+    for path in files_and_folders:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # some network file systems cannot flush a folder
+                raise
+        finally:
+            os.close(descriptor)
 
 
 def write_json(path: Path, value: object) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+    """Even after a power cut, `path` has either its old content or `value`."""
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
+        flush_to_disk(scratch)
+    flush_to_disk(path.parent)

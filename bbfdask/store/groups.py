@@ -107,8 +107,8 @@ def read_group(path: Path) -> dict[str, np.ndarray]:
 
 
 def discard(path: Path) -> None:
-    """Remove a group, all at once as others see it."""
-    with suppress(FileNotFoundError):
+    """Remove a group, all at once as others see it. In a read-only workspace it stays."""
+    with suppress(OSError):
         shutil.rmtree(path.rename(path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")), ignore_errors=True)
 
 

@@ -1,8 +1,8 @@
 """The output folder: its format version, its lock and its layout."""
 
 import errno
-import json
 import shutil
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,10 +14,13 @@ from filelock import FileLock, Timeout
 from bbfdask.errors import WorkspaceError
 from bbfdask.files import write_json
 from bbfdask.migrations import CHANGED_RECORDS, upgraded
+from bbfdask.store.privacy import private_folder
+from bbfdask.store.records import DamagedRecordError, read_record
 
 FORMAT = 2
 MARKER = "bbfdask.json"
 _OUTPUTS = ("store", "scores", "protocol", "metrics.json", "report.html", "figures", "speakers", "sweeps", "inspect")
+_REBUILT_RECORDS = ("audio", "run", "background")  # a run makes these again from the corpus
 
 
 @contextmanager
@@ -48,6 +51,7 @@ class Workspace:
                 )
             with explaining_disk_errors(root):
                 write_json(root / MARKER, {"format": FORMAT})
+                private_folder(root, "store")
         if (version := cls(root).format) not in range(1, FORMAT + 1):
             raise WorkspaceError(
                 f"{root} has workspace format {version}; this version reads up to {FORMAT}. Upgrade bbfdask."
@@ -58,8 +62,8 @@ class Workspace:
     def format(self) -> int:
         """The format on disk. An old one stays until something writes to the store, and is upgraded as it is read."""
         try:
-            return json.loads(self.marker.read_bytes())["format"]
-        except (OSError, ValueError, KeyError, TypeError):
+            return read_record(self.marker, 'write {"format": 1} in it, which the next run upgrades')["format"]
+        except OSError:
             raise WorkspaceError(
                 f"{self.root} is not a workspace: it has no readable {MARKER}. Give the --out folder of a run."
             ) from None
@@ -83,14 +87,27 @@ class Workspace:
     def recall(self, name: str) -> dict[str, Any]:
         """One of the workspace's own records; empty if there is none."""
         stored_format = self.format
+        remedy = "move it away and run the experiment again; enrolled speakers are kept"
         try:
-            record = json.loads((self.store / f"{name}.json").read_bytes())
-        except (FileNotFoundError, ValueError):
+            return read_record(self.store / f"{name}.json", remedy, lambda found: upgraded(name, found, stored_format))
+        except FileNotFoundError:
             return {}
-        return upgraded(name, record, stored_format)
+        except PermissionError:
+            raise WorkspaceError(f"{self.store} is private. Ask its owner to share it with your group.") from None
 
     def record(self, name: str, value: dict[str, Any]) -> None:
         write_json(self.store / f"{name}.json", value)
+
+    def _check_records(self, say: Callable[[str], None]) -> None:
+        """Stop at a damaged record before any work is done. One that a run makes again is only set aside."""
+        for path in sorted(self.store.glob("[a-z]*.json")):
+            try:
+                self.recall(path.stem)
+            except DamagedRecordError:
+                if not path.name.startswith(_REBUILT_RECORDS):
+                    raise
+                kept = path.rename(path.with_name(f"{path.name}.damaged-{uuid.uuid4().hex[:8]}"))
+                say(f"{path} is damaged. It is kept as {kept.name}, and will be made again.")
 
     def _upgrade(self) -> None:
         for name in CHANGED_RECORDS:
@@ -119,6 +136,8 @@ class Workspace:
                     shutil.rmtree(left, ignore_errors=True)
                 for left in self.root.glob(".keys-*"):
                     shutil.rmtree(left, ignore_errors=True)
+                private_folder(self.root, "store")
+                self._check_records(say)
                 if self.format < FORMAT:
                     self._upgrade()
                 yield
