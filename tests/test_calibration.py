@@ -124,7 +124,7 @@ def test_batch_and_single_answers_agree(trained):
         assert (found["decision"] is None) == (llrs[model, test] == 0)
         assert (test == short) == ("too little speech" in (found["note"] or ""))
     assert metrics["lists"]["trials"]["undecided"][SYSTEM] == sum(llr == 0 for llr in llrs.values())
-    assert speakers.identify(folder / f"voices/{short}.flac")["identity"] is None
+    assert speakers.identify(folder / f"voices/{short}.flac", run_models=True)["identity"] is None
     with pytest.raises(InputError, match="Too little speech"):
         speakers.enroll("brief", folder / f"voices/{short}.flac")
 
@@ -144,7 +144,7 @@ def test_far_sets_the_threshold(trained):
     assert "too few impostors" in (work / "report.html").read_text()
     speakers = bbfdask.Speakers(work)
     with pytest.raises(InputError, match=r"among 22 speakers needs 991 impostor trials"):
-        speakers.identify(audio, far=0.2)
+        speakers.identify(audio, far=0.2, run_models=True)
     with pytest.raises(InputError, match="Give one of them"):
         speakers.verify(model, audio, far=0.2, cost="0.5")
 

@@ -82,7 +82,7 @@ def test_verify_gives_the_batch_score_whatever_else_is_listed(corpus, run_lists,
     found = bbfdask.Speakers(out).verify("Ann", corpus / f"{TEST}.flac")
     assert found["score"] == scores(out, "corpus-eval")["voice01", TEST]
     assert (found["llr"], found["decision"], "--dev-trials" in found["note"]) == (None, None, True)
-    assert bbfdask.Speakers(out).identify(corpus / f"{TEST}.flac")["identity"] is None
+    assert bbfdask.Speakers(out).identify(corpus / f"{TEST}.flac", run_models=True)["identity"] is None
 
 
 def test_stale_ratios_are_removed(voices, run_lists, out):

@@ -26,6 +26,7 @@ from bbfdask.cli.arguments import (
     settings_of,
 )
 from bbfdask.cli.output import AsJson, print_json, print_table
+from bbfdask.errors import InputError
 
 app = typer.Typer()
 
@@ -38,20 +39,22 @@ def inspect(
     system: System = None,
     out: Annotated[Path | None, Option(help="The folder for the figures. [default: in DIR/inspect]")] = None,
     beside: Annotated[Path | None, Option(metavar="DIR", help="Another workspace, whose map to draw too.")] = None,
-    top: Annotated[int, Option(min=0, help="How many features to print.")] = 10,
+    top: Annotated[int | None, Option(min=0, help="How many features to print. [default: 10; all as JSON]")] = None,
     channel: Channel = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
     """Show a model's binary features, and what drove a score."""
+    if top is not None and not name:
+        raise InputError("--top lists one model's features. Give its name, or leave --top out.")
     found = bbfdask.inspect(workspace, name, audio, system=system, out=out, beside=beside, channel=channel)
     if as_json:
-        return print_json(found)
+        return print_json(found | {"features": found["features"][:top]} if name else found)
     if features := found.get("features"):
         print(
             f"The heaviest of {len(features):,} features. One fires if the first less the second reaches its threshold."
         )
         sides = [f"{{hertz{side}:.0f}} Hz, +{{ms{side}:g}} ms" for side in "12"]
         forms = [*sides, "{threshold:.4g}", "{weight:+.4g}", "{sound}"]
-        rows = ([form.format(**each) for form in forms] for each in features[:top])
+        rows = ([form.format(**each) for form in forms] for each in features[: 10 if top is None else top])
         print_table([["First", "Second", "Threshold", "Weight", "Sound"], *rows])
     if "score" in found:
         print(f"Score {found['score']:.6g}. The raw evidence is {found['evidence']:+.4g}, most of all from:")

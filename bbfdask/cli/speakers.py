@@ -66,10 +66,12 @@ def verify(
 def identify(
     workspace: Workspace, audio: Audio, cost: Cost = None, far: Far = None,
     top: Annotated[int, Option(min=1, help="How many candidates to show.")] = 5,
+    run_models: Annotated[bool, Option("--run-models", help="Search the run's own models, not the enrolled.")] = False,
     system: System = None, channel: Channel = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
     """Name the speaker of a recording, or answer "unknown"."""
-    found = bbfdask.Speakers(workspace, system, channel=channel).identify(audio, cost=cost, far=far, top=top)
+    speakers = bbfdask.Speakers(workspace, system, channel=channel)
+    found = speakers.identify(audio, cost=cost, far=far, top=top, run_models=run_models)
     if as_json:
         return print_json(found)
     if found["identity"]:
@@ -94,6 +96,8 @@ def speakers(workspace: Workspace, as_json: AsJson = False) -> None:
 
 @app.command()
 def remove(workspace: Workspace, name: Name) -> None:
-    """Delete an enrolled speaker's recordings and models."""
-    bbfdask.Speakers(workspace).remove(name)
+    """Delete an enrolled speaker's recordings, models and inspections."""
+    note = bbfdask.Speakers(workspace).remove(name)
     print(f"Removed {name}.")
+    if note:
+        print(note)

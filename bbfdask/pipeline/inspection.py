@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -18,8 +17,9 @@ from bbfdask.pipeline.config import build
 from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.trained import Model, Trained, open_clip
 from bbfdask.report.views import FeatureMaps, TrialView
-from bbfdask.store.voices import Voices
-from bbfdask.store.workspace import Workspace
+from bbfdask.store.privacy import private_folder
+from bbfdask.store.voices import Voices, inspection_name
+from bbfdask.store.workspace import Workspace, explaining_disk_errors
 from bbfdask.systems.explaining import Explaining
 from bbfdask.systems.stages import front_end
 
@@ -50,6 +50,15 @@ def feature_maps(workspace: Workspace, records: Mapping[str, dict[str, Any]]) ->
     """For each of a run's systems that has binary features."""
     systems = (Trained(workspace, name, record) for name, record in records.items())
     return {each.name: _maps(each) for each in systems if isinstance(each.scorer, Explaining)}
+
+
+def _model(workspace: Workspace, trained: Trained, name: str) -> Model:
+    """Of the enrolled speaker `name` or, failing one, the run's own of that name."""
+    if enrolled := Voices(workspace.root).snapshot(trained.model_of, name):
+        return next(iter(enrolled.values()))
+    if name not in trained.run_models:
+        raise InputError(f"{name!r} is neither enrolled nor a model of the run, such as {trained.run_models[0]!r}.")
+    return trained.models_of_run([name])[0]
 
 
 def _table(trained: Trained, model: Model) -> pd.DataFrame:
@@ -106,14 +115,11 @@ def inspect(
 
     workspace = Workspace.open(Path(folder))
     trained = Trained.open(workspace, system)
-    own = f"model-{quote(name, safe='')[:200]}" if name else ""
-    target = Path(out or workspace.root / "inspect" / trained.name / own)
-    voice = Voices(workspace.root).get(name) if name else None
     if audio and not name:
         raise InputError("A trial needs the name of a model as well as audio.")
-    if name and not voice and name not in trained.run_models:
-        raise InputError(f"{name!r} is neither enrolled nor a model of the run, such as {trained.run_models[0]!r}.")
-    models = [trained.model_of(voice)] if voice else trained.models_of_run([name] if name else [])
+    if channel and not audio:
+        raise InputError("--channel chooses a side of the audio. Give a name and a recording, or leave it out.")
+    models = [_model(workspace, trained, name)] if name else []
     maps, found = _maps(trained, models), dict[str, Any](system=trained.name)
     drawn = {"pairs": figures.pairs(maps), "weights": figures.weights(maps), "thresholds": figures.thresholds(maps)}
     if beside:
@@ -133,12 +139,17 @@ def inspect(
             "bands": _strongest(view.hertz.round(), np.nansum(view.evidence, axis=0), "hertz"),
             "moments": _strongest(moments, np.nansum(view.evidence, axis=1), "seconds"),
         }
-    files = [path for kind, figure in drawn.items() for path in save(figure, target / kind)]
-    with replacing(target / "pairs.npz") as scratch, scratch.open("wb") as file:
-        np.savez(file, hertz=maps.hertz, counts=maps.counts, weights=maps.weights)
-    if models:
-        write_csv(target / "features.csv", table := _table(trained, models[0]))
-        found["features"] = table.to_dict("records")
-    return found | {
-        "files": [str(path) for path in (*files, target / "pairs.npz", *[target / "features.csv"] * bool(models))]
-    }
+    with explaining_disk_errors(Path(out or workspace.root)):
+        target = Path(out) if out else private_folder(workspace.root, "inspect") / trained.name
+        if name and not out:
+            target /= inspection_name(name)
+        private = bool(name and out)  # outside the workspace, no folder guards a speaker's files
+        files = [path for kind, figure in drawn.items() for path in save(figure, target / kind, private=private)]
+        files.append(target / "pairs.npz")
+        with replacing(files[-1], private=private) as scratch, scratch.open("wb") as file:
+            np.savez(file, hertz=maps.hertz, counts=maps.counts, weights=maps.weights)
+        if models:
+            files.append(target / "features.csv")
+            write_csv(files[-1], table := _table(trained, models[0]), private=private)
+            found["features"] = table.to_dict("records")
+    return found | {"files": [str(path) for path in files]}

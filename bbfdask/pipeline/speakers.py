@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,15 +12,16 @@ from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from bbfdask.corpus.phones import label_file
-from bbfdask.errors import InputError
+from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.evaluation.costs import OperatingPoint, operating_point
 from bbfdask.evaluation.evidence import Doubt
 from bbfdask.files import File, paths
 from bbfdask.pipeline.config import build
 from bbfdask.pipeline.records import Calibrated, trained_systems
 from bbfdask.pipeline.settings import Options
-from bbfdask.pipeline.trained import Answer, Trained, open_clip
-from bbfdask.store.voices import Voices
+from bbfdask.pipeline.trained import Answer, Model, Trained, open_clip
+from bbfdask.store.records import DamagedRecordError
+from bbfdask.store.voices import Voice, Voices
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
 DEFAULT_COST = "0.5:1:1"
@@ -50,6 +52,14 @@ class _Rule(NamedTuple):
     far: dict[str, Any] | None
 
 
+class _Gallery(NamedTuple):
+    """Speakers' `names`, and for each member of the system their `models`. Those not `enrolled` are the run's own."""
+
+    names: list[str]
+    models: list[Sequence[Model]]
+    enrolled: bool
+
+
 class Speakers:
     """The speakers of the workspace `folder`, as `system` hears them: by default, the last run's first system.
 
@@ -57,27 +67,43 @@ class Speakers:
     """
 
     def __init__(self, folder: File, system: str | None = None, *, channel: str | None = None) -> None:
-        workspace = Workspace.open(Path(folder))
-        self._voices = Voices(workspace.root)
-        self.system, records = trained_systems(workspace, system)
-        record = records[self.system]
-        self._workspace, self._records = (
-            workspace,
-            {name: records[name] for name in record.get("members", [self.system])},
-        )
-        self._channel = build(Options, {"channel": channel or next(iter(self._records.values()))["channel"]}).channel
-        self._calibration_record = record["calibration"]
+        self._root, self._asked_system = Path(folder).absolute(), system
+        self._voices, self._asked_channel = Voices(self._root), build(Options, {"channel": channel or None}).channel
+        # Speakers can be listed and removed even if no system loads. The other calls meet the same error again.
+        with suppress(DamagedRecordError):
+            self._workspace  # noqa: B018
+            if system:
+                self._records  # noqa: B018
+
+    @cached_property
+    def _workspace(self) -> Workspace:
+        return Workspace.open(self._root)
+
+    @cached_property
+    def _records(self) -> dict[str, Any]:
+        """Of all trained systems, with the chosen one's first."""
+        name, records = trained_systems(self._workspace, self._asked_system)
+        return {name: records[name]} | records
+
+    @property
+    def system(self) -> str:
+        """The name of the system in use."""
+        return next(iter(self._records))
 
     @cached_property
     def _members(self) -> list[Trained]:
-        # Not before it is needed: speakers can be listed and removed even if a system no longer loads.
-        return [Trained(self._workspace, name, record) for name, record in self._records.items()]
+        names = self._records[self.system].get("members", [self.system])
+        return [Trained(self._workspace, name, self._records[name]) for name in names]
+
+    @property
+    def _channel(self) -> str | None:
+        return self._asked_channel or self._members[0].channel
 
     @cached_property
     def _calibrated(self) -> Calibrated | None:
         if len(self._members) == 1:
             return self._members[0].calibrated
-        return Calibrated.read(self._workspace, self._calibration_record)
+        return Calibrated.read(self._workspace, self._records[self.system]["calibration"])
 
     def names(self) -> list[str]:
         """The enrolled speakers."""
@@ -87,14 +113,17 @@ class Speakers:
         """Make a model of `name`, and keep a copy of the recordings so that later systems can make theirs."""
         if not name.strip() or not name.isprintable() or name == "unknown":
             raise InputError(f"{name!r} cannot be a speaker's name. Use printable text other than 'unknown'.")
-        if not replace:
-            self._voices.refuse_existing(name)
-        clips = [open_clip(path, self._channel) for path in paths(audio)]
-        members = self._members
+        self._voices.refuse_taken(name, replace=replace)
+        if not (recordings := paths(audio)):
+            raise InputError(f"Give at least one recording of {name!r}.")
+        clips = [open_clip(path, self._channel) for path in recordings]
         with threadpool_limits(1):  # as on a worker, so that sums round alike
-            models = [member.train(clips) for member in members]
-        with explaining_disk_errors(self._workspace.root):
-            voice = self._voices.add(name, paths(audio), list(map(label_file, clips)), self._channel, replace=replace)
+            models = [member.train(clips) for member in self._members]
+        labels = [label_file(clip) for clip in clips]
+        with (
+            explaining_disk_errors(self._root),
+            self._voices.adding(name, recordings, labels, self._channel, replace=replace) as voice,
+        ):
             for member, model in zip(self._members, models, strict=True):
                 member.keep(voice, model)
         return {
@@ -104,17 +133,46 @@ class Speakers:
             "seconds": round(sum(c.seconds for c in clips), 2),
         }
 
-    def remove(self, name: str) -> None:
-        """Delete an enrolled speaker's recordings and models."""
-        self._voices.remove(name)
+    def remove(self, name: str) -> str | None:
+        """Delete an enrolled speaker's recordings, models and inspections.
 
-    def _ask(self, names: Sequence[str], enrolled: bool, audio: File) -> Answer:
-        clip, answers = open_clip(Path(audio), self._channel), []
-        for member in self._members:
-            voices = filter(None, map(self._voices.get, names))
-            with threadpool_limits(1):
-                models = [member.model_of(voice) for voice in voices] if enrolled else member.models_of_run(names)
-                answers.append(member.answer(models, clip))
+        Returns a note if the run has a model of that name too, which comes from its corpus and stays.
+        """
+        with explaining_disk_errors(self._root):
+            self._voices.remove(name)
+        with suppress(WorkspaceError):
+            if any(name in record.get("models", ()) for record in self._records.values()):
+                return (
+                    f"The run's corpus has a model named {name!r} too, which `verify` still knows. "
+                    "To be rid of that, take them out of the corpus and run in a new workspace."
+                )
+        return None
+
+    def _enrolled(self, name: str | None = None) -> _Gallery:
+        """All who are enrolled now, or only `name`."""
+
+        def load(voice: Voice) -> list[Model]:
+            return [member.model_of(voice) for member in members]
+
+        members = self._members
+        with threadpool_limits(1):
+            found = self._voices.snapshot(load, name)
+        return _Gallery([voice.name for voice in found], list(zip(*found.values(), strict=True)), enrolled=True)
+
+    @property
+    def _run_names(self) -> list[str]:
+        """The run's models that every member has."""
+        return sorted(set.intersection(*(set(member.run_models) for member in self._members)))
+
+    def _of_run(self, names: list[str]) -> _Gallery:
+        return _Gallery(names, [member.models_of_run(names) for member in self._members], enrolled=False)
+
+    def _ask(self, gallery: _Gallery, audio: File) -> Answer:
+        clip = open_clip(Path(audio), self._channel)
+        with threadpool_limits(1):
+            answers = [
+                member.answer(models, clip) for member, models in zip(self._members, gallery.models, strict=True)
+            ]
         if len(answers) == 1 or not self._calibrated:
             return answers[0]
         scores, ratios = [each.scores for each in answers], [each.ratios for each in answers if each.ratios]
@@ -149,30 +207,37 @@ class Speakers:
         Returns the `score`, the `llr`, and the `decision`: the Bayes one at `cost`, by default 0.5:1:1, or that at the
         false-alarm rate `far`. Where no decision can be trusted, it and the `llr` are None, and `note` says why.
         """
-        enrolled, rule = self._voices.get(name) is not None, self._rule(cost, far, 1)
-        if not enrolled and name not in self._members[0].run_models:
-            raise InputError(f"{name!r} is not enrolled. Use `bbfdask enroll` first; `bbfdask speakers` lists who is.")
-        answer = self._ask([name], enrolled, audio)
+        rule, gallery = self._rule(cost, far, 1), self._enrolled(name)
+        if not gallery.names:
+            if name not in self._run_names:
+                raise InputError(f"{name!r} is not enrolled. Use `bbfdask enroll`; `bbfdask speakers` lists who is.")
+            gallery = self._of_run([name])
+        answer = self._ask(gallery, audio)
         found = {"name": name, "score": float(answer.scores[0]), "llr": None, "threshold": None, "decision": None}
         doubt = answer.ratios.doubt[0] if answer.ratios else Doubt.NONE
         if answer.ratios and not doubt:
             llr, threshold = float(answer.ratios.llr[0]), rule.far["threshold"] if rule.far else rule.point.threshold
             found |= {"llr": llr, "threshold": threshold, "decision": "accept" if llr >= threshold else "reject"}
-        return found | self._basis(answer, doubt, enrolled, rule)
+        return found | self._basis(answer, doubt, gallery.enrolled, rule)
 
     def identify(
-        self, audio: File, *, cost: str | None = None, far: float | None = None, top: int = 5
+        self, audio: File, *, cost: str | None = None, far: float | None = None, top: int = 5, run_models: bool = False
     ) -> dict[str, Any]:
-        """Who is `audio`, among the enrolled speakers or, if there are none, the run's models?
+        """Who is `audio`, among the enrolled speakers or, with `run_models`, among the run's own models?
 
         The prior in `cost` is that of being any of them, shared evenly. The `identity` is the best one if naming them
         costs less than answering "unknown"; a wrong name costs as much as a false alarm. With `far`, a stranger gets
         any name with that chance. Where no decision can be trusted, the `identity` is None, and `note` says why.
         """
-        enrolled = self.names()
-        names = enrolled or self._members[0].run_models
+        if top < 1:
+            raise InputError("--top must be at least 1.")
+        gallery = self._of_run(self._run_names) if run_models else self._enrolled()
+        if not (names := gallery.names):
+            raise InputError(
+                "No one is enrolled. Use `bbfdask enroll`, or add --run-models to search the run's models."
+            )
         rule = self._rule(cost, far, len(names))
-        answer = self._ask(names, bool(enrolled), audio)
+        answer = self._ask(gallery, audio)
         ratios, point, doubt = answer.ratios, rule.point, Doubt.NONE
         # A doubted ratio cannot speak for a speaker, but may still rule them out.
         llr = np.where(ratios.doubt, np.minimum(ratios.llr, 0), ratios.llr) if ratios else answer.scores
@@ -196,4 +261,4 @@ class Speakers:
                 "identity": names[best] if named else "unknown",
                 "posterior": float(posterior[best if named else -1]),
             }
-        return found | self._basis(answer, doubt, bool(enrolled), rule)
+        return found | self._basis(answer, doubt, gallery.enrolled, rule)

@@ -1,6 +1,7 @@
 """A trained system, used in this process: the stages of a batch run, with no cluster and no corpus."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,9 +20,10 @@ from bbfdask.pipeline import tasks
 from bbfdask.pipeline.alterations import Decoy, WithoutPauses, altered
 from bbfdask.pipeline.engine import Enrollee
 from bbfdask.pipeline.records import Calibrated, trained_systems
-from bbfdask.store.groups import discarding_damage, intact_groups, read_group, write_group
+from bbfdask.store.groups import DamagedError, discard, discarding_damage, read_group, write_group
 from bbfdask.store.packs import find_items, read_items
-from bbfdask.store.voices import Voice
+from bbfdask.store.records import DamagedRecordError
+from bbfdask.store.voices import Voice, Voices
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems import system_class
 from bbfdask.systems.base import Context
@@ -68,10 +70,16 @@ class Trained:
 
     def __init__(self, workspace: Workspace, name: str, record: dict[str, Any]) -> None:
         self.name, self._workspace, self._record, self._cohort = name, workspace, record, record["cohort"]
-        self.system, self._context = system_class(name)(**record["settings"]), Context(**record["context"])
-        self.scorer = self.system.recipe(self._context)
-        paths = (workspace.root / path for path in record["fits"])
-        self.fits = dict(zip(resources(self.scorer), paths, strict=True))
+        try:
+            self.system, self._context = system_class(name)(**record["settings"]), Context(**record["context"])
+            self.scorer = self.system.recipe(self._context)
+            paths = (workspace.root / path for path in record["fits"])
+            self.fits = dict(zip(resources(self.scorer), paths, strict=True))
+        except (KeyError, TypeError, ValueError):
+            raise DamagedRecordError(
+                f"{workspace.store / 'systems.json'} is damaged where it describes {name}. Restore it from a copy, or "
+                "run the experiment again; enrolled speakers are kept."
+            ) from None
 
     @classmethod
     def open(cls, workspace: Workspace, system: str | None) -> "Trained":
@@ -123,6 +131,9 @@ class Trained:
             names = ", ".join(str(clip.source) for clip in clips)
             raise InputError(f"Too little speech in {names}: {seconds:.2f} s, where {self.name} needs {least:g} s.")
         by_audio, stage = self._workspace.recall(self._record["background"]), self.scorer.models
+        if self._context.n_speakers and not by_audio:
+            missing = self._workspace.store / f"{self._record['background']}.json"
+            raise WorkspaceError(f"{missing} is missing. Run the experiment again; speakers are kept.")
         own = {speaker for clip in clips for each in clip.hashes for speaker in by_audio.get(each, ())}
         client = Enrollee("", tuple(clips), tuple(sorted(own)))
         enrolment = Enrolment(client.key, [self.apply(stage.source, clip) for clip in client.ordered], client.own)
@@ -136,20 +147,32 @@ class Trained:
         arrays = {"model": model.matrix, "own": np.array(model.own, np.int64), "description": model.description}
         write_group(self._cache(voice), arrays)
 
+    def _kept_model(self, voice: Voice) -> Model:
+        stored = read_group(self._cache(voice))
+        if "description" not in stored:  # format 1 kept none, and enrolled recordings that have no speech
+            stored["description"] = pooled([self.describe(open_clip(path, voice.channel)) for path in voice.recordings])
+        return Model(stored["model"], stored["own"].tolist(), stored["description"])
+
+    def _remade_model(self, voice: Voice) -> Model:
+        with Voices(self._workspace.root).holding(voice) as may_store:
+            with suppress(DamagedError):  # another process may have made it while this one waited
+                return self._kept_model(voice)
+            model = self.train([open_clip(path, voice.channel) for path in voice.recordings])
+            if may_store:
+                with suppress(OSError):  # the answer needs no cache
+                    discard(self._cache(voice))
+                    self.keep(voice, model)
+        return model
+
     def model_of(self, voice: Voice) -> Model:
-        """An enrolled speaker's model, made anew from their recordings if the system has changed."""
-        clips = (open_clip(path, voice.channel) for path in voice.recordings)
+        """An enrolled speaker's model, made anew from their recordings if the system has changed or it is damaged."""
         try:
-            if not list(intact_groups(voice.folder, self._cache(voice).stem)):
-                self.keep(voice, self.train(list(clips)))
-            with discarding_damage():
-                stored = read_group(self._cache(voice))
-            # Format 1 kept no description, and enrolled recordings that have no speech.
-            description = stored["description"] if "description" in stored else pooled(list(map(self.describe, clips)))
+            with suppress(DamagedError):
+                return self._kept_model(voice)
+            return self._remade_model(voice)
         except InputError as error:
             remedy = "Enrol them again with --replace, or use `bbfdask remove`."
             raise InputError(f"The enrolment of {voice.name!r} does not suit {self.name}. {error} {remedy}") from None
-        return Model(stored["model"], stored["own"].tolist(), description)
 
     def _stored(self, folder: str, keys: Sequence[str], n_rows: int | None = None) -> list[np.ndarray]:
         path = self._workspace.root / folder

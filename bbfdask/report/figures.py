@@ -31,10 +31,10 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def save(figure: Figure, stem: Path, kinds: tuple[str, ...] = ("pdf", "png")) -> list[Path]:
+def save(figure: Figure, stem: Path, kinds: tuple[str, ...] = ("pdf", "png"), *, private: bool = False) -> list[Path]:
     files = [stem.with_name(f"{stem.name}.{kind}") for kind in kinds]
     for path in files:
-        with replacing(path) as scratch:
+        with replacing(path, private=private) as scratch:
             figure.savefig(scratch, format=path.suffix[1:], dpi=130)
         figure.set_layout_engine("none")  # it is laid out by now
     return files

@@ -1,63 +1,125 @@
-"""Enrolled speakers. Each keeps a copy of their recordings, so that any later system can model them."""
+"""Enrolled speakers. Each keeps a copy of their recordings, so that any later system can model them.
 
-import json
-import os
+A speaker's record names the folder of their present enrolment, whose recordings never change. Writers take a lock,
+and switch the record only when all else is on disk. Readers take none, so they need no right to write.
+"""
+
 import shutil
 import unicodedata
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, TypeVar
+from urllib.parse import quote
 
 from filelock import FileLock
 
-from bbfdask.errors import InputError
-from bbfdask.files import write_json
+from bbfdask.errors import BbfdaskError, InputError
+from bbfdask.files import flush_to_disk, write_json
 from bbfdask.keys import digest
+from bbfdask.store.groups import PARTIAL
+from bbfdask.store.privacy import private_folder
+from bbfdask.store.records import DamagedRecordError, read_record
 
+T = TypeVar("T")
 _RECORD = "speaker.json"
 
 
 @dataclass(frozen=True)
 class Voice:
-    """`folder` holds the `recordings`, and the models made from them."""
+    """One enrolment. `folder` holds the `recordings`, and the models made from them."""
 
     name: str
     folder: Path
-    recordings: list[Path]
+    recordings: tuple[Path, ...]
     channel: str | None
 
 
+def inspection_name(name: str, form: Literal["NFC", "NFD"] = "NFC") -> str:
+    """The folder under inspect/SYSTEM that has the figures of the speaker `name`."""
+    return f"model-{quote(unicodedata.normalize(form, name), safe='')[:200]}"
+
+
+def _delete(folder: Path) -> None:
+    """Remove a folder, all at once as readers see it. Unlike a cache, it must really go, so a failure is raised."""
+    shutil.rmtree(folder.rename(folder.with_name(f".{uuid.uuid4().hex}{PARTIAL}")))
+
+
 class Voices:
-    """A folder for each speaker, named by a digest so that any name is safe. Its record says which copies count."""
+    """A folder for each speaker, named by a digest so that any name is safe."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root / "speakers"
+        self._workspace, self._root = root, root / "speakers"
 
     def _home(self, name: str) -> Path:
         return self._root / digest(unicodedata.normalize("NFC", name))
 
-    def _lock(self) -> FileLock:
-        self._root.mkdir(mode=0o700, exist_ok=True)
-        return FileLock(self._root / ".lock")
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with FileLock(private_folder(self._workspace, "speakers") / ".lock"):
+            for left in self._root.glob(f".*{PARTIAL}"):  # by a removal that was killed
+                shutil.rmtree(left)
+            yield
 
-    @staticmethod
-    def _read(record: Path) -> Voice:
-        facts = json.loads(record.read_bytes())
-        folder = record.with_name(facts["folder"])
-        return Voice(facts["name"], folder, [folder / name for name in facts["recordings"]], facts["channel"])
+    def _read(self, home: Path) -> Voice | None:
+        remedy = "use `bbfdask remove` on that speaker (or delete the record's folder), and enrol them again"
+        try:
+            facts = read_record(home / _RECORD, remedy)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        folder = home / Path(facts["folder"]).name
+        if self._home(facts["name"]) != home:
+            raise DamagedRecordError(f"{home / _RECORD} is damaged: it has another's name. Restore it, or {remedy}.")
+        recordings = tuple(folder / Path(name).name for name in facts["recordings"])
+        return Voice(facts["name"], folder, recordings, facts["channel"])
 
     def all(self) -> list[Voice]:
-        return sorted(map(self._read, self._root.glob(f"*/{_RECORD}")), key=lambda voice: voice.name)
+        homes = self._root.iterdir() if self._root.exists() else []  # glob would take a closed folder for an empty one
+        voices = (self._read(home) for home in homes if not home.name.startswith("."))
+        return sorted(filter(None, voices), key=lambda voice: voice.name)
 
     def get(self, name: str) -> Voice | None:
-        return self._read(record) if (record := self._home(name) / _RECORD).exists() else None
+        return self._read(self._home(name))
 
-    def refuse_existing(self, name: str) -> None:
-        if self.get(name):
+    def snapshot(self, load: Callable[[Voice], T], name: str | None = None) -> dict[Voice, T]:
+        """What `load` gives for each speaker who was enrolled at one moment, or only for the speaker `name`.
+
+        If an enrolment goes while it is loaded, a later moment is taken.
+        """
+        loaded: dict[Voice, T] = {}
+        while True:
+            voices = self.all() if name is None else list(filter(None, [self.get(name)]))
+            try:
+                for voice in voices:
+                    if voice not in loaded:
+                        loaded[voice] = load(voice)
+            except (BbfdaskError, OSError):
+                if self.get(voice.name) == voice:
+                    raise
+            else:
+                return {voice: loaded[voice] for voice in voices}
+
+    @contextmanager
+    def holding(self, voice: Voice) -> Iterator[bool]:
+        """Keep `voice` from being replaced or removed. Yields whether anything may be stored about it."""
+        with ExitStack() as stack:
+            is_held = False
+            with suppress(OSError):  # the workspace is read-only
+                stack.enter_context(self._writing())
+                is_held = True
+            if self.get(voice.name) != voice:
+                raise InputError(f"{voice.name!r} was replaced or removed meanwhile. Try again.")
+            yield is_held
+
+    def refuse_taken(self, name: str, *, replace: bool) -> None:
+        """Refuse to enrol over a damaged record or, unless told to `replace` it, over an enrolment."""
+        if self.get(name) and not replace:
             raise InputError(f"{name!r} is already enrolled. Add --replace to start anew, or choose another name.")
 
-    def add(
+    @contextmanager
+    def adding(
         self,
         name: str,
         recordings: Sequence[Path],
@@ -65,36 +127,44 @@ class Voices:
         channel: str | None,
         *,
         replace: bool,
-    ) -> Voice:
-        with self._lock():
-            if not replace:
-                self.refuse_existing(name)
-            folder = self._home(name) / uuid.uuid4().hex
-            folder.mkdir(parents=True)
-            copies = [folder / f"{i}.audio" for i in range(len(recordings))]
-            for source, copy in zip(recordings, copies, strict=True):
-                with source.open("rb") as original, copy.open("wb") as file:
-                    shutil.copyfileobj(original, file)
-                    file.flush()
-                    os.fsync(file.fileno())  # unlike the cache, this cannot be computed again
-            for label, copy in zip(labels, copies, strict=True):
-                if label:
-                    shutil.copyfile(label, copy.with_suffix(".phn"))
-            facts = {
-                "name": name,
-                "folder": folder.name,
-                "recordings": [copy.name for copy in copies],
-                "channel": channel,
-            }
-            write_json(folder.with_name(_RECORD), facts)
-            for earlier in folder.parent.glob("*/"):
-                if earlier != folder:
-                    shutil.rmtree(earlier)
-        return Voice(name, folder, copies, channel)
+    ) -> Iterator[Voice]:
+        """A new enrolment, to store models in. It takes the place of any old one when the block ends."""
+        with self._writing():
+            self.refuse_taken(name, replace=replace)
+            home = self._home(name)
+            folder = home / uuid.uuid4().hex
+            voice = Voice(name, folder, tuple(folder / f"{i}.audio" for i in range(len(recordings))), channel)
+            try:
+                folder.mkdir(parents=True)
+                for recording, label, copy in zip(recordings, labels, voice.recordings, strict=True):
+                    shutil.copyfile(recording, copy)
+                    if label:
+                        shutil.copyfile(label, copy.with_suffix(".phn"))
+                flush_to_disk(*folder.iterdir(), folder, home, self._root)  # unlike models, these cannot be made again
+                yield voice
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+            names = [copy.name for copy in voice.recordings]
+            write_json(home / _RECORD, {"name": name, "folder": folder.name, "recordings": names, "channel": channel})
+            for earlier in [path for path in home.iterdir() if path.is_dir() and path != folder]:
+                _delete(earlier)
+            self._delete_inspections(name)
+
+    def _delete_inspections(self, name: str) -> list[Path]:
+        names = {inspection_name(name), inspection_name(name, "NFD")}  # release 0.1.0 kept the form that was typed
+        folders = [system / each for system in self._workspace.glob("inspect/*") for each in names]
+        folders = [folder for folder in folders if folder.exists()]
+        for folder in folders:
+            shutil.rmtree(folder)
+        return folders
 
     def remove(self, name: str) -> None:
-        with self._lock():
-            if not self._home(name).exists():
+        """Delete all that was derived from the speaker `name`, whatever state their record is in."""
+        with self._writing():
+            inspections = self._delete_inspections(name)
+            if self._home(name).exists():
+                _delete(self._home(name))
+                flush_to_disk(self._root)
+            elif not inspections:
                 raise InputError(f"{name!r} is not enrolled.")
-            (self._home(name) / _RECORD).unlink(missing_ok=True)
-            shutil.rmtree(self._home(name))
