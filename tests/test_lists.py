@@ -178,7 +178,7 @@ def test_a_list_past_the_limit(file, monkeypatch):
         ("path,speaker\na.wav,\n", "line 2: the speaker is missing"),
         ("path,speaker\na.wav,x\na.wav,y\n", "line 2: a\n  line 3: a"),
         ("path,speaker,start,end\na.wav,x,3,2\n", "line 2: start and end"),
-        ("path,speaker,start\na.wav,x,0:30\n", "line 2: the start '0:30'"),
+        ("path,speaker,start\na.wav,x,0:90\n", "line 2: the start '0:90'"),
         ("path,speaker,channel\na.wav,x,1\n", "first or the second"),
         ("path,speaker,channel\na.wav,x,phone\n", "Rename the column"),
     ],

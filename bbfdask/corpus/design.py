@@ -21,18 +21,26 @@ _MOST_CLIENTS, _MOST_TESTS = 1000, 50  # in all, and for one speaker
 _DEV_SHARE, _LEAST_FOR_DEV = 0.4, 10  # of the clients
 
 
+def _takes(utterances: pd.DataFrame) -> pd.Series:
+    """The original of each utterance, which is its own id unless it is a copy."""
+    return utterances["copy_of"].where(utterances["copy_of"] != "", utterances.index.to_series())
+
+
 def enrol_for(lists: tuple[Trials, ...], utterances: pd.DataFrame) -> pd.DataFrame:
     """An enrolment for given lists. A model named like an utterance is that one, as in VoxCeleb.
 
-    A model named like a speaker gets their untested utterances, from untested sessions where they have any.
+    A model named like a speaker gets their untested takes, from untested sessions where they have any.
     """
     speakers, session = pd.Index(utterances["speaker"].unique()), sessions(utterances)
     tested = np.zeros(len(utterances), bool)
     for trials in lists:
         tested[locate(trials.test.categories, utterances.index)] = True
+    is_copy, takes = utterances["copy_of"] != "", _takes(utterances)
+    tested = takes.isin(takes[tested]).to_numpy()
     sitting = utterances["speaker"] + "\n" + session
     heard = sitting.isin(sitting[tested]) & (session != "")
-    spare = utterances[~tested & (~heard | (heard | tested).groupby(utterances["speaker"]).transform("all"))]
+    has_no_other = (heard | tested | is_copy).groupby(utterances["speaker"]).transform("all")
+    spare = utterances[~tested & ~is_copy & (~heard | has_no_other)]
     parts = []
     for trials in lists:
         names = trials.model.categories
@@ -60,7 +68,8 @@ def evaluated(protocol: Protocol, utterances: pd.DataFrame) -> pd.Index:
 class Designer:
     """Draws a protocol from the usable utterances. Its lots come from the seed and the audio, not from names.
 
-    With `by_phrase`, a speaker has a model for each phrase, and all its trials are of that phrase.
+    With `by_phrase`, a speaker has a model for each phrase, and all its trials are of that phrase. Copies of a take are
+    neither enrolled nor tested; they go into the background with their speaker.
     """
 
     def __init__(
@@ -71,14 +80,16 @@ class Designer:
         rows = utterances.assign(session=sessions(utterances)).loc[list(overlaps.clips)]
         content = np.array([clip.content for clip in overlaps.clips.values()], object)
         rows = rows[["speaker", "session", "sex", "phrase"]].assign(
+            is_copy=rows["copy_of"] != "",
             seconds=[clip.seconds for clip in overlaps.clips.values()],
             lot=pd.util.hash_array(content, hash_key=digest(seed)[:16]),
         )
-        rows = rows[rows["speaker"] != ""].sort_index().sort_values("lot", kind="stable")
+        rows = rows[rows["speaker"] != ""].sort_index().sort_values(["lot", "is_copy"], kind="stable")
         # One copy of repeated audio stays, or none if it is filed under several speakers.
         self._rows = rows[~rows["lot"].duplicated() & (rows.groupby("lot")["speaker"].transform("nunique") == 1)]
-        n_copies = len(rows) - len(self._rows)
-        self.notes = [f"Left out {n_copies:,} utterances that repeat another's audio."] if n_copies else []
+        self._originals = self._rows[~self._rows["is_copy"]]
+        n_repeats = len(rows) - len(self._rows)
+        self.notes = [f"Left out {n_repeats:,} utterances that repeat another's audio."] if n_repeats else []
 
     def _speakers(self, names: pd.Index) -> set[str]:
         return set(self._all.loc[names, "speaker"])
@@ -97,7 +108,8 @@ class Designer:
     def _enrol(self, speakers: list[str]) -> pd.DataFrame:
         """About `ENROLMENT_SECONDS` of each speaker, from at most half of their sessions or else utterances."""
         parts = []
-        for (speaker, phrase), rows in self._rows[self._rows["speaker"].isin(speakers)].groupby(["speaker", "phrase"]):
+        theirs = self._originals[self._originals["speaker"].isin(speakers)]
+        for (speaker, phrase), rows in theirs.groupby(["speaker", "phrase"]):
             known = rows[rows["session"] != ""]
             unit, rows = (
                 (pd.factorize(known["session"])[0], known)
@@ -112,13 +124,12 @@ class Designer:
 
     def _trials(self, enrolment: pd.DataFrame, name: str) -> Trials:
         """Every test against every model of its sex, or against as many as `max_trials` allows."""
+        takes = _takes(self._all.loc[enrolment["utterance"]])
         enrolled = enrolment.join(
             self._all.assign(session=sessions(self._all))[["speaker", "session", "sex", "phrase"]], on="utterance"
         )
         models = enrolled.drop_duplicates(["model", "phrase"]).sort_values(["model", "phrase"])
-        tests = self._rows[
-            self._rows["speaker"].isin(models["speaker"]) & ~self._rows.index.isin(enrolled["utterance"])
-        ]
+        tests = self._originals[self._originals["speaker"].isin(models["speaker"]) & ~self._originals.index.isin(takes)]
         sittings = [each["speaker"] + "\n" + each["session"] + "\n" + each["phrase"] for each in (tests, enrolled)]
         fresh = ~sittings[0].isin(sittings[1]) & (tests["session"] != "")
         if tests[fresh]["speaker"].nunique() > 1:
@@ -165,14 +176,14 @@ class Designer:
             taken |= (theirs := self._speakers(given.background))
             if both := theirs & self._speakers(self._all.index.difference(given.background)):
                 self.notes.append(f"{len(both):,} speaker(s) are not evaluated, since the background has their names.")
-        free = self._rows[~self._rows["speaker"].isin(taken)]
+        free = self._originals[~self._originals["speaker"].isin(taken)]
         n_free = free["speaker"].nunique()
         most = min(n_free // 2 if given.background is None else n_free, _MOST_CLIENTS, math.isqrt(self._max_trials))
         if len(clients := self._choose_clients(free, most)) < 2:
             n_able = len(self._choose_clients(free, n_free))
-            more = ", and two more for the background (or give --background another corpus)" * (
-                given.background is None
-            )
+            more = ""
+            if given.background is None:
+                more = ", and two more for the background (or give --background another corpus)"
             raise InputError(
                 f"Too few speakers: {n_free} are free, and {n_able} of them have two or more utterances. An experiment "
                 f"needs two such speakers{more}. About 20 allow calibration; 50 give a useful figure."

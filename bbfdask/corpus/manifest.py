@@ -1,103 +1,125 @@
-"""A corpus described by a CSV or TSV file."""
+"""From the rows of a manifest to utterances: what manifests of every format have in common."""
 
 import os
-from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from bbfdask.corpus.folder import likeliest
 from bbfdask.corpus.ids import without_suffix
-from bbfdask.corpus.model import MAX_UTTERANCES, SPAN_COLUMNS, Corpus, utterance_table
-from bbfdask.corpus.tables import Table
+from bbfdask.corpus.model import SEXES, Corpus, NoAudioError, utterance_table
+from bbfdask.corpus.rows import RARER_SPELLINGS, SPELLINGS, Rows, read_rows
+from bbfdask.corpus.spans import read_spans
+from bbfdask.corpus.streams import is_pipe
 from bbfdask.errors import InputError, listing
 
-_SPELLINGS = {
-    "path": "path file filename file_name filepath file_path audio audio_path wav wav_path",
-    "speaker": "speaker speaker_id speakerid spk spk_id",
-    "utterance": "utterance utterance_id utt utt_id",
-    "session": "session session_id",
-    "sex": "sex gender",
-    "phrase": "phrase",
-    "channel": "channel side",
-    "start": "start start_s start_time begin",
-    "end": "end end_s end_time stop",
-}
-NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-SEXES = {"m": "m", "male": "m", "man": "m", "f": "f", "female": "f", "woman": "f"}
-SEXES |= dict.fromkeys(["", "u", "unknown", "na", "n/a", "?", "-"], "")
+
+def folder_of(path: Path) -> Path:
+    """The folder that holds a manifest. A pipe's is where the user stands."""
+    return Path.cwd() if is_pipe(path) else path.absolute().parent
 
 
-def _channels(table: Table, column: pd.Series) -> pd.Series:
+def headings_for(column: str, headings: Sequence[str]) -> list[str]:
+    """Those of the `headings` that mean the standard `column`. More than one is ambiguous."""
+    if column in headings:
+        return [column]
+    usual = [name for name in SPELLINGS[column].split() if name in headings]
+    return usual or [name for name in RARER_SPELLINGS.get(column, "").split() if name in headings][:1]
+
+
+def with_standard_names(rows: Rows, *, audio: bool) -> Rows:
+    """`rows` with their columns under the standard names. Without `audio`, the ids may stand in for the paths."""
+    names = {"command": "command_"}  # a manifest runs nothing
+    for column in SPELLINGS:
+        if len(found := headings_for(column, list(rows.cells))) > 1:
+            raise InputError(f"{rows.path} has two columns that mean {column!r}: {found[0]} and {found[1]}. Keep one.")
+        names |= dict.fromkeys(found, column)
+    cells = rows.cells.rename(columns=names)
+    if "utterance" in cells and "speaker" in cells:
+        paths = cells.get("path", pd.Series("", cells.index))
+        if not audio:
+            cells["path"] = paths.where(paths != "", cells["utterance"])
+        elif (paths == "").all():
+            raise NoAudioError(rows.path)
+    if missing := [name for name in ("path", "speaker") if name not in cells]:
+        found_names = ", ".join(name[:30] for name in rows.cells.columns[:12])
+        raise InputError(
+            f"{rows.path}: a manifest needs a header with columns path and speaker, "
+            f"but it has {found_names} (no {missing[0]}). Rename or add a column."
+        )
+    rows = rows.with_cells(cells)
+    for name in cells.columns.intersection(["utterance", "path", "speaker"]):
+        rows.require(name)
+    return rows.with_cells(cells.assign(path=cells["path"].str.replace("\\", "/")))
+
+
+def absolute(paths: pd.Series, places: Sequence[Path]) -> pd.Series:
+    """`paths`, with the relative ones starting at whichever of the `places` holds them."""
+    is_absolute = paths.str.match(r"/|[A-Za-z]:/")
+    return paths.where(is_absolute, f"{likeliest(places, paths[~is_absolute].array)}{os.sep}" + paths)
+
+
+def _channels(rows: Rows) -> pd.Series:
     """Channels as letters. Numbers count from 0, so a list that has no 0 but a 1 could mean either channel."""
-    column = column.str.upper().replace({"L": "A", "LEFT": "A", "R": "B", "RIGHT": "B", "MIX": "mix"})
-    numbers = {int(value) for value in column.unique() if value.isascii() and value.isdigit()}
+    column = rows.cells["channel"].str.upper().replace({"L": "A", "LEFT": "A", "R": "B", "RIGHT": "B", "MIX": "mix"})
+    numbers = {int(value) for value in column.unique() if value.isascii() and value.isdigit() and len(value) < 3}
     if numbers == {1}:
-        raise table.refuse((column == "1").idxmax(), "channel 1 could be the first or the second. Write A or B.")
+        raise rows.refuse((column == "1").idxmax(), "channel 1 could be the first or the second. Write A or B.")
     first = 0 if 0 in numbers else 1
     column = column.replace({str(n): chr(ord("A") + n - first) for n in numbers if n < 26})
     if not (valid := column.str.fullmatch("[A-Z]|mix|")).all():
-        line = (~valid).idxmax()
-        reason = f"the channel {column[line]!r} is not A, B or mix. Rename the column if it means something else."
-        raise table.refuse(line, reason)
+        reason = f"the channel {column[~valid].iloc[0][:40]!r} is not A, B or mix."
+        raise rows.refuse(valid.idxmin(), f"{reason} Rename the column if it means something else.")
     return column
 
 
-def _spans(table: Table, rows: pd.DataFrame) -> None:
-    start, end = (table.numbers(rows[n], n) if n in rows else np.full(len(rows), np.nan) for n in SPAN_COLUMNS)
-    rows["start"], rows["end"] = start, (end := np.where(end == -1, np.nan, end))
-    if (wrong := (start < 0) | (end <= np.nan_to_num(start)) | np.isinf(start) | np.isinf(end)).any():
-        raise table.refuse(rows.index[wrong.argmax()], "start and end must be seconds, with 0 <= start < end.")
-
-
-def _default_ids(rows: pd.DataFrame) -> pd.Series:
-    ids = without_suffix(rows["path"])
-    if "channel" in rows:
-        ids = ids.where(rows["channel"].isin(["", "mix"]), ids + "-" + rows["channel"].str.lower())
-    if (cut := rows["start"].notna() | rows["end"].notna()).any():
-        ids = ids.where(
-            ~cut, ids + "@" + rows["start"].fillna(0).astype("str") + "-" + rows["end"].astype("str").fillna("end")
-        )
+def _default_ids(cells: pd.DataFrame, is_head: np.ndarray) -> pd.Series:
+    """The path without its extension, then the channel and the span. A file's head alone goes by the file's name."""
+    ids = without_suffix(cells["path"])
+    if "channel" in cells:
+        ids = ids.where(cells["channel"].isin(["", "mix"]), ids + "-" + cells["channel"].str.lower())
+    if (cut := cells["start"].notna() | cells["end"].notna()).any():
+        spans = "@" + cells["start"].fillna(0).astype("str") + "-" + cells["end"].astype("str").fillna("end")
+        if is_head.any():
+            cut &= ~is_head | (spans.groupby(ids).transform("nunique") > 1)
+        ids = ids.where(~cut, ids + spans)
     return ids
 
 
-def read_manifest(path: Path, *, audio: bool = True) -> Corpus:
-    """Read a manifest. Relative paths start at its folder; columns of other names are kept as text.
-
-    Without `audio`, the utterance ids may stand in for the paths.
-    """
-    table = Table.open(path, NAMES)
-    naming = "utterance" if not audio and "utterance" in (table.header or []) else "path"
-    if missing := [name for name in (naming, "speaker") if name not in (table.header or [])]:
-        found = f"its header has {', '.join(table.header)}" if table.header else "it has no such header"
-        raise InputError(
-            f"{path}: a manifest needs a header with columns path and speaker, but {found} (no {missing[0]})."
-        )
-    header = [name or f"column_{i + 1}" for i, name in enumerate(table.header or [])]
-    if twice := [name for name, n in Counter(header).items() if n > 1]:
-        raise InputError(f"{path} has two columns that mean {twice[0]!r}. Rename or delete one.")
-    table.refuse_past(MAX_UTTERANCES, "utterances")
-    rows = pd.concat(table.chunks(text=range(table.width))).set_axis(header, axis=1)
-    rows = rows.rename(columns={"command": "command_"})  # a manifest runs nothing
-    if naming == "utterance":
-        rows["path"] = rows["path"].where(rows["path"] != "", rows[naming]) if "path" in rows else rows[naming]
-    for name in ("utterance", "path", "speaker"):
-        if name in rows:
-            table.require(rows[name], name)
-    rows["path"], rows["speaker"] = rows["path"].str.replace("\\", "/"), rows["speaker"].str.normalize("NFC")
-    if "sex" in rows:
-        rows["sex"] = rows["sex"].str.lower().replace(SEXES)
-    if "channel" in rows:
-        rows["channel"] = _channels(table, rows["channel"])
-    _spans(table, rows)
-    if "utterance" not in rows:
-        rows["utterance"] = _default_ids(rows)
-    if (shared := rows["utterance"].duplicated(keep=False)).any():
-        rows = rows.drop(rows[shared].index[rows[shared].duplicated()])
-        clash = rows.loc[rows["utterance"].duplicated(keep=False), "utterance"].sort_values(kind="stable")
+def utterances_of(rows: Rows) -> pd.DataFrame:
+    """The utterance table of rows that have ids, whole paths and spans. A row that is there twice counts once."""
+    cells = rows.cells.assign(speaker=rows.cells["speaker"].str.normalize("NFC"))
+    for name in ("utterance", "speaker"):
+        if (broken := cells[name].str.contains("[\n\r\0]")).any():
+            raise rows.refuse(broken.idxmax(), f"the {name} holds a line break or a null character.")
+    if "sex" in cells:
+        cells["sex"] = cells["sex"].str.lower().replace(SEXES)
+    if (shared := cells["utterance"].duplicated(keep=False)).any():
+        cells = cells[~(shared & cells.duplicated())]
+        clash = cells.loc[cells["utterance"].duplicated(keep=False), "utterance"].sort_values(kind="stable")
         if len(clash):
-            named = listing((f"line {line}: {name}" for line, name in clash.items()), len(clash))
-            raise InputError(f"{path}: rows that differ have the same utterance id. Give each its own:{named}")
-    absolute = rows["path"].str.match(r"/|[A-Za-z]:/")
-    rows["path"] = rows["path"].where(absolute, f"{path.absolute().parent}{os.sep}" + rows["path"])
-    return Corpus(utterance_table(rows))
+            named = listing((f"{rows.unit} {number}: {name[:200]}" for number, name in clash.items()), len(clash))
+            raise InputError(f"{rows.path}: rows that differ have the same utterance id. Give each its own:{named}")
+    return utterance_table(cells)
+
+
+def located(rows: Rows, paths: pd.Series, *, audio: bool, durations_cut: bool = False) -> pd.DataFrame:
+    """The utterance table of rows with standard names, whose files are at `paths`."""
+    cells = rows.cells.assign(channel=_channels(rows)) if "channel" in rows.cells else rows.cells
+    # Without ids of their own, the rows are named by their spans, which must not depend on the kind of run.
+    spans = read_spans(rows, paths if audio or "utterance" not in cells else None, durations_cut=durations_cut)
+    cells = cells.assign(start=spans.start, end=spans.end)
+    if "utterance" not in cells:
+        cells["utterance"] = _default_ids(cells, spans.is_head)
+    return utterances_of(rows.with_cells(cells.assign(path=paths)))
+
+
+def read_manifest(path: Path, *, audio: bool = True) -> Corpus:
+    """Read a table or JSON file with a path and a speaker in each row. Relative paths start at its folder.
+
+    Columns of other names are kept as text. Without `audio`, the utterance ids may stand in for the paths.
+    """
+    rows = with_standard_names(read_rows(path), audio=audio)
+    return Corpus(located(rows, absolute(rows.cells["path"], [folder_of(path)]), audio=audio))

@@ -1,15 +1,33 @@
 """A corpus and a protocol, whatever form they came in."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
 from bbfdask.corpus.trials import Trials
+from bbfdask.errors import InputError
 
 MAX_UTTERANCES = 10_000_000
 # Text, empty where unknown. `channel` is A, B, ... or "mix"; `command` replaces `path` for a Kaldi pipe.
-TEXT_COLUMNS = ("path", "speaker", "session", "sex", "phrase", "channel", "recording", "command")
+# `copy_of` names the utterance of which this one is an altered copy, or a recording by another microphone.
+TEXT_COLUMNS = ("path", "speaker", "session", "sex", "phrase", "channel", "recording", "command", "copy_of")
 SPAN_COLUMNS = ("start", "end")  # seconds; NaN for the file's own start and end
+SEXES = (
+    dict.fromkeys(["m", "male", "males", "man", "men", "masculine", "male_masculine"], "m")
+    | dict.fromkeys(["f", "female", "females", "woman", "women", "feminine", "female_feminine"], "f")
+    | dict.fromkeys(["", "u", "unknown", "na", "n/a", "?", "-", "do_not_wish_to_say"], "")
+)
+
+
+class NoAudioError(InputError):
+    """The corpus names utterances and speakers but no recordings, so it goes only with vectors."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} names no audio. Add a column path (for Kaldi, a wav.scp), "
+            "or run it on vectors: --system embeddings --set vectors=FILE."
+        )
 
 
 def utterance_table(rows: pd.DataFrame) -> pd.DataFrame:
@@ -40,9 +58,16 @@ class Protocol:
 class Corpus:
     """Utterances (see `utterance_table`), and the protocol that a standard corpus brings.
 
-    `notes` tell the user how the corpus was understood.
+    `notes` tell the user how the corpus was understood. `doubt` says why its `speaker` column probably holds
+    something else, and how to mend that; whatever relies on the speakers calls `require_speakers` first.
     """
 
     utterances: pd.DataFrame
     protocol: Protocol = field(default_factory=Protocol)
     notes: tuple[str, ...] = ()
+    doubt: str = ""
+
+    def require_speakers(self) -> None:
+        """Stop if the speakers are in doubt."""
+        if self.doubt:
+            raise InputError(self.doubt)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bbfdask.corpus.kaldi import entries, recipe_folder
+from bbfdask.corpus.formats.kaldi import entries, recipe_folder
 from bbfdask.corpus.tables import lines
 from bbfdask.errors import InputError
 from bbfdask.files import reading, replacing, write_text

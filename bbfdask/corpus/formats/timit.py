@@ -1,22 +1,27 @@
 """TIMIT, with the protocol of the thesis (Fér, 2012, section 4.2.2)."""
 
 import re
-from pathlib import Path
 
 import pandas as pd
 
 from bbfdask.corpus.model import Corpus, Protocol, utterance_table
+from bbfdask.corpus.request import Request
 from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.keys import number
 
-SENTENCE = re.compile(r"(?i)(?:^|/)(train|test)/(dr\d)/([mf]\w{4})/(s[aix])(\d+)(?:\.wav)+$")
+_SENTENCE = re.compile(r"(?i)(?:^|/)(train|test)/(dr\d)/([mf]\w{4})/(s[aix])(\d+)(?:\.wav)+$")
 _BACKGROUND = {"m": 177, "f": 73}
 
 
-def read_timit(root: Path, files: list[str], *, seed: int = 0) -> Corpus:
+def recognises(request: Request) -> bool:
+    return request.is_bare_folder and any(map(_SENTENCE.search, request.files))
+
+
+def read(request: Request) -> Corpus:
     """Every TEST speaker is a client, tested on their last two SX sentences and on all ten of every other client."""
-    found = [(*(part.lower() for part in match.groups()), name) for name in files if (match := SENTENCE.search(name))]
+    root, files, seed = request.path, request.files, request.seed
+    found = [(*(part.lower() for part in match.groups()), name) for name in files if (match := _SENTENCE.search(name))]
     rows = pd.DataFrame(found, columns=["part", "dialect", "speaker", "kind", "number", "path"])
     rows["phrase"] = rows["kind"] + rows["number"]
     rows = rows.assign(utterance=rows["speaker"] + "_" + rows["phrase"], number=rows["number"].astype(int))

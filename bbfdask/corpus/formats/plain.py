@@ -1,0 +1,13 @@
+"""A manifest of no toolkit in particular: a table or JSON file with a path and a speaker in each row."""
+
+from bbfdask.corpus.manifest import read_manifest
+from bbfdask.corpus.model import Corpus
+from bbfdask.corpus.request import Request
+
+
+def recognises(request: Request) -> bool:
+    return request.manifest is not None
+
+
+def read(request: Request) -> Corpus:
+    return read_manifest(request.manifest or request.path, audio=request.audio)

@@ -1,0 +1,194 @@
+"""Whether the folders that were taken for speakers are something else, and which pattern finds the speakers."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from bbfdask.corpus.ids import without_suffix
+from bbfdask.corpus.model import SEXES
+from bbfdask.corpus.patterns import match_pattern
+
+_SPLIT = (
+    "train(?:ing)?|dev(?:el(?:opment)?)?|test(?:s|ing)?|eval(?:uation)?|val(?:id(?:ation)?)?|"
+    "enroll?(?:ments?|ed)?|verif(?:y|ication)|probes?|trials?"
+)
+_PLAIN_SPLIT = "train|test|eval|enroll?(?:ment)?|male|female"  # no one's name, even among speakers' folders
+_SITTING = "sess(?:ion)?|ses|day|week|visit|take|mic"
+_NUMBERED = r"(?:[-_ ]?\d+\w?|[-_ ](?:[a-z]|clean|other|set|data|wavs?|audio|files|speakers))*"
+# The names that folders have when they hold something other than one speaker.
+_KINDS = {
+    "sexes": f"(?:{'|'.join(word for word, sex in SEXES.items() if sex)}|boys|girls)(?:[-_ ](?:speakers|voices))?",
+    "parts of the corpus": (
+        rf"(?:{_SPLIT}|(?:sub)?set|part|fold|split|batch|group|shard|chunk|dis[ck]|cd|vol(?:ume)?|dr(?=\d)|"
+        "background|ubm|cohort|gallery|quer(?:y|ies)|references?|targets?|non-?targets?|impost[eo]rs?|clients|"
+        "(?:un)?known|extra|others?|misc|all|speakers|corpus|dataset|data|audios?|wavs?|flac|mp3|clips|recordings|"
+        f"samples|segments|files|speech|raw|processed|originals?|augmented|adults|children|kids){_NUMBERED}"
+    ),
+    "sessions": (
+        rf"(?:{_SITTING}|rec(?:ording)?|round|phase|chapter|episode|meeting|microphone|channel|device|room){_NUMBERED}|"
+        r"(?:19|20)\d\d[-_.]\d\d(?:[-_.]\d\d.*)?|(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|"
+        "morning|afternoon|evening"
+    ),
+    "conditions": (
+        "(?:clean|nois[ey]|quiet|reverb|music|babble|near|far|close|(?:tele|smart|i)?phone|mobile|laptop|headset|"
+        "studio|home|office|kitchen|car|street|indoors?|outdoors?|read|spontaneous|whisper(?:ed)?|normal|loud|fast|slow|"
+        "real|fake|spoof(?:ed)?|bona-?fide|genuine|angry|anger|happy|sad|neutral|fear(?:ful)?|disgust|surprised?|calm|"
+        "english|german|french|spanish|italian|chinese|mandarin|japanese|russian|arabic|hindi|czech|"
+        f"en|de|fr|es|it|zh|ja|ru|pt|nl|cs){_NUMBERED}"
+    ),
+    "words": rf"zero|one|two|three|four|five|six|seven|eight|nine|yes|no|(?:digit|word|phrase|sentence){_NUMBERED}",
+}
+_SPEAKER_WORD = r"(?:spkr?|speaker|talker|subj(?:ect)?|user|actor|person|participant|client|id)[-_ ]?\d+"
+_SPEAKER = rf"{_SPEAKER_WORD}|voice[-_ ]?\d+|p\d{{3}}"
+_SERIAL = r"[a-z]?[-_]?\d{1,2}|[a-z]|(?:19|20)\d{2}(?:\d{4})?"  # s1, 02, b or a date: how sessions are told apart
+_WITH_SUFFIX = rf"(?i)^(.+)[-_ ](?:{_SPLIT}|(?:{_SITTING})[-_ ]?\d+)\d*$"  # ann_train, or ann-day2
+_LEAST_SPEAKERS = 4
+_FILES_LOOKED_AT = 20_000
+
+
+def _most_are(names: pd.Series, pattern: str) -> bool:
+    distinct = names.drop_duplicates()
+    return bool(distinct.str.fullmatch(pattern, case=False).mean() > 0.5)
+
+
+def _kind(names: pd.Series) -> str | None:
+    """What most of these folders are by their names, if that is not speakers."""
+    distinct = set(names.unique())
+    counts = {kind: sum(bool(re.fullmatch(words, name, re.I)) for name in distinct) for kind, words in _KINDS.items()}
+    if sum(counts.values()) > len(distinct) / 2:
+        return max(counts, key=lambda kind: counts[kind])
+    stems = [found[1] for name in distinct if (found := re.match(_WITH_SUFFIX, name))]
+    if len(stems) > len(distinct) / 2 and len(set(stems)) < len(stems):
+        return "parts of each speaker's recordings"
+    return None
+
+
+def _recur(inner: pd.Series, outer: pd.Series) -> bool:
+    """Whether most of the `inner` names come under more than one of the `outer` ones."""
+    return bool((outer.groupby(inner).nunique() > 1).mean() > 0.5)
+
+
+def _share_named(files: pd.Series, folders: pd.Series) -> float:
+    """The share of the files whose name holds their folder's."""
+    return sum(folder.lower() in file.lower() for file, folder in zip(files, folders, strict=True)) / len(files)
+
+
+def _holds_speakers(top: pd.Series, second: pd.Series, files: pd.Series) -> bool:
+    """Whether the `second` level of TOP/SECOND/FILE is plainly the speakers, though the top has no telling names."""
+    n_top, n_second = top.nunique(), second.nunique()
+    if n_second < 2 or _kind(second):
+        return False
+    if _most_are(second, _SPEAKER):
+        return True
+    is_serial = _most_are(second, _SERIAL)
+    if n_top == 1:  # a corpus of one speaker is rarer than one more level above the speakers
+        return not is_serial or n_second >= _LEAST_SPEAKERS
+    if is_serial or not _recur(second, top):
+        return False
+    # Sessions may share their names too. But they are seldom more than the speakers, or name the files by themselves.
+    least = max(n_top, _LEAST_SPEAKERS)
+    names_files = _share_named(files, second) > 0.9 and _share_named(files, top) < 0.1
+    return n_second >= (least if names_files else 2 * least)
+
+
+def _files_name_speakers(top: pd.Series, files: pd.Series) -> bool:
+    """Whether the files say `spk7` or the like, and each such speaker is in several folders."""
+    named = files.str.extract(rf"(?i)(?:^|[-_. ])({_SPEAKER_WORD}|[0-9a-f]{{8}}(?=_nohash_))(?:$|[-_. ])")[0]
+    return bool(named.notna().mean() > 0.9 and named.nunique() > 1 and _recur(named, top))
+
+
+def _levels(names: pd.Series) -> pd.DataFrame:
+    """A column for each folder of the paths that are as deep as most, and a last one for the file's name."""
+    names = names.iloc[:: len(names) // _FILES_LOOKED_AT + 1]
+    depth = names.str.count("/")
+    return without_suffix(names[depth == depth.mode()[0]]).str.split("/", expand=True)
+
+
+def _candidates(levels: pd.DataFrame, skip: int) -> Iterator[str]:
+    """Patterns with the speaker as a whole folder below the first `skip`, then as a word in a folder or a file name."""
+    fields, n_folders = {"sexes": "{sex}/", "sessions": "{session}/"}, levels.shape[1] - 1
+    for level in range(skip, n_folders):
+        above = fields.get(_kind(levels[level - 1]) or "", "") if level else ""
+        below = ["*"] * (n_folders - level)
+        if len(below) > 1 and "session" not in above:
+            below[0] = "{session}"
+        yield above + "/".join(["{speaker}", *below])
+    for level in range(n_folders, -1, -1):
+        above = fields.get(_kind(levels[level - 1]) or "", "") if level else ""
+        below, name = "/*" * (n_folders - level), levels[level].iloc[0]
+        # The mark within speaker_01 divides nothing.
+        marks = re.findall("[-_. ]+", re.sub(_SPEAKER_WORD, "x", name, flags=re.I))[:6]
+        if found := re.search(r"(?i)(?:spkr?|speaker|talker|subject|user|actor)[-_ ](?=\d)", name):
+            after = re.match(r"\d+([-_. ]*)", name[found.end() :])
+            yield f"{above}*{found[0]}{{speaker}}{after[1] + '*' if after and after[1] else ''}{below}"
+        for position in range(len(marks) + 1 if marks or level == n_folders else 0):
+            before = "".join(f"{{word{i + 1}}}{mark}" for i, mark in enumerate(marks[:position]))
+            yield f"{above}{before}{{speaker}}{marks[position] + '*' if position < len(marks) else ''}{below}"
+
+
+def _plausibility(speakers: pd.Series) -> int:
+    """0 for values that cannot be the files' speakers; more for numbers, for names, and for the likes of `spk7`."""
+    if speakers.isna().any() or not 2 <= speakers.nunique() < len(speakers) or _kind(speakers):
+        return 0
+    if _most_are(speakers, _SPEAKER):
+        return 3
+    return 1 if _most_are(speakers, r"\d+") else 2
+
+
+def _best_pattern(names: pd.Series, skip: int) -> tuple[str, pd.Series] | None:
+    """The likeliest pattern that fits every path, and the speakers that it gives."""
+    levels = _levels(names)
+    sample, rated = names.iloc[:: len(names) // _FILES_LOOKED_AT + 1], {}
+    for pattern in _candidates(levels, skip):
+        if rating := _plausibility(match_pattern(sample, pattern)["speaker"]):
+            is_folder = re.search(r"(?:^|/)\{speaker\}/", pattern)
+            rated[pattern] = max(rating, 2) if is_folder or pattern.startswith("*") else rating
+    for pattern in sorted(rated, key=lambda pattern: -rated[pattern]):
+        if (speakers := match_pattern(names, pattern)["speaker"]).notna().all():
+            return pattern, speakers
+    return None
+
+
+def _some(names: pd.Series) -> str:
+    distinct = sorted(names.unique())
+    return ", ".join([name[:40] for name in distinct[:4]] + (["..."] if len(distinct) > 4 else []))
+
+
+def advice(names: pd.Series, skip: int = 0) -> str:
+    """How to say who speaks in the files at `names`, whose first `skip` levels are not the speakers."""
+    if found := _best_pattern(names, skip):
+        pattern, speakers = found
+        return (
+            f"Say where the names give the speaker: --pattern '{pattern}' finds {speakers.nunique():,} "
+            f"({_some(speakers)}). For a background corpus, the setting is background_pattern."
+        )
+    return (
+        "List the files in a manifest with the columns path and speaker, or say how their names go, "
+        "as in --pattern '{phrase}_{speaker}_{take}' (for a background corpus, the setting is background_pattern)."
+    )
+
+
+def doubt_about(root: Path, names: pd.Series) -> str:
+    """Why the top folders of `names`, paths under `root`, are not speakers, with the remedy; empty if they may be."""
+    top = names.str.replace("/.*", "", regex=True)
+    levels = _levels(names)
+    has_sessions, files = levels.shape[1] > 2, levels.iloc[:, -1]
+    if kind := _kind(top):
+        reason = f"look like {kind}, not speakers"
+    elif len(splits := top[top.str.fullmatch(_PLAIN_SPLIT, case=False)].drop_duplicates()) > 1:
+        reason = f"include {_some(splits)}, which are not speakers"
+    elif _most_are(top, _SPEAKER):
+        return ""
+    elif has_sessions and _holds_speakers(levels[0], levels[1], files):
+        reason = f"seem to hold speakers ({_some(levels[1])}), not to be speakers"
+    elif _files_name_speakers(levels[0], files):
+        reason = "each hold the files of several speakers"
+    else:
+        return ""
+    as_read = "{speaker}/{session}/*" if has_sessions else "{speaker}/*"
+    return (
+        f"The folders in {root} ({_some(top)}) {reason}. {advice(names, skip=1)} "
+        f"If the folders are the speakers after all, use the pattern '{as_read}'."
+    )
