@@ -1,5 +1,6 @@
 """Folders, Kaldi directories, and generated trees in the layouts of TIMIT, NIST SRE and VoxCeleb."""
 
+import re
 import shutil
 
 import numpy as np
@@ -250,6 +251,18 @@ def test_check_summarizes(voices, client):
         {"16000 Hz": 64},
         [],
     ]
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [("ann{s}/{s}{t}", "Too few speakers: 2 are free"), ("set{t}/ann{s}/0", "--pattern '{speaker}/\\*' finds 2")],
+)
+def test_check_reports_what_would_stop_a_run(client, tmp_path, template, message):
+    for s, t in np.ndindex(2, 2):
+        name = template.format(s=s, t=t) + ".wav"
+        sf.write(tree(tmp_path, name) / name, said(s, t), 8000)
+    (problem,) = bbfdask.check(tmp_path, cluster=client, quiet=True)["problems"]
+    assert re.search(message, problem)
 
 
 def test_parts_of_a_corpus_are_never_taken_for_speakers(tmp_path):

@@ -1,5 +1,10 @@
 """Vectors from other toolkits. kaldiio writes the Kaldi files."""
 
+import gzip
+import io
+import pickle
+
+import h5py
 import kaldiio
 import numpy as np
 import pandas as pd
@@ -62,6 +67,69 @@ def test_bad_files_are_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read_vectors(tmp_path / name)
+
+
+def as_text(vectors, delimiter=" ", header=""):
+    return header + "".join(delimiter.join([name, *map(str, vector)]) + "\n" for name, vector in vectors.items())
+
+
+@pytest.mark.parametrize("form", ["npz", "sidekit", "hdf5", "text", "csv", "gzip"])
+def test_files_of_other_toolkits_are_known_by_their_content(vectors, tmp_path, form):
+    ids, matrix = np.array(list(vectors), "S"), np.array(list(vectors.values()))
+    with (path := tmp_path / "vectors").open("w+b") as file:
+        if form == "npz":
+            np.savez(file, who=ids.astype("S7"), which=ids, emb=matrix, mean=matrix.mean(0), label=np.arange(64) // 4)
+        elif form in ("sidekit", "hdf5"):
+            table = {"modelset": ids, "segset": ids, "stat0": np.ones((64, 1)), "stat1": matrix, "start": -np.ones(64)}
+            with h5py.File(file, "w") as stored:
+                stored.update({f"iv/{name}": each for name, each in table.items()} if form == "sidekit" else vectors)
+        elif form == "csv":
+            file.write(as_text(vectors, ",", "".join(f",{i}" for i in range(24)) + "\n").encode())
+        else:
+            file.write(gzip.compress(as_text(vectors).encode()) if form == "gzip" else as_text(vectors).encode())
+    found = read_vectors(path)
+    assert list(found) == list(vectors)
+    np.testing.assert_array_equal(list(found.values()), matrix)
+
+
+def saved(save, *args, **arrays):
+    save(buffer := io.BytesIO(), *args, **arrays)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (saved(np.save, np.eye(3)), "a NumPy .npy file, which holds no utterance ids"),
+        (pickle.dumps({"a": [1.0]}), "a Python pickle"),
+        (b'{"a": [1, 2]}', "is JSON"),
+        (bytes(range(256)), "not UTF-8 text, a Kaldi archive, an npz or HDF5"),
+        (b"a \0BFV \x04\x02\0\0\0" + bytes(8) + b"\xff\x01 \x02", "what follows the entry 'a'"),
+        (saved(np.savez, ids=["a", "b"], x=np.eye(2), y=np.eye(2)), "several matrices"),
+        (saved(np.savez, p=["a", "b"], q=["c", "d"], x=np.eye(2)), "cannot tell which of 'p', 'q'"),
+        (saved(np.savez, segset=["a", "b"], stat0=np.eye(2), stat1=np.ones((2, 4))), "Baum-Welch"),
+        (b"0.5 0.25 1.5\n0.1 0.2 0.3\n", "without ids"),
+        (b"a 1 0.5 0.25\nb 2 0.1 0.3\n", "column 2 has whole numbers, like labels"),
+        (b"a 0.5 0.25 0.1\nb 0.5 0.25 0.1\nc 0.1 0.3\nd 0.1 0.3 0.1\n", "line 3: the value in column 4 is missing"),
+    ],
+    ids=range(11),
+)
+def test_what_cannot_be_read_is_named_in_plain_text(tmp_path, content, message):
+    (tmp_path / "v").write_bytes(content)
+    with pytest.raises(InputError, match=message) as caught:
+        read_vectors(tmp_path / "v")
+    assert str(caught.value).isprintable()
+    assert "\\x" not in str(caught.value)
+
+
+def test_check_takes_a_corpus_without_audio(vectors, npz, tmp_path):
+    (path := tmp_path / "m.csv").write_text("utterance,speaker\n" + "".join(f"{n},{n[:7]}\n" for n in vectors))
+    found = bbfdask.check(path)
+    assert (found["speakers"], found["hours"], len(found["problems"])) == (16, None, 1)
+    assert "--set vectors=FILE" in found["problems"][0]
+    assert bbfdask.check(path, settings={"vectors": npz})["problems"] == []
+    path.write_text(path.read_text() + "more,voice00\n")
+    assert bbfdask.check(path, settings={"vectors": npz})["problems"] == [f"{npz} has no vector for more"]
 
 
 def test_pickles_are_refused_and_any_id_is_written(tmp_path):
