@@ -1,19 +1,25 @@
 import os
 import re
-import shutil
 import sys
+from functools import cache
 
-import av
 import numpy as np
 import pytest
 import soundfile as sf
 import soxr
 
 from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.decode import AudioError, Command, stamp
 from bbfdask.corpus.probe import probe
+from bbfdask.corpus.sources import AudioError, stamp
 from bbfdask.corpus.synthetic import Voice
-from bbfdask.pipeline.audio import bandwidth_notes, choose_rate
+from bbfdask.errors import InputError
+from bbfdask.pipeline import tasks
+from bbfdask.pipeline.audio import _probe_all, bandwidth_notes, choose_rate
+from bbfdask.pipeline.clusters import Borrowed
+from bbfdask.pipeline.progress import Progress
+from bbfdask.pipeline.runner import Runner
+from bbfdask.store.workspace import Workspace
+from bbfdask.systems.describing import Describe
 
 FORMATS = [
     *(("WAV", subtype) for subtype in ("PCM_16", "PCM_24", "FLOAT", "ULAW", "ALAW", "GSM610")),
@@ -26,6 +32,7 @@ FORMATS = [
 ]
 
 
+@cache
 def speech(seed=0, seconds=3, rate=16000):
     return Voice(np.random.default_rng(seed), "m").say(np.random.default_rng(seed), seconds, rate)
 
@@ -55,22 +62,6 @@ def test_formats_are_read_by_content_and_noticed_when_cut_off(tmp_path, form, su
     os.truncate(path, path.stat().st_size * 3 // 4)
     with pytest.raises(AudioError, match="truncated"):
         probe(path)
-
-
-def test_m4a(tmp_path, monkeypatch):
-    with av.open(tmp_path / "a.m4a", "w") as container:
-        stream = container.add_stream("aac", rate=16000, layout="mono")
-        frame = av.AudioFrame.from_ndarray(speech()[None].astype(np.float32), format="fltp", layout="mono")
-        frame.rate, frame.pts = 16000, 0
-        container.mux([*stream.encode(frame), *stream.encode(None)])
-    assert likeness(samples(shutil.copy(tmp_path / "a.m4a", tmp_path / "a.wav")), speech()) > 0.95
-    data = (tmp_path / "a.m4a").read_bytes()
-    (tmp_path / "cut.m4a").write_bytes(data[: len(data) // 2])
-    with pytest.raises(AudioError, match="damaged"):
-        probe(tmp_path / "cut.m4a")
-    monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(AudioError, match="'m4a' extra"):
-        probe(tmp_path / "a.m4a")
 
 
 def shortened_sphere(values):
@@ -118,13 +109,6 @@ def test_other_tools_files(shared):
     }
 
 
-def test_a_wav_from_a_pipe_has_no_length_and_is_whole(tmp_path):
-    data = bytearray(written(tmp_path / "a.wav", speech(), subtype="PCM_16").read_bytes())
-    data[4:8] = data[40:44] = b"\xff\xff\xff\xff"
-    (tmp_path / "a.wav").write_bytes(data)
-    assert probe(tmp_path / "a.wav").n_samples == probe(Command(f"cat {tmp_path}/a.wav")).n_samples == 48000
-
-
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -135,6 +119,7 @@ def test_a_wav_from_a_pipe_has_no_length_and_is_whole(tmp_path):
         (lambda path: written(path, np.zeros(9000)), "is silent"),
         (lambda path: written(path, speech(), 100), "sample rate"),
         (lambda path: path.mkdir(), "cannot be opened"),
+        (lambda path: None, "is missing"),
     ],
 )
 def test_unusable_files(tmp_path, make, message):
@@ -153,19 +138,60 @@ def test_a_recording_past_the_limit_is_refused_from_its_header(tmp_path):
         probe(tmp_path / "a.wav")
 
 
-def test_stereo_is_mixed_down_but_a_call_needs_a_channel(tmp_path):
-    left, right = speech(), 0.5 * np.roll(speech(), 40)
-    np.testing.assert_allclose(
-        samples(written(tmp_path / "room.wav", np.c_[left, right])), (left + right) / 2, atol=1e-6
-    )
+def hiss(level, seed=0):
+    return np.random.default_rng(seed).normal(0, level * speech().std(), 48000)
+
+
+def test_channels_that_carry_one_voice_in_step_are_averaged(tmp_path):
+    sound = np.c_[speech() + hiss(0.03), 0.7 * speech() + hiss(0.03, seed=1)]
+    np.testing.assert_allclose(samples(written(tmp_path / "a.wav", sound)), sound.mean(axis=1), atol=1e-6)
+
+
+HARMFUL = {
+    "inverted": lambda voice: [voice, -voice],
+    "inverted and softer": lambda voice: [voice, hiss(0.01) - 0.8 * voice],
+    "one sample late": lambda voice: [voice, np.roll(voice, 1)],
+    "microphones a metre apart": lambda voice: [voice, 0.5 * np.roll(voice, 47)],
+    "an echo": lambda voice: [voice, np.roll(voice, 400)],
+    "an array": lambda voice: [voice, *(np.roll(voice, 2 * i) for i in range(1, 8))],
+    "silence": lambda voice: [0 * voice, voice],
+    "soft hiss": lambda voice: [hiss(0.1), voice],
+    "loud hiss": lambda voice: [hiss(5), voice],
+    "a whistle": lambda voice: [0.05 * np.sin(np.arange(48000) * 0.4), voice],
+    "the voice in hiss": lambda voice: [voice + hiss(0.5), voice],
+}
+
+
+@pytest.mark.parametrize("way", HARMFUL)
+def test_where_an_average_would_harm_the_voice_one_channel_is_used(tmp_path, way):
+    path = written(tmp_path / "many.wav", np.stack(HARMFUL[way](speech()), axis=1))
+    alone = written(tmp_path / "one.wav", speech())
+    assert clip(path).content == clip(path, channel="mix").content == clip(alone).content
+    np.testing.assert_array_equal(samples(path), samples(alone))
+
+
+def test_hiss_in_a_dead_channel_does_not_widen_the_band(tmp_path):
+    voice = soxr.resample(speech(rate=8000), 8000, 16000)
+    assert clip(written(tmp_path / "a.wav", np.c_[hiss(0.3), voice])).narrowband
+
+
+def test_a_call_needs_a_channel(tmp_path):
     turns = np.arange(48000) // 12000 % 2
-    call = written(tmp_path / "call.wav", np.c_[left * turns, speech(1) * (1 - turns)])
-    with pytest.raises(AudioError, match="two-party"):
-        clip(call)
-    np.testing.assert_allclose(samples(call, channel="B"), speech(1) * (1 - turns), atol=1e-6)
-    assert clip(call, channel="mix").channels == (0, 1)
+    sides = np.c_[speech() * turns, speech(1) * (1 - turns)]
+    calls = {
+        "clean": sides,
+        "noisy": sides + np.c_[hiss(0.1), hiss(0.1, seed=1)],
+        "with echo": sides + 0.05 * sides[:, ::-1],
+        "among idle channels": np.c_[hiss(0.01), sides, 0 * turns],
+        "both at once": np.pad(np.c_[speech(), speech(1)], [(32000, 32000), (0, 0)]),
+    }
+    for name, sound in calls.items():
+        with pytest.raises(AudioError, match="two-party"):
+            clip(written(tmp_path / name, sound))
+    np.testing.assert_allclose(samples(tmp_path / "clean", channel="B"), sides[:, 1], atol=1e-6)
+    np.testing.assert_allclose(samples(tmp_path / "clean", channel="mix"), sides.mean(axis=1), atol=1e-6)
     with pytest.raises(AudioError, match="no channel C"):
-        clip(call, channel="C")
+        clip(tmp_path / "clean", channel="C")
 
 
 def test_content_ignores_the_container(tmp_path):
@@ -236,3 +262,49 @@ def test_a_wider_band_is_measured(tmp_path, former_rate, gain):
 def test_a_span_outside_the_file(tmp_path):
     with pytest.raises(AudioError, match=r"lasts 3\.00 s"):
         clip(written(tmp_path / "a.wav", speech()), start=2, end=2000)
+
+
+class Meddling(Runner):
+    """Deletes the file `victim` after the driver has seen it, just before the tasks of the stage `label`."""
+
+    victim, label = None, None
+
+    def submit(self, label, *args, **options):
+        if label == self.label:
+            self.victim.unlink(missing_ok=True)
+        return super().submit(label, *args, **options)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace.open(tmp_path / "out", create=True)
+
+
+@pytest.fixture
+def runner(client, workspace):
+    with Meddling(Borrowed(client), workspace.marker, Progress(quiet=True), timeout=60) as running:
+        yield running
+
+
+def test_a_file_that_vanishes_before_it_is_checked_is_one_more_bad_file(tmp_path, workspace, runner):
+    kept, gone = (written(tmp_path / name, speech()) for name in ("kept.wav", "gone.wav"))
+    runner.victim, runner.label = gone, "check-audio"
+    found = _probe_all(workspace, runner, [kept, gone])
+    assert (found[gone], found[kept][1].n_samples) == ("is missing", 48000)
+
+
+def test_a_file_that_vanishes_later_is_called_missing(tmp_path, runner):
+    runner.victim, runner.label = written(tmp_path / "gone.wav", speech()), "describe"
+    job = (Describe(16000), clip(runner.victim), {})
+    with pytest.raises(InputError, match=r"gone\.wav is missing"):
+        list(runner.map("describe", tasks.apply, [(0, job)], 1))
+
+
+def test_only_the_facts_that_this_code_found_are_remembered(tmp_path, workspace, runner):
+    path = written(tmp_path / "a.wav", speech())
+    _probe_all(workspace, runner, [path])
+    prober, now, facts = workspace.recall("audio")[str(path)]
+    facts[1] = 7  # the number of samples
+    for entry, expected in (([prober, now, facts], 7), (["older", now, facts], 48000), ([now, facts[:5]], 48000)):
+        workspace.record("audio", {str(path): entry})
+        assert _probe_all(workspace, runner, [path])[path][1].n_samples == expected

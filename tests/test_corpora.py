@@ -233,7 +233,7 @@ def test_check_lists_every_problem(corpus):
         "5 problem(s)",
         "Voice07, voice07",
         "is empty",
-        "cannot be opened",
+        "is missing",
         "several names",
         "no speech",
         "1 of 61 files",

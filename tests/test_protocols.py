@@ -164,7 +164,7 @@ def test_bad_files_are_named_together_or_counted(corpus, run_lists, finished, tm
     os.truncate(corpus / "voice00/s1/0.flac", 9000)
     sf.write(corpus / "voice01/s0/0.flac", np.eye(1, 9000, 4000)[0] / 2, 16000)
     (corpus / "voice01/s0/1.flac").unlink()
-    with pytest.raises(InputError, match=r"3 recording(.|\n)*truncated(.|\n)*no speech(.|\n)*cannot be opened"):
+    with pytest.raises(InputError, match=r"3 recording(.|\n)*truncated(.|\n)*no speech(.|\n)*is missing"):
         run_lists(corpus, out)
     assert not (out / "store/models").exists()
     metrics = run_lists(corpus, out, skip_bad=True)

@@ -6,25 +6,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import soxr
 
 from bbfdask.corpus.bandwidth import NARROWBAND_HERTZ
-from bbfdask.corpus.decode import AudioError, Source, blocks, open_audio, stamp
+from bbfdask.corpus.decode import decoded, open_in_place
+from bbfdask.corpus.decoded import resampled
 from bbfdask.corpus.probe import Probe
+from bbfdask.corpus.sources import AudioError, Source, stamp
 from bbfdask.keys import digest
 
 Regions = tuple[tuple[float, float], ...]
 _OVERRUN_SECONDS = 0.5  # lists round their times, and decoders disagree a little on lengths
 _TELEPHONE_RATE = 8000
-
-
-def _resampled(samples: Iterator[np.ndarray], old_rate: int, new_rate: int) -> Iterator[np.ndarray]:
-    if old_rate == new_rate:
-        yield from samples
-        return
-    resampler = soxr.ResampleStream(old_rate, new_rate, 1)
-    yield from map(resampler.resample_chunk, samples)
-    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
 
 @dataclass(frozen=True)
@@ -44,6 +36,7 @@ class Clip:
     regions: Regions | None = None
     vowels: Regions | None = None
     alterations: tuple[Any, ...] = ()
+    in_place: bool = False
 
     @classmethod
     def cut(
@@ -69,7 +62,7 @@ class Clip:
                 "in the manifest, or use --set channel=A (--channel A to enroll or verify)"
             )
         else:
-            channels = tuple({name: c for c, name in enumerate(probe.hashes) if name}.values())
+            channels = tuple(probe.mix)
         if not any(probe.hashes[c] for c in channels):
             raise AudioError("is silent")
         first = round((start or 0) * probe.rate)
@@ -80,7 +73,10 @@ class Clip:
             begin, finish = first / probe.rate, stop / probe.rate
             regions = tuple((a - begin, b - begin) for a, b in sorted(regions) if b > begin and a < finish)
         hashes = tuple(probe.hashes[c] for c in channels)
-        return cls(source, tuple(stamp), probe.rate, channels, hashes, first, stop, probe.bandwidth, regions)
+        return cls(
+            source, tuple(stamp), probe.rate, channels, hashes, first, stop, probe.bandwidth, regions,
+            in_place=probe.in_place,
+        )  # fmt: skip
 
     @cached_property
     def content(self) -> str:
@@ -102,14 +98,20 @@ class Clip:
             return self
         return replace(self, stop=self.start + round(seconds * self.rate))
 
-    def _decoded(self) -> Iterator[np.ndarray]:
-        with open_audio(self.source) as audio:
-            if tuple(stamp(self.source)) != self.stamp:
-                raise AudioError("changed during the run; run again")
-            if self.start:
-                audio.seek(self.start)
-            for block in blocks(audio, self.stop - self.start):
-                yield block[:, self.channels[0]] if len(self.channels) == 1 else block[:, self.channels].mean(axis=1)
+    def _blocks(self) -> Iterator[np.ndarray]:
+        """The span in all channels."""
+        if tuple(stamp(self.source)) != self.stamp:
+            raise AudioError("changed during the run; run again")
+        if self.in_place:
+            with open_in_place(self.source, checked=True) as audio:
+                if audio.can_reach(self.start):
+                    yield from audio.blocks(self.start, self.stop)
+                    return
+        yield from decoded(self.source).blocks(self.start, self.stop)
+
+    def _mixed(self) -> Iterator[np.ndarray]:
+        for block in self._blocks():
+            yield block[:, self.channels[0]] if len(self.channels) == 1 else block[:, self.channels].mean(axis=1)
 
     def read(self, rate: int) -> Iterator[np.ndarray]:
         """The samples at `rate` Hz, in float32 blocks.
@@ -118,4 +120,4 @@ class Clip:
         """
         is_telephone = self.bandwidth <= NARROWBAND_HERTZ
         lowest = min(self.rate, rate, _TELEPHONE_RATE) if is_telephone else rate
-        return _resampled(_resampled(self._decoded(), self.rate, lowest), lowest, rate)
+        return resampled(resampled(self._mixed(), self.rate, lowest), lowest, rate)

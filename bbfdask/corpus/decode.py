@@ -1,160 +1,216 @@
-"""Opening audio by its content. What libsndfile cannot read or seek in is first written to a scratch file."""
+"""Opening audio by its content.
+
+A plain file is read in place by libsndfile, span by span. Any other is decoded once, from end to end: by libsndfile if
+it can read all of it, so that a file's samples never depend on how it came, and otherwise by FFmpeg.
+"""
 
 import importlib
 import os
-import re
-import subprocess
 import tempfile
-import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain
-from pathlib import Path
-from typing import IO, Any
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
 
 import numpy as np
 import soundfile as sf
+from cachetools import LRUCache
 
-from bbfdask.errors import InputError
+from bbfdask.corpus.containers import part_starts, parts, starts_like_mpeg
+from bbfdask.corpus.decoded import BLOCK, Decoded
+from bbfdask.corpus.lengths import refuse_cut, refuse_short, runs_past_its_header
+from bbfdask.corpus.sources import AudioError, Command, Source, opened, read_at, refuse_overlong, size_of, stamp
 
-BLOCK = 2**18  # samples read at once
+_UNKNOWN_LENGTH = 2**63 - 1
+_MPEG_PADDING_SAMPLES = 3 * 1152  # what an encoder adds at the two ends, and a decoder may take off
+_VORBIS_PAGE_SAMPLES = 255 * 4096  # at most
+_CACHE_BYTES, _CACHE_FILES = 2**30, 8
+# The spans of one recording are read one after another. One that is larger than the cache has it all to itself.
+_recent: LRUCache[tuple[object, ...], Decoded] = LRUCache(
+    _CACHE_BYTES, getsizeof=lambda audio: min(max(audio.n_bytes, _CACHE_BYTES // _CACHE_FILES), _CACHE_BYTES)
+)
+_recent_lock = threading.Lock()
 
 
-class AudioError(InputError):
-    """One recording cannot be used. The message gives the reason alone; the caller adds the name."""
-
-
-@dataclass(frozen=True)
-class Command:
-    """A shell command that writes audio to its standard output, as in a Kaldi wav.scp."""
-
-    line: str
+class NotPlainError(AudioError):
+    """A recording cannot be read in place, though `decoded` may read it."""
 
     def __str__(self) -> str:
-        return f"{self.line} |"
+        return "cannot be read as it was before; run again"
 
 
-Source = Path | Command
+class _Reader(sf.SoundFile):
+    """A sound file that seeks only when told to.
+
+    soundfile seeks after every read of a `seekable` one, which upsets an MP3 decoder and hides holes in an Ogg file.
+    """
+
+    def seekable(self) -> bool:
+        return False
+
+    @property
+    def can_seek(self) -> bool:
+        return super().seekable()
 
 
-def stamp(source: Source) -> list[int]:
-    """What changes when the file does."""
-    if isinstance(source, Command):
-        return []
-    status = source.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+@contextmanager
+def _libsndfile(file: IO[bytes]) -> Iterator[_Reader]:
+    file.seek(0)
+    try:
+        with _Reader(os.dup(file.fileno())) as audio:
+            yield audio
+    except sf.LibsndfileError:
+        raise NotPlainError from None
 
 
-def blocks(audio: sf.SoundFile, n_samples: int = 2**62) -> Iterator[np.ndarray]:
-    """Up to `n_samples` from the current position, as float32 blocks (n, n_channels)."""
+def _blocks(audio: _Reader, n_samples: int) -> Iterator[np.ndarray]:
     while n_samples > 0 and len(block := audio.read(min(BLOCK, n_samples), "float32", always_2d=True)):
         n_samples -= len(block)
         yield block
 
 
-def _extra(module: str, extra: str, what: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise AudioError(f"{what} needs the '{extra}' extra: pip install '.[{extra}]' in the bbfdask folder") from None
+def _is_mpeg(audio: _Reader) -> bool:
+    return audio.subtype.startswith("MPEG")
 
 
-def _write(target: IO[bytes], rate: int, n_channels: int, samples: Iterable[np.ndarray]) -> None:
-    with sf.SoundFile(target, "w", rate, n_channels, "FLOAT", format="W64") as copy:
-        for block in samples:
-            copy.write(block)
+def _is_misread(audio: _Reader, file: IO[bytes]) -> bool:
+    """Whether libsndfile is wrong about where the sound lies. Raises `AudioError` if it is truncated or too long."""
+    refuse_short(audio, file)
+    if audio.frames == _UNKNOWN_LENGTH or audio.format == "VOC":  # it takes the headers of VOC's blocks for sound
+        return True
+    if not _is_mpeg(audio):  # whose length may be only a guess
+        refuse_overlong(audio.frames / audio.samplerate)
+    return runs_past_its_header(audio, file)
 
 
-def _from_m4a(path: Path, target: IO[bytes]) -> None:
-    av = _extra("av", "m4a", "m4a audio")
-    try:
-        with path.open("rb") as file, av.open(file, format="mp4") as container:
-            frames, planar = container.decode(container.streams.audio[0]), av.AudioResampler(format="fltp")
-            first = next(frames)
-            samples = (part.to_ndarray().T for frame in chain([first], frames) for part in planar.resample(frame))
-            _write(target, first.sample_rate, len(first.layout.channels), samples)
-    except (av.FFmpegError, IndexError, StopIteration) as error:
-        raise AudioError(f"is damaged or has no audio track ({error})") from None
+class InPlace:
+    """A plain file, of which any span can be read without the rest."""
 
+    def __init__(self, audio: _Reader) -> None:
+        self._audio, self.rate, self.n_channels = audio, audio.samplerate, audio.channels
 
-def _from_shorten(path: Path, target: IO[bytes]) -> None:
-    desphere = _extra("desphere", "shorten", "shorten-compressed SPHERE")
-    try:
-        desphere.transcode(*desphere.read_sphere(str(path)), target)
-    except desphere.DesphereError as error:
-        raise AudioError(f"is damaged ({error})") from None
+    def can_reach(self, start: int) -> bool:
+        """Whether a seek lands on the sample `start`. In the last page of a Vorbis file, libsndfile's do not."""
+        return not start or self._audio.subtype != "VORBIS" or start < self._audio.frames - _VORBIS_PAGE_SAMPLES
 
-
-def _from_command(command: Command, target: IO[bytes]) -> None:
-    done = subprocess.run(command.line, shell=True, stdin=subprocess.DEVNULL, stdout=target, stderr=subprocess.PIPE)
-    if done.returncode:
-        raise AudioError(f"failed with status {done.returncode}: {done.stderr.decode(errors='replace')[-200:].strip()}")
-
-
-def _from_unseekable(path: Path, target: IO[bytes]) -> None:
-    with path.open("rb") as file, sf.SoundFile(file.fileno(), closefd=False) as audio:
-        _write(target, audio.samplerate, audio.channels, blocks(audio))
-
-
-@lru_cache(maxsize=1)  # the segments of one recording are read one after another
-class _Copy:
-    """A converted recording in a scratch file, which lives as long as this object."""
-
-    def __init__(self, convert: Any, source: Source, _stamp: tuple[int, ...]) -> None:
-        descriptor, self.name = tempfile.mkstemp(prefix="bbfdask-")
-        weakref.finalize(self, os.unlink, self.name)
-        with os.fdopen(descriptor, "w+b") as target:
-            convert(source, target)
-
-
-def _ends_inside_a_page(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 2**16, 0))
-        page = file.read().rpartition(b"OggS\0")[2]
-    return len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]])
-
-
-def _refuse_truncated(audio: sf.SoundFile, path: Path, head: bytes) -> None:
-    """libsndfile reads what there is of a cut-off WAV, SPHERE or Ogg file, and at most notes the gap in its log."""
-    declared = re.search(rb"\nsample_count -i (\d+)", head) if audio.format == "NIST" else None
-    short = re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", audio.extra_info, re.MULTILINE)
-    if (
-        (declared and int(declared[1]) > audio.frames)
-        # A program that writes to a pipe cannot know the length, and declares about 2 or 4 GB.
-        or (short and int(short[2]) + 1 < int(short[1]) < 0x7FFF0000)
-        or (audio.format == "OGG" and (audio.frames == 2**63 - 1 or _ends_inside_a_page(path)))
-    ):
-        raise AudioError("is truncated: it ends before its header says it should")
+    def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[np.ndarray]:
+        """Samples [start, stop), as float32 blocks (n, n_channels)."""
+        stop = self._audio.frames if stop is None else stop
+        if start:
+            self._audio.seek(start)
+        for block in _blocks(self._audio, stop - start):
+            start += len(block)
+            yield block
+        if start < stop:
+            raise NotPlainError
 
 
 @contextmanager
-def open_audio(source: Source) -> Iterator[sf.SoundFile]:
-    """A seekable reader of `source`. Any failure to read it, then or later, is an `AudioError`."""
+def open_in_place(source: Source, *, checked: bool = False) -> Iterator[InPlace]:
+    """A reader of the plain file `source`. Raises `NotPlainError`, now or later, if it is not one.
+
+    A file that has been `checked`, by opening it before, is not searched for faults again.
+    """
+    if isinstance(source, Command):
+        raise NotPlainError
+    with opened(source) as file:
+        if not checked and (starts_like_mpeg(file) or len(part_starts(file)) > 1):
+            raise NotPlainError
+        with _libsndfile(file) as audio:
+            if not checked:
+                refuse_cut(file)
+                if _is_mpeg(audio) or not audio.can_seek or _is_misread(audio, file):
+                    raise NotPlainError
+            yield InPlace(audio)
+
+
+def _by_libsndfile(file: IO[bytes], mpeg_seconds: float | None = None) -> Decoded:
+    """Raises `NotPlainError` unless libsndfile reads all of `file`.
+
+    Of MPEG audio it reads as much as the first tag declares, or as it guesses, so the frames' `mpeg_seconds` decide.
+    """
+    samples = Decoded()
+    with _libsndfile(file) as audio:
+        if _is_misread(audio, file) or _is_mpeg(audio) != (mpeg_seconds is not None):
+            raise NotPlainError
+        due = mpeg_seconds * audio.samplerate - _MPEG_PADDING_SAMPLES if mpeg_seconds else audio.frames
+        if audio.frames >= due:
+            for block in _blocks(audio, audio.frames):
+                samples.write(audio.samplerate, block)
+                due -= len(block)
+    if due > 0:
+        raise NotPlainError
+    return samples
+
+
+def _mpeg_seconds(file: IO[bytes]) -> float | None:
+    """How long the frames of `file` last, if it is MPEG audio. Raises `NotPlainError` if it is several joined."""
+    if not starts_like_mpeg(file):
+        return None
+    from bbfdask.corpus import ffmpeg
+
     try:
-        convert: Any = _from_command
-        if isinstance(source, Path):
-            with source.open("rb", buffering=0) as file:
-                if not (head := file.read(1024)):
-                    raise AudioError("is empty")
-                file.seek(0)
-                if head[4:8] == b"ftyp":
-                    convert = _from_m4a
-                elif head.startswith(b"NIST_1A") and b"embedded-shorten" in head:
-                    convert = _from_shorten
-                else:
-                    # By descriptor, so that the name's extension has no say.
-                    with sf.SoundFile(os.dup(file.fileno())) as audio:
-                        _refuse_truncated(audio, source, head)
-                        if audio.seekable():
-                            yield audio
-                            return
-                    convert = _from_unseekable
-        copy = _Copy(convert, source, tuple(stamp(source)))
-        with sf.SoundFile(copy.name) as audio:
-            yield audio
-    except sf.LibsndfileError as error:
-        raise AudioError(f"is damaged, truncated or not audio ({error.error_string.strip()})") from None
-    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        raise AudioError(f"cannot be opened ({error.strerror})") from None
+        extent = ffmpeg.mpeg_extent(file)
+    except ffmpeg.UnreadableError:
+        return 0  # it may have a free bit rate, which only libsndfile reads
+    if extent and extent.is_joined:
+        raise NotPlainError
+    return extent.seconds if extent else None
+
+
+def _by_ffmpeg(file: IO[bytes]) -> Decoded:
+    from bbfdask.corpus import ffmpeg  # slow to import, and most corpora do without
+
+    ignore_length = False
+    if read_at(file, 8, 4) == b"WAVE":
+        with suppress(NotPlainError), _libsndfile(file) as audio:
+            ignore_length = runs_past_its_header(audio, file)
+    samples = Decoded()
+    ffmpeg.decode(file, samples.write, ignore_length=ignore_length)
+    return samples
+
+
+def _by_desphere(file: IO[bytes]) -> Decoded:
+    try:
+        desphere = importlib.import_module("desphere")
+    except ImportError:
+        remedy = "pip install '.[shorten]' in the bbfdask folder"
+        raise AudioError(f"is shorten-compressed SPHERE, which needs the 'shorten' extra: {remedy}") from None
+    try:
+        wav = desphere.transcode_bytes(read_at(file, 0, size_of(file)))
+    except desphere.DesphereError as error:
+        raise AudioError(f"is damaged or truncated ({error})") from None
+    with tempfile.TemporaryFile(buffering=0) as plain:
+        plain.write(wav)
+        return _by_libsndfile(plain)
+
+
+def _decode_part(file: IO[bytes]) -> Decoded:
+    if not (head := read_at(file, 0, 1024)):
+        raise AudioError("is empty")
+    if head.startswith(b"NIST_1A") and b"embedded-shorten" in head:
+        return _by_desphere(file)
+    refuse_cut(file)
+    try:
+        return _by_libsndfile(file, _mpeg_seconds(file))
+    except NotPlainError:
+        return _by_ffmpeg(file)
+
+
+def decoded(source: Source, *, afresh: bool = False) -> Decoded:
+    """All the samples of `source`, which are kept for the next call unless that is `afresh`. Raises `AudioError`."""
+    key = (str(source), *stamp(source))
+    with _recent_lock:
+        if not afresh and (samples := _recent.get(key)):
+            return samples
+    with opened(source) as file:
+        each = map(_decode_part, parts(file))
+        samples = next(each)
+        for later in each:
+            samples.extend(later)
+    if not samples.n_bytes:
+        raise AudioError("is empty")
+    samples = samples.uniform()
+    with _recent_lock:
+        _recent[key] = samples
+    return samples

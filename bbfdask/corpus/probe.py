@@ -1,22 +1,30 @@
 """One pass over a recording: what identifies its content, and what is wrong with it."""
 
 import hashlib
-from pathlib import Path
+from functools import cache
+from importlib.metadata import version
 from typing import NamedTuple
 
 import numpy as np
+import soundfile as sf
 
-from bbfdask.corpus.bandwidth import Spectra
-from bbfdask.corpus.decode import AudioError, Source, blocks, open_audio
+from bbfdask.corpus.bandwidth import NARROWBAND_HERTZ, bandwidth
+from bbfdask.corpus.decode import InPlace, NotPlainError, decoded, open_in_place
+from bbfdask.corpus.decoded import Decoded
+from bbfdask.corpus.mixing import Levels, choose
+from bbfdask.corpus.sources import AudioError, Source
+from bbfdask.corpus.spectra import Spectra, power_of
 
-MAX_HOURS = 12
 MIN_RATE = 4000
-_STEP = 1024  # samples in a stretch of the level contours
+_VERSION = 2  # raise it with any change to what `probe` finds, so that no workspace trusts what it found before
 
 
 class Probe(NamedTuple):
-    """Facts about a recording. `hashes` has one for the samples of each channel, whatever the file format;
-    it is empty for a channel that never moves. `bandwidth` is as measured, in hertz.
+    """Facts about a recording.
+
+    `hashes` has one for the samples of each channel, whatever the file format; it is empty for a channel that never
+    moves. `bandwidth` is as measured, in hertz. Mixing down averages the channels in `mix`. A file that is `in_place`
+    can be read span by span; any other must be decoded from its start.
     """
 
     rate: int
@@ -24,57 +32,49 @@ class Probe(NamedTuple):
     hashes: list[str]
     bandwidth: int
     two_party: bool
+    mix: list[int]
+    in_place: bool
 
 
-def _is_two_party(contours: np.ndarray, products: np.ndarray) -> bool:
-    """Microphones in one room rise and fall together; the sides of a call take turns."""
-    if contours.shape[1] != 2 or len(contours) < 4:
-        return False
-    spread = contours.std(axis=0)
-    if spread.min() <= 0.01 * spread.max() or products[0, 1] ** 2 > 0.25 * products[0, 0] * products[1, 1]:
-        return False
-    return bool(np.corrcoef(contours.T)[0, 1] < 0.4)
+@cache
+def prober_id() -> str:
+    """Names the code and the decoders on which a `Probe` depends."""
+    return f"{_VERSION}, libsndfile {sf.__libsndfile_version__}, av {version('av')}"
 
 
 def probe(source: Source) -> Probe:
     """Decode all of `source`. Raises `AudioError` if it is unreadable, truncated, empty, too long or not finite."""
-    with open_audio(source) as audio:
-        rate, n_channels = audio.samplerate, audio.channels
-        if rate < MIN_RATE:
-            raise AudioError(f"has a sample rate of {rate} Hz; speech needs at least {MIN_RATE}")
-        if audio.frames > MAX_HOURS * 3600 * rate:
-            raise AudioError(f"is longer than the limit of {MAX_HOURS} hours; cut it into shorter files")
-        hashes = [hashlib.sha256(str(rate).encode()) for _ in range(n_channels)]
-        n_samples, contours, sounding = 0, [np.empty((0, n_channels))], np.zeros(n_channels, bool)
-        spectra, products = Spectra(rate), np.zeros((n_channels, n_channels))
-        first = None
-        for block in blocks(audio):
-            if not np.abs(block).max() < 1e15:
-                raise AudioError("holds NaN, infinite or absurdly large samples")
-            n_samples += len(block)
-            channels = np.ascontiguousarray(block.T)
-            for channel, running in zip(channels, hashes, strict=True):
-                running.update(channel.data)
-            stretches = channels[:, : len(block) // _STEP * _STEP].reshape(n_channels, -1, _STEP)
-            first = channels[:, :1] if first is None else first
-            sounding |= (channels != first).any(axis=1)
+    try:
+        with open_in_place(source) as audio:
+            return _measure(audio)
+    except NotPlainError:
+        return _measure(decoded(source, afresh=True))
+
+
+def _measure(audio: InPlace | Decoded) -> Probe:
+    rate, n_channels = audio.rate, audio.n_channels
+    if rate < MIN_RATE:
+        raise AudioError(f"has a sample rate of {rate} Hz; speech needs at least {MIN_RATE}")
+    hashes = [hashlib.sha256(str(rate).encode()) for _ in range(n_channels)]
+    spectra, levels = Spectra(rate, n_channels), Levels(n_channels)
+    n_samples, sounding, first = 0, np.zeros(n_channels, bool), None
+    for block in audio.blocks():
+        if not np.abs(block).max() < 1e15:
+            raise AudioError("holds NaN, infinite or absurdly large samples")
+        n_samples += len(block)
+        channels = np.ascontiguousarray(block.T)
+        for channel, running in zip(channels, hashes, strict=True):
+            running.update(channel.data)
+        first = channels[:, :1] if first is None else first
+        sounding |= (channels != first).any(axis=1)
+        if n_channels > 1:
+            levels.add(channels)
+        if n_channels > 1 or rate // 2 > NARROWBAND_HERTZ:  # or else the rate settles all there is to know
             spectra.add(channels)
-            if n_channels == 2:
-                contours.append(stretches.std(axis=2, dtype=np.float64).T)
-                products += np.matmul(channels, block, dtype=np.float64)
-        if not n_samples:
-            raise AudioError("is empty")
-        # An MP3 without a length tag has only an estimate of its length.
-        if n_samples < audio.frames and (audio.format != "MP3" or _has_length_tag(source)):
-            raise AudioError(f"is truncated: {n_samples:,} of {audio.frames:,} samples can be read")
-    two_party = _is_two_party(np.concatenate(contours), products)
     names = [each.hexdigest()[:32] if sounds else "" for each, sounds in zip(hashes, sounding, strict=True)]
-    return Probe(rate, n_samples, names, spectra.bandwidth(), two_party)
-
-
-def _has_length_tag(source: Source) -> bool:
-    if not isinstance(source, Path):
-        return False
-    with source.open("rb") as file:
-        head = file.read(2**16)
-    return b"Xing" in head or b"Info\0" in head
+    distinct = [c for c, name in enumerate(names) if name and name not in names[:c]]
+    mix = choose(distinct, spectra.values, levels)
+    power = power_of(spectra.values[mix.voiced]).max(axis=0, initial=0)
+    return Probe(
+        rate, n_samples, names, bandwidth(power, rate), mix.two_party, mix.channels, isinstance(audio, InPlace)
+    )

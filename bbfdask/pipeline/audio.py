@@ -2,56 +2,88 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.decode import AudioError, Command, Source, stamp
-from bbfdask.corpus.probe import Probe
+from bbfdask.corpus.probe import Probe, prober_id
 from bbfdask.corpus.regions import read_regions
+from bbfdask.corpus.sources import MISSING, AudioError, Command, Source, stamp
 from bbfdask.errors import InputError, listing
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.engine import batches
-from bbfdask.pipeline.runner import Runner
+from bbfdask.pipeline.runner import Runner, UnseenFileError
 from bbfdask.pipeline.settings import Options
 from bbfdask.store.workspace import Workspace
 
 _BATCH_BYTES = 2**24
 _SAVE_SECONDS = 30
+Facts = tuple[list[int], Probe]  # a source's stamp, and what was found in it
 
 
-def _probe_all(
-    workspace: Workspace, runner: Runner, sources: Sequence[Source]
-) -> dict[Source, tuple[list[int], Probe] | str]:
-    """Each source's stamp and facts, or its fault. A file whose stamp has not changed is not read again."""
-    known, found, stamps = workspace.recall("audio"), dict[Source, tuple[list[int], Probe] | str](), {}
+class _Remembered:
+    """The facts that earlier runs found in files. Those found by other code or other decoders are not trusted."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._saved = workspace, time.monotonic()
+        # An entry is the prober's id, the file's stamp and the fields of its `Probe`.
+        self._files = {name: entry for name, entry in workspace.recall("audio").items() if entry[:1] == [prober_id()]}
+
+    def get(self, source: Source, now: list[int]) -> Facts | None:
+        """The facts about `source`, if it had the stamp `now` when they were found."""
+        entry = self._files.get(str(source))
+        return (now, Probe(*entry[2])) if entry and entry[1] == now else None
+
+    def add(self, source: Source, facts: Facts) -> None:
+        if isinstance(source, Path):  # nothing tells when a command's output changes
+            self._files[str(source)] = [prober_id(), *facts]
+        if time.monotonic() - self._saved > _SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        self._workspace.record("audio", self._files)
+        self._saved = time.monotonic()
+
+
+def _probed(runner: Runner, stamps: Mapping[Source, list[int]]) -> Iterator[tuple[Source, Probe | str]]:
+    """What the workers find in each source, as it comes."""
+    sizes = [each[0] + 2**15 if each else _BATCH_BYTES / 8 for each in stamps.values()]
+    groups = batches(list(stamps), sizes, _BATCH_BYTES, runner.n_workers)
+    jobs = ((i, (group,)) for i, group in enumerate(groups))
+    for i, results in runner.map("check-audio", tasks.probe_files, jobs, len(groups)):
+        for source, result in zip(groups[i], results, strict=True):
+            if isinstance(result, UnseenFileError):
+                runner.require_shared(result)
+                result = MISSING
+            yield source, result
+
+
+def _probe_all(workspace: Workspace, runner: Runner, sources: Sequence[Source]) -> dict[Source, Facts | str]:
+    """Each source's facts, or its fault. A file whose stamp has not changed is not read again."""
+    remembered, found, unread = _Remembered(workspace), dict[Source, Facts | str](), {}
     for source in sources:
         try:
             now = stamp(source)
-        except (OSError, ValueError) as error:
-            found[source] = f"cannot be opened ({getattr(error, 'strerror', error)})"
+        except AudioError as error:
+            found[source] = str(error)
             continue
-        if now and (entry := known.get(str(source))) and entry[0] == now:
-            found[source] = now, Probe(*entry[1])
+        if facts := remembered.get(source, now):
+            found[source] = facts
         else:
-            stamps[source] = now
-    if stamps:
-        sizes = [each[0] + 2**15 if each else _BATCH_BYTES / 8 for each in stamps.values()]
-        groups, saved = batches(list(stamps), sizes, _BATCH_BYTES, runner.n_workers), time.monotonic()
-        jobs = ((i, (group,)) for i, group in enumerate(groups))
-        try:
-            for i, results in runner.map("check-audio", tasks.probe_files, jobs, len(groups)):
-                for source, result in zip(groups[i], results, strict=True):
-                    found[source] = result if isinstance(result, str) else (stamps[source], result)
-                    if isinstance(source, Path) and not isinstance(result, str):
-                        known[str(source)] = found[source]
-                if time.monotonic() - saved > _SAVE_SECONDS:
-                    workspace.record("audio", known)
-                    saved = time.monotonic()
-        finally:
-            workspace.record("audio", known)
+            unread[source] = now
+    if not unread:
+        return found
+    try:
+        for source, result in _probed(runner, unread):
+            if isinstance(result, str):
+                found[source] = result
+            else:
+                found[source] = facts = unread[source], result
+                remembered.add(source, facts)
+    finally:
+        remembered.save()
     return found
 
 

@@ -2,6 +2,7 @@
 
 import pickle
 import queue
+import socket
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -11,14 +12,13 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bbfdask.errors import ClusterError
+from bbfdask.errors import ClusterError, InputError
+from bbfdask.pipeline.clusters import Cluster, Local
 from bbfdask.pipeline.progress import Progress
 from bbfdask.pipeline.version import build_id
 
 if TYPE_CHECKING:
     from distributed import Client, Future
-
-    from bbfdask.pipeline.clusters import Cluster
 
 _NOTICE_SECONDS = 10
 _REMEDY = (
@@ -28,6 +28,21 @@ _REMEDY = (
 
 class WorkersLostError(ClusterError):
     """Dask gave up on a task because the workers that held it died."""
+
+
+class UnseenFileError(InputError):
+    """A process on `host` did not find the audio file `path`. Only the driver can tell whether it is really gone."""
+
+    def __init__(self, path: str, host: str) -> None:
+        super().__init__(path, host)
+        self.path, self.host = path, host
+
+    @classmethod
+    def here(cls, path: str) -> "UnseenFileError":
+        return cls(path, socket.gethostname())
+
+    def __str__(self) -> str:
+        return f"{self.path} is missing: it was there a moment ago. Put it back, or run again without it."
 
 
 def _entry_point() -> Callable[..., tuple[Any, Any]]:
@@ -60,7 +75,7 @@ class Runner:
     """Runs functions on `cluster`, which starts when the first task needs it. Use it as a context manager."""
 
     def __init__(
-        self, cluster: "Cluster", marker: Path, progress: Progress, *, timeout: float, report: Path | None = None
+        self, cluster: Cluster, marker: Path, progress: Progress, *, timeout: float, report: Path | None = None
     ) -> None:
         self.cluster, self.progress = cluster, progress
         self._marker, self._timeout, self._report = marker, timeout, report
@@ -124,6 +139,12 @@ class Runner:
             self._noticed = waited
             self.progress.say(f"No worker has arrived in {waited:.0f} s; still waiting. {self.cluster.advice}")
 
+    def require_shared(self, unseen: UnseenFileError) -> None:
+        """Raise `ClusterError` if the file that a worker did not find is there for the driver."""
+        if not isinstance(self.cluster, Local) and Path(unseen.path).exists():
+            remedy = "The audio must be on a shared file system, under the same path."
+            raise ClusterError(f"The worker on {unseen.host} cannot see the audio ({unseen.path}). {remedy}")
+
     def _result(self, future: "Future") -> Any:
         from distributed import KilledWorker
 
@@ -138,6 +159,8 @@ class Runner:
         except (KilledWorker, CancelledError) as error:
             self._tend(1)
             raise WorkersLostError(f"Workers keep dying in the task {future.key}. {_REMEDY}") from error
+        if isinstance(problem, UnseenFileError):
+            self.require_shared(problem)
         if problem:
             raise ClusterError(problem) if isinstance(problem, str) else problem
         return value

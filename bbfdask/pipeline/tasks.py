@@ -1,6 +1,5 @@
 """What runs on the workers. Each task reads from the store, commits to it, and returns only where things lie."""
 
-import socket
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,11 +13,12 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.decode import AudioError, Source
 from bbfdask.corpus.probe import Probe, probe
-from bbfdask.errors import ClusterError, InputError
+from bbfdask.corpus.sources import AudioError, MissingError, Source
+from bbfdask.errors import InputError
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline.alterations import as_altered
+from bbfdask.pipeline.runner import UnseenFileError
 from bbfdask.store.groups import discard, read_group, write_group
 from bbfdask.store.packs import Item, find_items, read_items, write_pack
 from bbfdask.store.scores import write_scores
@@ -102,19 +102,14 @@ def load_fits(fits: Fits) -> Fitted:
     return {stage: _read_fit(path) for stage, path in fits.items()}
 
 
-def _require_visible(source: Source) -> None:
-    if isinstance(source, Path) and not source.exists():
-        remedy = "The audio must be on a shared file system, under the same path."
-        raise ClusterError(f"The worker on {socket.gethostname()} cannot see the audio ({source}). {remedy}")
-
-
-def probe_files(sources: Sequence[Source]) -> list[Probe | str]:
+def probe_files(sources: Sequence[Source]) -> list[Probe | str | UnseenFileError]:
     """Each source's facts, or what is wrong with it."""
-    found: list[Probe | str] = []
+    found: list[Probe | str | UnseenFileError] = []
     for source in sources:
-        _require_visible(source)
         try:
             found.append(probe(source))
+        except MissingError:
+            found.append(UnseenFileError.here(str(source)))
         except AudioError as error:
             found.append(str(error))
     return found
@@ -123,10 +118,11 @@ def probe_files(sources: Sequence[Source]) -> list[Probe | str]:
 @contextmanager
 def listening(clip: Clip, rate: int) -> Iterator[Waveform]:
     """The waveform of `clip`. A failure to read it, inside the block, names the file."""
-    _require_visible(clip.source)
     blocks = cache(lambda: list(clip.read(rate))) if clip.seconds <= _KEEP_SECONDS else lambda: clip.read(rate)
     try:
         yield as_altered(Waveform(rate, blocks, clip.regions, clip.vowels), clip)
+    except MissingError:
+        raise UnseenFileError.here(str(clip.source)) from None
     except AudioError as error:
         raise InputError(f"{clip.source} {error}.") from None
 

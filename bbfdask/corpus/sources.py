@@ -1,0 +1,135 @@
+"""Where the bytes of a recording come from: a file, a command or a pipe."""
+
+import os
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from bbfdask.errors import InputError
+
+MAX_HOURS = 12
+MAX_PIPED_BYTES = 2**32
+MISSING = "is missing"
+_STANDARD_INPUT = (Path("-"), Path("/dev/stdin"))
+
+
+class AudioError(InputError):
+    """One recording cannot be used. The message gives the reason alone; the caller adds the name."""
+
+
+class MissingError(AudioError):
+    """A file is not there, as far as this process can see."""
+
+
+def refuse_overlong(seconds: float) -> None:
+    if seconds > MAX_HOURS * 3600:
+        raise AudioError(f"is longer than the limit of {MAX_HOURS} hours; cut it into shorter files")
+
+
+@dataclass(frozen=True)
+class Command:
+    """A shell command that writes audio to its standard output, as in a Kaldi wav.scp."""
+
+    line: str
+
+    def __str__(self) -> str:
+        return f"{self.line} |"
+
+
+class Piped:
+    """All that came through the pipe `name`, in the private file `copy`, which lasts as long as this object."""
+
+    def __init__(self, name: str, pipe: IO[bytes]) -> None:
+        descriptor, copy = tempfile.mkstemp(prefix="bbfdask-")
+        weakref.finalize(self, os.unlink, copy)
+        self.name, self.copy = name, Path(copy)
+        with os.fdopen(descriptor, "wb") as file:
+            while chunk := pipe.read(2**20):
+                file.write(chunk)
+                if file.tell() > MAX_PIPED_BYTES:
+                    raise AudioError(f"gave more than the limit of {MAX_PIPED_BYTES >> 30} GB for a pipe; give a file")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = Path | Command | Piped
+
+
+@contextmanager
+def explaining_open_errors() -> Iterator[None]:
+    """Turn a failure to find or open a recording into an `AudioError`."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise MissingError(MISSING) from None
+    except (OSError, ValueError) as error:
+        raise AudioError(f"cannot be opened ({getattr(error, 'strerror', error)})") from None
+
+
+def as_source(path: Path) -> Path | Piped:
+    """A file as it is. A pipe, or standard input (`-` or /dev/stdin), can be read only once, so it is read now."""
+    is_standard_input = path in _STANDARD_INPUT
+    with explaining_open_errors():
+        if not is_standard_input and not path.is_fifo():
+            return path
+        with os.fdopen(0, "rb", closefd=False) if is_standard_input else path.open("rb") as pipe:
+            if pipe.isatty():
+                raise AudioError("is a terminal; pipe a recording into the command")
+            return Piped("Standard input" if is_standard_input else str(path), pipe)
+
+
+def file_of(source: Source) -> Path:
+    """The file that holds the bytes of `source`, which must not be a command."""
+    assert not isinstance(source, Command)
+    return source.copy if isinstance(source, Piped) else source
+
+
+def stamp(source: Source) -> list[int]:
+    """What changes when the file does. A command has nothing of the kind."""
+    if isinstance(source, Command):
+        return []
+    with explaining_open_errors():
+        status = file_of(source).stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+@contextmanager
+def opened(source: Source) -> Iterator[IO[bytes]]:
+    """The bytes of `source` as an unbuffered, seekable file without a name, so that no extension sways a decoder."""
+    if isinstance(source, Command):
+        with tempfile.TemporaryFile(buffering=0) as output:
+            _run(source, output)
+            yield output
+        return
+    with explaining_open_errors():
+        path = file_of(source)
+        if path.exists() and not path.is_file():
+            raise AudioError("cannot be opened (it is a folder, a pipe or a device, and not a file)")
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    with os.fdopen(descriptor, "rb", buffering=0) as file:
+        yield file
+
+
+def _run(command: Command, output: IO[bytes]) -> None:
+    done = subprocess.run(command.line, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE)
+    if done.returncode:
+        raise AudioError(f"failed with status {done.returncode}: {done.stderr.decode(errors='replace')[-200:].strip()}")
+
+
+def size_of(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def read_at(file: IO[bytes], offset: int, n_bytes: int) -> bytes:
+    """Up to `n_bytes` from `offset`. The file keeps its position, which a decoder may be relying on."""
+    position = file.tell()
+    file.seek(offset)
+    found = file.read(n_bytes)
+    file.seek(position)
+    return found
