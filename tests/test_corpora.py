@@ -82,6 +82,21 @@ def test_kaldi_pipes_run_only_on_request(shared, tmp_path):
             read_corpus(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("utt2spk", "a x 1.5\nb x 2.5\n", "line 2: .*Keep two columns"),
+        ("spk2gender", '"x" "f"\n', "spk2gender has ids like"),
+        ("utt2uniq", "c a\n", "utt2uniq has ids like"),
+    ],
+)
+def test_kaldi_files_that_do_not_fit_are_named(tmp_path, name, text, message):
+    (tmp_path / "utt2spk").write_text("a x\nb x\n")
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_corpus(tmp_path, audio=False)
+
+
 def test_kaldi_segments_give_the_frames_of_the_files(voices, finished, run, tmp_path):
     (data := tmp_path / "data/all").mkdir(parents=True)
     files = {"wav.scp": "", "segments": "", "utt2spk": ""}

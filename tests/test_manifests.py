@@ -101,6 +101,7 @@ def test_columns_that_describe_whole_files_cut_nothing(home, header, values):
         ("start_ms,end_ms", '"1,500","2,500"', "thousands separator"),
         ("start_sample", "0.5", "not a whole number"),
         ("offset,duration", "0.5,1.5s", "'1.5s' is neither a number nor a time"),
+        ("offset,duration", "inf,1", "neither a number"),
         ("offset,duration", "0.5,0", "start < end"),
     ],
 )
@@ -154,6 +155,12 @@ def test_speechbrain_counts_each_files_own_samples(home, name, content):
     rows = table(home / "save" / name, content)
     assert_spans(rows.loc[["u", "v"]], (0.5, 2), (1, NAN))
     assert rows["path"].tolist() == [str(home / "a.wav"), str(home / "b.wav")]
+
+
+def test_only_a_stop_makes_samples_of_a_start(home):
+    assert_spans(table(home / "m.csv", "wav,ID,start,duration,spk_id\na.wav,u,1,2,x\n").loc[["u"]], (1, 3))
+    with pytest.raises(InputError, match="thousands separator"):
+        table(home / "m.csv", 'ID,duration,wav,start,stop,spk_id\nu,3,a.wav,0,"24,000",x\n')
 
 
 def test_a_placeholder_comes_from_the_environment(home, monkeypatch):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bbfdask.corpus.folder import likeliest
 from bbfdask.corpus.ids import without_suffix
-from bbfdask.corpus.model import SEXES, Corpus, NoAudioError, utterance_table
+from bbfdask.corpus.model import SPAN_COLUMNS, Corpus, NoAudioError, as_sexes, utterance_table
 from bbfdask.corpus.rows import RARER_SPELLINGS, SPELLINGS, Rows, read_rows
 from bbfdask.corpus.spans import read_spans
 from bbfdask.corpus.streams import is_pipe
@@ -95,7 +95,7 @@ def utterances_of(rows: Rows) -> pd.DataFrame:
         if (broken := cells[name].str.contains("[\n\r\0]")).any():
             raise rows.refuse(broken.idxmax(), f"the {name} holds a line break or a null character.")
     if "sex" in cells:
-        cells["sex"] = cells["sex"].str.lower().replace(SEXES)
+        cells["sex"] = as_sexes(cells["sex"])
     if (shared := cells["utterance"].duplicated(keep=False)).any():
         cells = cells[~(shared & cells.duplicated())]
         clash = cells.loc[cells["utterance"].duplicated(keep=False), "utterance"].sort_values(kind="stable")
@@ -114,6 +114,20 @@ def located(rows: Rows, paths: pd.Series, *, audio: bool, durations_cut: bool = 
     if "utterance" not in cells:
         cells["utterance"] = _default_ids(cells, spans.is_head)
     return utterances_of(rows.with_cells(cells.assign(path=paths)))
+
+
+def joined(tables: Sequence[pd.DataFrame], folder: Path) -> pd.DataFrame:
+    """One utterance table of those of several manifests in `folder`. An utterance that is in two counts once."""
+    if len(tables) == 1:
+        return tables[0]
+    table = pd.concat(tables)
+    table = table.fillna(dict.fromkeys(table.columns.drop(list(SPAN_COLUMNS)), ""))
+    table = table[~table[["path", "command", "speaker", *SPAN_COLUMNS]].reset_index().duplicated().to_numpy()]
+    if len(clash := table.index[table.index.duplicated()]):
+        raise InputError(
+            f"The manifests in {folder} give the id {clash[0][:200]} to different utterances. Name one file."
+        )
+    return table
 
 
 def read_manifest(path: Path, *, audio: bool = True) -> Corpus:

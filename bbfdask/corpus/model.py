@@ -1,5 +1,6 @@
 """A corpus and a protocol, whatever form they came in."""
 
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +19,12 @@ SEXES = (
     | dict.fromkeys(["f", "female", "females", "woman", "women", "feminine", "female_feminine"], "f")
     | dict.fromkeys(["", "u", "unknown", "na", "n/a", "?", "-", "do_not_wish_to_say"], "")
 )
+
+
+def as_sexes(words: pd.Series) -> pd.Series:
+    """The `words` as "m", "f" or "" where they are in `SEXES`, and otherwise in lower case."""
+    plain = {word: unicodedata.normalize("NFKC", word).lower().rstrip(".") for word in words.unique()}
+    return words.map({word: SEXES.get(each, each) for word, each in plain.items()}).astype("str")
 
 
 class NoAudioError(InputError):

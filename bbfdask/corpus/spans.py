@@ -45,6 +45,7 @@ _OTHER_SCALES = {"date", "year", "month", "day", "age", "utc", "tz", "timezone",
 _RANGE_NAME = re.compile(r"(?:time_?)?(?:span|segment|interval|range|region|time|timestamp|start_end)s?")
 _RANGE = r"[\[(]+\s*[\d.:]+\s*[-,;]\s*[\d.:]+.*|\d+[.:][\d.:]+\s*(?:-+>?|–|,|;| |to)\s*\d[\d.:]*"  # noqa: RUF001
 _CLOCK = r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d*)?)"
+GROUPED = r"[1-9]\d{0,2}[.,]\d{3}"  # 1,500 and 1.500 may each be 1.5 or 1500
 _FILES_COMPARED = 200
 _SLACK_SECONDS = 0.1  # lists round their times
 _STAND_IN_RATE = 16000  # for a file that cannot be read, and so is never cut
@@ -65,6 +66,7 @@ def _times(text: pd.Series) -> tuple[np.ndarray, pd.Series, pd.Series]:
     text = text.str.replace(",", ".").str.replace("\u2212", "-")
     is_number, is_clock = text.str.fullmatch(NUMBER, case=False), text.str.fullmatch(_CLOCK)
     values = _floats(text.where(is_number))
+    is_number &= ~np.isinf(values)
     if is_clock.any():
         values[is_clock] = (text[is_clock].str.extract(_CLOCK).astype(float).fillna(0) @ [3600, 60, 1]).round(9)
     return values, is_clock, ~is_number & ~is_clock & (text != "")
@@ -129,20 +131,21 @@ class _Reader:
             return pd.DataFrame(np.nan, self._rows.cells.index, ["rate", "seconds"])
         return read_headers(self._paths)
 
+    def _refuse_any(self, wrong: pd.Series, column: _Column, reason: str) -> None:
+        if wrong.any():
+            value = self._rows.cells[column.name][wrong].iloc[0]
+            raise self._rows.refuse(wrong.idxmax(), f"the {column.name} {value[:40]!r} {reason}")
+
     def _seconds(self, column: _Column) -> np.ndarray:
         text = self._rows.cells[column.name]
-        values, is_clock, wrong = _times(text)
-        reason = "is neither a number nor a time such as 1:02:03.5."
-        if column.unit != 1 and not wrong.any():
-            grouped = text.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
-            is_fixed_point = text.str.fullmatch(r"(\d+\.\d{3})?").all() and column.unit != _SAMPLES
-            if column.unit < 1 and not is_fixed_point:
-                wrong, reason = grouped, "may have a thousands separator. Write it without one."
-            if column.unit == _SAMPLES and not wrong.any():
-                wrong, reason = is_clock | (values % 1 > 0), "is not a whole number of samples."
-        if wrong.any():
-            raise self._rows.refuse(wrong.idxmax(), f"the {column.name} {text[wrong].iloc[0][:40]!r} {reason}")
+        values, is_clock, unreadable = _times(text)
+        self._refuse_any(unreadable, column, "is neither a number nor a time such as 1:02:03.5.")
+        if column.unit < 1 and (column.unit == _SAMPLES or not text.str.fullmatch(r"(\d+\.\d{3})?").all()):
+            self._refuse_any(
+                text.str.fullmatch(GROUPED), column, "may have a thousands separator. Write it without one."
+            )
         if column.unit == _SAMPLES:
+            self._refuse_any(is_clock | (values % 1 > 0), column, "is not a whole number of samples.")
             seconds = values / self.headers["rate"].fillna(_STAND_IN_RATE).to_numpy()
         else:
             seconds = values if column.unit == 1 else np.where(is_clock, values, (values * column.unit).round(9))
@@ -155,9 +158,7 @@ class _Reader:
             if column.unit == _SAMPLES and not np.isnan(found).any():
                 break
             seconds = self._seconds(column)
-            if (
-                differs := ~np.isclose(seconds, found, atol=_SLACK_SECONDS) & ~np.isnan(seconds) & ~np.isnan(found)
-            ).any():
+            if (differs := np.abs(seconds - found) > _SLACK_SECONDS).any():
                 raise self._rows.refuse(
                     self._rows.cells.index[differs.argmax()],
                     f"{columns[0].name} and {column.name} give different times. "
@@ -221,6 +222,6 @@ def read_spans(rows: Rows, paths: pd.Series | None, *, durations_cut: bool = Fal
         for column in columns["duration"]:
             reader.refuse_partial(column)
     end[end == -1] = np.nan
-    if (wrong := (start < 0) | (end <= np.nan_to_num(start)) | np.isinf(start) | np.isinf(end)).any():
+    if (wrong := (start < 0) | (end <= np.nan_to_num(start))).any():
         raise rows.refuse(rows.cells.index[wrong.argmax()], "start and end must be times, with 0 <= start < end.")
     return Spans(start, end, is_head)

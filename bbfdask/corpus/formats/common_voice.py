@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bbfdask.corpus.manifest import absolute, folder_of, located, with_standard_names
+from bbfdask.corpus.manifest import absolute, folder_of, joined, located, with_standard_names
 from bbfdask.corpus.model import Corpus
 from bbfdask.corpus.request import Request
 from bbfdask.corpus.rows import read_rows
@@ -45,9 +45,7 @@ def _utterances(path: Path, audio: bool) -> pd.DataFrame:
 
 def read(request: Request) -> Corpus:
     tables = [request.manifest] if request.manifest else _tables(request)
-    utterances = pd.concat([_utterances(table, request.audio) for table in tables])
-    utterances = utterances[~utterances.index.duplicated()]
-    utterances = utterances.fillna(dict.fromkeys(utterances.columns.drop(["start", "end"]), ""))
+    utterances = joined([_utterances(table, request.audio) for table in tables], request.path)
     # A contributor's gender is only on the clips that they made after giving it.
     sexes = utterances["sex"].replace("", None)
     utterances["sex"] = sexes.fillna(sexes.groupby(utterances["speaker"]).transform("first")).fillna("").astype("str")

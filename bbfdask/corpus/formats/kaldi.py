@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,11 +11,12 @@ import pandas as pd
 
 from bbfdask.corpus.commands import plain_file, refuse_commands
 from bbfdask.corpus.folder import recipe_places
-from bbfdask.corpus.model import SEXES, Corpus, utterance_table
+from bbfdask.corpus.model import Corpus, as_sexes, utterance_table
 from bbfdask.corpus.request import Request
 from bbfdask.corpus.tables import lines
 from bbfdask.errors import InputError, listing
 
+_MORE_FIELDS = re.compile(r"[\s,;].*")
 _SEGMENT_CHANNELS = {"0": "A", "1": "B", "A": "A", "B": "B"}
 
 
@@ -36,7 +38,7 @@ def entries(path: Path) -> Iterator[tuple[int, str, str]]:
     """Each line's number, key and the rest."""
     seen: dict[str, tuple[int, str]] = {}
     for number, line in lines(path):
-        key, *rest = line.strip().split(maxsplit=1)
+        key, *rest = line.strip().rstrip(",;").split(maxsplit=1)
         if not rest:
             raise InputError(f"{path}, line {number}: expected an id, a space and a value, but found {key[:80]!r}.")
         first, value = seen.setdefault(key, (number, rest[0]))
@@ -47,7 +49,26 @@ def entries(path: Path) -> Iterator[tuple[int, str, str]]:
 
 
 def _mapping(path: Path) -> dict[str, str]:
-    return {key: value for _, key, value in entries(path)}
+    """The value of each key. A further column is refused where it would make two values of one."""
+    found, spellings = {}, dict[str, str]()
+    for number, key, value in entries(path):
+        if spellings.setdefault(_MORE_FIELDS.sub("", value), value) != value:
+            raise InputError(
+                f"{path}, line {number}: the value {value[:60]!r} starts like another. Keep two columns only."
+            )
+        found[key] = value
+    return found
+
+
+def _looked_up(names: pd.Series, path: Path) -> pd.Series:
+    """The value of each name in an optional file; empty where it has none."""
+    values = _mapping(path) if path.exists() else {}
+    found = names.map(values).astype("str")
+    if values and found.isna().all():
+        raise InputError(
+            f"{path} has ids like {next(iter(values))[:60]!r}, utt2spk like {names.iloc[0][:60]!r}. Make them agree."
+        )
+    return found.fillna("")
 
 
 def recipe_folder(folder: Path, name: str) -> Path:
@@ -104,18 +125,6 @@ def _speakers(folder: Path) -> dict[str, str]:
     return found
 
 
-def _sexes(path: Path) -> dict[str, str]:
-    return {speaker: SEXES.get(sex.lower(), "") for speaker, sex in _mapping(path).items()} if path.exists() else {}
-
-
-def _originals(folder: Path, names: pd.Series) -> pd.Series:
-    """What each utterance is a copy of, by utt2uniq; empty for the others."""
-    if not (folder / "utt2uniq").exists():
-        return pd.Series("", names.index)
-    originals = names.map(_mapping(folder / "utt2uniq")).astype("str").fillna("")
-    return originals.where(originals != names, "")
-
-
 def recognises(request: Request) -> bool:
     folder = request.path
     return folder.is_dir() and ((folder / "wav.scp").exists() or (not request.audio and (folder / "utt2spk").exists()))
@@ -139,5 +148,10 @@ def read(request: Request) -> Corpus:
     rows = rows.join(pd.DataFrame(recordings[key] if recordings else _Recording(key) for key in rows["recording"]))
     rows["channel"] = rows["channel"].where(rows["channel"] != "", rows.pop("side"))
     rows["speaker"] = rows["utterance"].map(speakers)
-    rows["sex"] = rows["speaker"].map(_sexes(folder / "spk2gender")).astype("str").fillna("")
-    return Corpus(utterance_table(rows.assign(copy_of=_originals(folder, rows["utterance"]))))
+    sexes = as_sexes(_looked_up(rows["speaker"], folder / "spk2gender"))
+    rows["sex"] = sexes.where(sexes.isin(["m", "f"]), "")
+    rows["copy_of"] = _looked_up(rows["utterance"], folder / "utt2uniq")
+    notes = []
+    if (folder / "spk2gender").exists() and len(unknown := rows.loc[rows["sex"] == "", "speaker"].unique()):
+        notes.append(f"spk2gender gives neither m nor f for {len(unknown):,} speaker(s), such as {unknown[0][:60]}.")
+    return Corpus(utterance_table(rows), notes=tuple(notes))

@@ -12,10 +12,10 @@ import pandas as pd
 
 from bbfdask.corpus.commands import plain_file, refuse_commands
 from bbfdask.corpus.folder import recipe_places
-from bbfdask.corpus.manifest import absolute, folder_of, headings_for, utterances_of
+from bbfdask.corpus.manifest import absolute, folder_of, headings_for, joined, utterances_of
 from bbfdask.corpus.model import SPAN_COLUMNS, TEXT_COLUMNS, Corpus
 from bbfdask.corpus.request import Request
-from bbfdask.corpus.rows import Record, is_json, json_records, rows_of_records
+from bbfdask.corpus.rows import Record, columns_of, is_json, json_records, rows_of_records
 from bbfdask.corpus.tables import column_name
 from bbfdask.errors import InputError
 
@@ -64,7 +64,7 @@ def _manifests(folder: Path) -> tuple[str, list[Path]]:
 
 def recognises(request: Request) -> bool:
     if request.is_bare_folder:
-        return bool(_manifests(request.path)[1])
+        return any(is_json(path) and _kind(columns_of(path)) for path in _manifests(request.path)[1])
     return bool(request.manifest and _kind(request.columns) and is_json(request.manifest))
 
 
@@ -200,9 +200,8 @@ class _Reader:
         rows = rows_of_records(self._path, self._unit, self.cuts() if kind == "cuts" else self.supervisions())
         if rows.cells.empty:
             return None
-        cells = rows.cells.assign(
-            **{name: "" for name in ("speaker", "path", "command", "utterance") if name not in rows.cells}
-        )
+        needed = ["utterance", "speaker", "path", "command"]
+        cells = rows.cells.reindex(columns=rows.cells.columns.union(needed, sort=False), fill_value="")
         for name in ("utterance", "speaker"):
             rows.with_cells(cells).require(name)
         if not self._request.may_hold_commands:
@@ -219,19 +218,6 @@ class _Reader:
         return utterances_of(rows.with_cells(cells))
 
 
-def _joined(tables: list[pd.DataFrame], folder: Path) -> pd.DataFrame:
-    """One table. An utterance that several splits have counts once."""
-    table = pd.concat(tables)
-    table = table.fillna(dict.fromkeys(table.columns.drop(list(SPAN_COLUMNS)), ""))
-    if len(tables) > 1:
-        table = table[~table[["path", "command", "speaker", *SPAN_COLUMNS]].reset_index().duplicated().to_numpy()]
-    if len(clash := table.index[table.index.duplicated()]):
-        raise InputError(
-            f"The manifests in {folder} give the id {clash[0][:200]} to different utterances. Name one file."
-        )
-    return table
-
-
 def read(request: Request) -> Corpus:
     """Read one manifest with its partner, or all the splits in a folder."""
     kind, paths = (_kind(request.columns) or "", [request.path]) if request.manifest else _manifests(request.path)
@@ -243,4 +229,4 @@ def read(request: Request) -> Corpus:
     if not tables:
         raise InputError(" ".join([f"{request.path} has no utterance that can be read.", *notes]))
     others = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
-    return Corpus(_joined(tables, request.path), notes=(f"Read {paths[0]}{others} as lhotse's {kind}.", *notes))
+    return Corpus(joined(tables, request.path), notes=(f"Read {paths[0]}{others} as lhotse's {kind}.", *notes))

@@ -10,6 +10,7 @@ from bbfdask.corpus.manifest import absolute, folder_of, headings_for, located, 
 from bbfdask.corpus.model import Corpus
 from bbfdask.corpus.request import Request
 from bbfdask.corpus.rows import Rows, is_json, read_rows
+from bbfdask.corpus.spans import GROUPED
 
 _PLACEHOLDER = r"^(?:\$\{?[\w.]+\}?|\{\w+\})"  # $data_root in CSV, and {data_root} in JSON
 _LEAST_SAMPLES = 1000  # a longest span of fewer than these is no speech, so the numbers are seconds
@@ -17,7 +18,7 @@ _LEAST_SAMPLES = 1000  # a longest span of fewer than these is no speech, so the
 
 def recognises(request: Request) -> bool:
     columns = request.columns
-    if columns[:1] != ["id"] or not headings_for("path", columns):
+    if "id" not in columns or not headings_for("path", columns):
         return False
     has_its_columns = "wav" in columns and not {"duration", "stop", "spk_id"}.isdisjoint(columns)
     return has_its_columns or is_json(request.manifest or request.path)
@@ -25,6 +26,7 @@ def recognises(request: Request) -> bool:
 
 def _with_inner_spans(cells: pd.DataFrame) -> pd.DataFrame:
     """JSON may give `wav` as an object with `file`, `start` and `stop`; old CSV has `start:0 stop:9` in `wav_opts`."""
+    has_inner_start = "wav_start" in cells
     if "wav_file" in cells:
         files = cells["wav_file"].where(cells["wav_file"] != "", cells.get("wav", ""))
         cells = cells.drop(columns="wav_file").assign(wav=files)
@@ -33,20 +35,24 @@ def _with_inner_spans(cells: pd.DataFrame) -> pd.DataFrame:
             cells = cells.rename(columns={f"wav_{name}": name})
         elif name not in cells and "wav_opts" in cells:
             cells = cells.assign(**{name: cells["wav_opts"].str.extract(rf"\b{name}:(\S+)")[0].fillna("")})
-    return cells
+    return cells.assign(stop="") if has_inner_start and "stop" not in cells else cells
 
 
 def _with_units(rows: Rows) -> Rows:
     """`rows` with the unit in the names of `start` and `stop`. It is samples, unless the numbers cannot be."""
     cells = rows.cells
-    if "end" in cells or cells.columns.intersection(["start", "stop"]).empty:
+    if "stop" not in cells:
         return rows
     text = cells.reindex(columns=["start", "stop", "duration"], fill_value="")
     start, stop, duration = (pd.to_numeric(text[name].str.replace(",", "."), errors="coerce") for name in text)
     lengths = stop - start.fillna(0)
     # Some people write seconds under this header.
     has_fractions = ((start % 1 > 0) | (stop % 1 > 0)).any()
-    if has_fractions or 0 < lengths.max() < _LEAST_SAMPLES or (lengths.max() > 0 and (lengths <= duration + 1).all()):
+    are_seconds = (
+        has_fractions or 0 < lengths.max() < _LEAST_SAMPLES or ((lengths > 0) & (lengths <= duration + 1)).all()
+    )
+    has_thousands = (text["stop"].str.fullmatch(GROUPED) & (lengths > duration + 1)).any()
+    if are_seconds and not has_thousands:
         return rows
     unit = "ms" if (lengths / duration).between(990, 1010).all() else "sample"
     # Without a stop, or with one at its start, a span goes on to the end of the file, whatever the duration.
