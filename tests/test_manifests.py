@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import soundfile as sf
 
+from bbfdask.corpus import tables
 from bbfdask.corpus.model import NoAudioError
 from bbfdask.corpus.reading import is_corpus, read_corpus
 from bbfdask.errors import InputError
@@ -108,6 +109,11 @@ def test_columns_that_describe_whole_files_cut_nothing(home, header, values):
 def test_an_unclear_span_is_refused(home, header, values, message):
     with pytest.raises(InputError, match=f"line 2: .*{message}"):
         table(home / "m.csv", f"path,speaker,{header}\nb.wav,x,{values}\n")
+
+
+def test_spans_of_a_manifest_that_is_read_in_several_chunks(home, monkeypatch):
+    monkeypatch.setattr(tables, "_CHUNK_CHARACTERS", 8)
+    assert_spans(table(home / "m.csv", "path,speaker,start\na.wav,x,1\nb.wav,x,0:02\n"), (1, NAN), (2, NAN))
 
 
 def test_a_zero_offset_makes_a_duration_cut(home):

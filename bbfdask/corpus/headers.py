@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import soundfile as sf
 
-from bbfdask.corpus.decode import AudioError
 from bbfdask.corpus.probe import probe
+from bbfdask.corpus.sources import AudioError
 
 
 def measure(path: str) -> tuple[float, float]:

@@ -57,15 +57,11 @@ class _Column(NamedTuple):
     unit: float
 
 
-def _floats(text: pd.Series) -> np.ndarray:
-    return pc.cast(pa.array(text), pa.float64()).to_numpy(zero_copy_only=False, writable=True)
-
-
 def _times(text: pd.Series) -> tuple[np.ndarray, pd.Series, pd.Series]:
     """The values of a column of numbers and clock times; which are clock times; and which are neither, nor empty."""
     text = text.str.replace(",", ".").str.replace("\u2212", "-")
     is_number, is_clock = text.str.fullmatch(NUMBER, case=False), text.str.fullmatch(_CLOCK)
-    values = _floats(text.where(is_number))
+    values = np.array(pc.cast(pa.array(text.where(is_number)), pa.float64()))
     is_number &= ~np.isinf(values)
     if is_clock.any():
         values[is_clock] = (text[is_clock].str.extract(_CLOCK).astype(float).fillna(0) @ [3600, 60, 1]).round(9)
