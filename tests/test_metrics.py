@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,16 +10,21 @@ from llreval.pav_rocch import PAV, ROCCH
 from scipy.optimize import brentq
 from scipy.special import logit
 from scipy.stats import norm
+from scipy.stats import t as student
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
+from bbfdask.corpus.model import utterance_table
+from bbfdask.corpus.sides import Sides
 from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.evaluation import bootstrap
+from bbfdask.evaluation.assessment import Scored, assess
 from bbfdask.evaluation.calibration import train_calibration
 from bbfdask.evaluation.costs import STANDARD, OperatingPoint
 from bbfdask.evaluation.identification import identify
 from bbfdask.evaluation.metrics import Roc, actual_dcf, cllr
+from bbfdask.report.summary import list_notes
 
 
 @st.composite
@@ -114,13 +120,73 @@ def test_thinning_a_long_list_keeps_the_interval(monkeypatch):
     np.testing.assert_allclose(bootstrap.interval(bootstrap.resample(*data, {})["eer"]), whole, atol=0.005)
 
 
+def assessed(systems, label, model, test, **options):
+    """The trials of `speakers_trials`, scored by `systems`."""
+    names = [f"{speaker}-{row // (model.max() + 1)}" for row, speaker in enumerate(test)]
+    trials = Trials.of(Path("trials"), model.astype(str), names, label)
+    return assess(Scored(Sides.of(trials), systems, dict.fromkeys(systems, "raw")), {}, **options)
+
+
+def test_verdict_interval_and_p_value_are_one_t_test():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        n_speakers, n_pairs, draws = rng.integers(5, 100), rng.integers(1, 60), rng.normal(0, 0.01, 500)
+        found = bootstrap.compare(gap := rng.normal(0, 0.04), draws, n_speakers=n_speakers, n_pairs=n_pairs)
+        law = student(n_speakers - 1, gap, draws.std(ddof=1))
+        assert found["p_value"] == pytest.approx(min(2 * n_pairs * min(law.cdf(0), law.sf(0)), 1))
+        assert found["interval"] == pytest.approx(law.interval(1 - 0.05 / n_pairs))
+        assert found["differ"] == (found["p_value"] < 0.05) == (np.prod(found["interval"]) > 0)
+
+
+@pytest.mark.parametrize(("p_value", "text"), [(0.04999, "differ (p = 0.049)"), (0.05001, "chance (p = 0.051)")])
+def test_a_printed_p_value_never_contradicts_its_verdict(p_value, text):
+    scores, *rest = speakers_trials(np.random.default_rng(0), 6)
+    found = assessed({"a": scores, "b": scores}, *rest)
+    found["comparisons"][0] |= {"p_value": p_value, "differ": p_value < 0.05}
+    assert text in list_notes(found)[-1]
+
+
+def test_more_pairs_ask_for_more_evidence():
+    scores, *rest = speakers_trials(rng := np.random.default_rng(0))
+    systems = {
+        name: scores + size * rng.normal(size=len(scores)) for name, size in zip("abcd", (0, 1, 2, 3), strict=True)
+    }
+    alone, among = (assessed(dict(list(systems.items())[:n]), *rest)["comparisons"][0] for n in (2, 4))
+    assert among["p_value"] == pytest.approx(6 * alone["p_value"]) and among["p_value"] > 0
+    assert among["interval"][0] < alone["interval"][0]
+
+
+def test_a_system_is_measured_on_its_own_trials_and_compared_on_the_common_ones():
+    scores, label, model, test = speakers_trials(rng := np.random.default_rng(0))
+    other, kept = scores + rng.normal(size=len(scores)), (test > 3) & (model > 3)
+    found = assessed({"a": scores, "b": np.where(kept, other, np.nan)}, label, model, test)
+    assert found["systems"]["a"] == assessed({"a": scores}, label, model, test)["systems"]["a"]
+    eers = [Roc.of(each[kept], label[kept]).eer() for each in (scores, other)]
+    assert (found["systems"]["b"]["eer"], found["comparisons"][0]["eer_difference"]) == (eers[1], eers[0] - eers[1])
+    assert f"on the {kept.sum():,} trials in common" in list_notes(found)[-1]
+
+
+def test_a_breakdown_that_leaves_most_trials_out_says_so():
+    scores, label, model, test = speakers_trials(np.random.default_rng(0), 8)
+    names = [f"{speaker}-{row // 8}" for row, speaker in enumerate(test)]
+    rows = pd.DataFrame({"utterance": names, "speaker": test.astype(str), "town": (test // 2).astype(str)})
+    rows["room"] = np.where(np.arange(len(rows)) // 8 % 3, "hall", "office")
+    sides = Sides.of(Trials.of(Path("t"), model.astype(str), names, label), utterance_table(rows.drop_duplicates()))
+    found = assess(Scored(sides, {"a": scores}, {"a": "raw"}), {}, by=["town", "room"])
+    assert found["left_out_of_breakdown"] == {"town": 480, "room": 0}
+    assert [note.partition(":")[0] for note in list_notes(found) if "breakdown" in note] == [
+        "The breakdown by town leaves out 480 of 640 trials"
+    ]
+
+
 def test_the_paired_comparison():
     scores, *rest = speakers_trials(np.random.default_rng(0))
     jitter = np.random.default_rng(1).normal(size=len(scores))
-    base, alike, worse = (bootstrap.resample(scores + size * jitter, *rest, {})["eer"] for size in (0, 0.05, 1.3))
-    assert not bootstrap.compare(base, alike)["differ"]
-    assert bootstrap.compare(base, base)["p_value"] == 1
-    assert bootstrap.compare(base, worse)["differ"]
+    systems = {"base": scores, "same": scores, "alike": scores + 0.05 * jitter, "worse": scores + 1.3 * jitter}
+    found = assessed(systems, *rest)
+    same, alike, worse = found["comparisons"][:3]
+    assert (same["p_value"], alike["differ"], worse["differ"]) == (1, False, True)
+    base, worse = (bootstrap.resample(systems[name], *rest, {})["eer"] for name in ("base", "worse"))
     assert bootstrap.interval(base)[1] > bootstrap.interval(worse)[0]  # unpaired, it would not show
 
 

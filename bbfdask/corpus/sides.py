@@ -64,6 +64,15 @@ class Sides:
             _complete(tests, personal, test, models, model)
         return cls(trials, models, tests, enrolled, personal)
 
+    def part(self, rows: np.ndarray) -> "Sides":
+        """Of only those trials."""
+        trials = self.trials[rows]
+        models = self.trials.model.categories.get_indexer(trials.model.categories)
+        tests = self.trials.test.categories.get_indexer(trials.test.categories)
+        enrolled = self.enrolled.assign(model=pd.Index(models).get_indexer(self.enrolled["model"])).query("model >= 0")
+        facts = self.models.iloc[models].reset_index(drop=True), self.tests.iloc[tests].reset_index(drop=True)
+        return Sides(trials, *facts, enrolled, self.personal)
+
     @property
     def speakers_known(self) -> bool:
         return bool((self.models["speaker"] != "").any())

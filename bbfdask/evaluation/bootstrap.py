@@ -1,14 +1,17 @@
 """Confidence intervals from resampling speakers, since the trials of one speaker are far from independent."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
+from scipy.special import stdtr, stdtrit
 
 from bbfdask.evaluation.costs import OperatingPoint
 from bbfdask.evaluation.metrics import Roc
 
 N_DRAWS = 500
 MIN_SPEAKERS = 5
+LEVEL = 0.05  # the chance that any pair of equal systems is said to differ
 _MOST = 100_000  # of a class's hardest trials are kept whole, and this many stand for the rest
 
 
@@ -85,9 +88,15 @@ def interval(draws: np.ndarray) -> list[float]:
     return np.nanpercentile(draws, [2.5, 97.5]).tolist()
 
 
-def compare(first: np.ndarray, second: np.ndarray) -> dict[str, object]:
-    """Whether paired draws of a metric differ: the interval of first - second, and a two-sided p-value."""
-    gaps = (first - second)[~np.isnan(first - second)]
-    low, high = interval(gaps)
-    p_value = min(2 * (min((gaps <= 0).sum(), (gaps >= 0).sum()) + 1) / (len(gaps) + 1), 1)
-    return {"interval": [low, high], "p_value": float(p_value), "differ": bool(low > 0 or high < 0)}
+def compare(difference: float, paired_draws: np.ndarray, *, n_speakers: int, n_pairs: int = 1) -> dict[str, Any]:
+    """Test whether a `difference` between two systems may be chance, given its value in each draw of the speakers.
+
+    This is a t-test with the draws' standard error. The `interval`, the `p_value` and whether they `differ` all come
+    from it, and allow for `n_pairs` comparisons being made at once (Bonferroni), so they never disagree.
+    """
+    error, freedom = float(np.nanstd(paired_draws, ddof=1)), n_speakers - 1
+    reach = error * float(stdtrit(freedom, 1 - LEVEL / (2 * n_pairs)))
+    # Draws that all agree have no error: any difference is then sure.
+    t = abs(difference) / max(error, 1e-12)
+    p_value = min(2 * n_pairs * float(stdtr(freedom, -t)), 1.0)
+    return {"interval": [difference - reach, difference + reach], "p_value": p_value, "differ": p_value < LEVEL}

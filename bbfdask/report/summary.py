@@ -1,7 +1,7 @@
 """Metrics as rows and sentences, for the terminal and the page alike."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -39,21 +39,29 @@ def rows(systems: Mapping[str, Metrics]) -> list[list[str]]:
     if all(m["act_dcf"] for m in every):
         table.append(["Cllr", *("infinite" if m["cllr"] is None else f"{m['cllr']:.3f}" for m in every)])
         table += [[f"actDCF {point}", *(f"{m['act_dcf'][point]:.3f}" for m in every)] for point in every[0]["act_dcf"]]
-    for column, groups in every[0]["by"].items():
-        measurable = [value for value, group in groups.items() if group["eer"] is not None]
-        table += [
-            [f"EER (%), {column} = {value}", *(eer(m["by"][column][value]) for m in every)] for value in measurable
-        ]
-    if found := every[0]["identification"]:
-        gallery = "-".join(dict.fromkeys(map(str, found["gallery"])))
-        table += [
-            [f"Top-{k} of {gallery} (%)", *(f"{100 * m['identification'][f'top{k}']:.1f}" for m in every)]
-            for k in (1, 5)
-        ]
-        for rate in [rate for rate in ("0.01", "0.1") if rate in found["open_set"]]:
-            label = f"Open set, found at {float(rate):.0%} false alarms (%)"
-            table.append([label, *(f"{100 * m['identification']['open_set'][rate]:.1f}" for m in every)])
-    return table
+    for column in dict.fromkeys(column for m in every for column in m["by"]):
+        groups = [m["by"].get(column, {}) for m in every]
+        measured = [{value: eer(group) for value, group in each.items() if group["eer"] is not None} for each in groups]
+        table += _optional_rows(measured, f"EER (%), {column} = ")
+    return table + _optional_rows([_identification(m["identification"]) for m in every])
+
+
+def _optional_rows(columns: Sequence[Mapping[str, str]], prefix: str = "") -> list[list[str]]:
+    """A row for each label that any system has a cell for."""
+    labels = dict.fromkeys(label for cells in columns for label in cells)
+    return [[prefix + label, *(cells.get(label, "-") for cells in columns)] for label in labels]
+
+
+def _identification(found: Metrics | None) -> dict[str, str]:
+    if not found:
+        return {}
+    gallery = "-".join(dict.fromkeys(map(str, found["gallery"])))
+    cells = {f"Top-{k} of {gallery} (%)": f"{100 * found[f'top{k}']:.1f}" for k in (1, 5)}
+    return cells | {
+        f"Open set, found at {float(rate):.0%} false alarms (%)": f"{100 * found['open_set'][rate]:.1f}"
+        for rate in ("0.01", "0.1")
+        if rate in found["open_set"]
+    }
 
 
 def false_alarm_rule(far: Metrics) -> str:
@@ -79,6 +87,34 @@ def threshold_rows(calibration: Mapping[str, Metrics]) -> list[list[str]]:
     return [["LLR threshold for", *calibration], *rows]
 
 
+def breakdown_notes(left_out: Mapping[str, int], n_trials: int) -> list[str]:
+    """A line for each column whose breakdown leaves most trials out."""
+    return [
+        f"The breakdown by {column} leaves out {count:,} of {n_trials:,} trials: their value is unknown, differs "
+        "between model and test, or has only targets or only nontargets."
+        for column, count in left_out.items()
+        if 2 * count > n_trials and not (column == "sex" and count == n_trials)  # unknown sexes have their own note
+    ]
+
+
+def _p_value(comparison: Metrics) -> str:
+    """Rounded away from the level of the test, so that it cannot seem to contradict the verdict."""
+    thousandths = (math.floor if comparison["differ"] else math.ceil)(1000 * comparison["p_value"])
+    return f"p = {thousandths / 1000:.3f}" if thousandths else "p < 0.001"
+
+
+def _comparison_notes(comparisons: Sequence[Metrics], n_trials: int) -> list[str]:
+    notes = []
+    for each in comparisons:
+        gap = _with_interval(each["eer_difference"], each["interval"], "+.2f", 100)
+        trials = f", on the {each['trials']:,} trials in common" if each["trials"] < n_trials else ""
+        verdict = "they differ" if each["differ"] else "may be chance"
+        notes.append(f"EER of {' minus '.join(each['systems'])}{trials}: {gap} points; {verdict} ({_p_value(each)}).")
+    if len(comparisons) > 1:
+        notes.append(f"Those intervals and p-values are corrected for {len(comparisons)} pairs.")
+    return notes
+
+
 def list_notes(found: Metrics) -> list[str]:
     """What a reader must know about one list's figures."""
     notes = []
@@ -98,7 +134,9 @@ def list_notes(found: Metrics) -> list[str]:
     if "no_metrics" in found:
         return [*notes, f"{found['trials']:,} trials were scored. No metrics: {found['no_metrics']}."]
     first = next(iter(found["systems"].values()))
-    notes.insert(0, f"{first['targets']:,} target and {first['nontargets']:,} nontarget trials.")
+    notes.insert(0, f"{found['targets']:,} target and {found['nontargets']:,} nontarget trials.")
+    notes += [f"No metrics for {name}: it scored no targets, or no nontargets." for name in found["not_measured"]]
+    notes += breakdown_notes(found["left_out_of_breakdown"], found["trials"])
     same, cross = found["same_session_targets"], found["cross_sex_impostors"]
     if same is None:
         notes.append("Sessions are unknown, so the figures are probably optimistic.")
@@ -116,11 +154,7 @@ def list_notes(found: Metrics) -> list[str]:
     if first["not_calibrated"]:
         what = "Cllr, actual cost or fusion figures" if "fusion_not_measured" in found else "Cllr or actual cost"
         notes.append(f"No {what}: {first['not_calibrated']}.")
-    for each in found["comparisons"]:
-        gap = _with_interval(each["eer_difference"], each["interval"], "+.2f", 100)
-        verdict = "they differ" if each["differ"] else "may be chance"
-        notes.append(f"EER of {' minus '.join(each['systems'])}: {gap} points; {verdict} (p = {each['p_value']:.3f}).")
-    return notes
+    return notes + _comparison_notes(found["comparisons"], found["trials"])
 
 
 def run_warnings(metrics: Metrics) -> list[str]:
