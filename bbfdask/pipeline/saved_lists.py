@@ -14,7 +14,7 @@ from bbfdask.corpus.model import Protocol
 from bbfdask.corpus.trial_files import read_trials
 from bbfdask.errors import InputError
 from bbfdask.files import file_hash
-from bbfdask.store.workspace import Workspace
+from bbfdask.store.workspace import REPORT_FILES, Workspace
 
 _FILES = {
     "background": "background.txt",
@@ -113,13 +113,15 @@ class SavedLists:
             )
         hashes = dict(self._record.get("hashes", {}))
         self._workspace.record(self._record_name, {"hashes": hashes})  # no list is reused until all are written
+        # Lists that are not made again go too if the trials are replaced, since they went with those.
+        replaced = [path for part, path in paths.items() if part in made or (part not in theirs and "trials" in made)]
+        if any(path.exists() for path in replaced):
+            self._workspace.supersede([*replaced, *(self._workspace.root / name for name in ("scores", *REPORT_FILES))])
         for part, path in paths.items():
             if part in made:
                 protocol = self._write(protocol, part, path)
                 hashes[path.name] = file_hash(path)
                 self._workspace.record(self._record_name, {"hashes": hashes})
-            elif part not in theirs and "trials" in made:
-                path.unlink(missing_ok=True)  # it went with the trials that are replaced
         record = {"made": made, "basis": self._basis, "facts": self._facts_hash(protocol), "hashes": hashes}
         left_out = list(pd.Index(bad).difference(self._used(protocol)))
         self._workspace.record(self._record_name, record | {"n_utterances": len(self._facts), "left_out": left_out})

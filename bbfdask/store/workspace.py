@@ -3,9 +3,12 @@
 import errno
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +22,8 @@ from bbfdask.store.records import DamagedRecordError, read_record
 
 FORMAT = 2
 MARKER = "bbfdask.json"
-_OUTPUTS = ("store", "scores", "protocol", "metrics.json", "report.html", "figures", "speakers", "sweeps", "inspect")
+REPORT_FILES = ("metrics.json", "report.html", "figures")
+_OUTPUTS = ("store", "scores", "protocol", *REPORT_FILES, "speakers", "sweeps", "inspect", "superseded")
 _REBUILT_RECORDS = ("audio", "run", "background")  # a run makes these again from the corpus
 
 
@@ -97,6 +101,20 @@ class Workspace:
 
     def record(self, name: str, value: dict[str, Any]) -> None:
         write_json(self.store / f"{name}.json", value)
+
+    @cached_property
+    def superseded(self) -> Path:
+        """Where this command puts the results that it displaces. The folder exists only once there are any."""
+        stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+        names = chain([stamp], (f"{stamp}_{n}" for n in count(2)))
+        return next(path for name in names if not (path := self.root / "superseded" / name).exists())
+
+    def supersede(self, paths: Iterable[Path]) -> None:
+        """Move those of these files and folders that exist to the same places under `superseded`."""
+        for path in filter(Path.exists, paths):
+            target = self.superseded / path.relative_to(self.root)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, target)
 
     def _check_records(self, say: Callable[[str], None]) -> None:
         """Stop at a damaged record before any work is done. One that a run makes again is only set aside."""
