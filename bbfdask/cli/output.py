@@ -33,6 +33,6 @@ def print_run(metrics: Mapping[str, Any], out: object) -> None:
         print(f"\n{name}{' (development list)' * found['development']}")
         print_list(found)
     print()
-    for warning in summary.run_warnings(metrics):
-        print(warning)
+    for line in [*summary.training_notes(metrics), *summary.run_warnings(metrics)]:
+        print(line)
     print(f"Scores, metrics.json and report.html are in {out}")

@@ -104,11 +104,13 @@ def _system_metrics(
     sides, values, calibrated = scored.sides, scored.scores[name], scored.llrs[name]
     label, llr = sides.trials.label, None if isinstance(calibrated, str) else calibrated
     assert label is not None
-    intervals = drawn and {
-        "over": "speakers" if sides.speakers_known else "models",
-        "eer": bootstrap.interval(drawn["eer"]),
-        "min_dcf": {point: bootstrap.interval(drawn[point]) for point in points},
-    }
+    intervals = None
+    if drawn:
+        intervals = {
+            "over": "speakers" if sides.speakers_known else "models",
+            "eer": bootstrap.interval(drawn["eer"]),
+            "min_dcf": {point: bootstrap.interval(drawn[point]) for point in points},
+        }
     return detection(values, label, points, llr) | {
         "not_calibrated": calibrated if llr is None else None,
         "intervals": intervals,

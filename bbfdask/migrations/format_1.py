@@ -1,6 +1,7 @@
 """From format 1 to format 2. The rules here are those of release 0.1.0, and must never follow today's defaults."""
 
 import math
+from pathlib import PurePath
 from typing import Any
 
 from bbfdask.keys import digest
@@ -57,4 +58,11 @@ def _audio(_: Record) -> Record:
     return {}
 
 
-CHANGES = {"systems": _systems, "audio": _audio}
+def _lists(owners: Record) -> Record:
+    """Format 1 knew a list by its full path alone, so a workspace that was moved lost the lists that it had made."""
+    places = {name: PurePath(owner["path"]) for name, owner in owners.items()}
+    made = {name: f"protocol/{path.name}" for name, path in places.items() if path.parent.name == "protocol"}
+    return {name: {"from_workspace": made[name]} | owner if name in made else owner for name, owner in owners.items()}
+
+
+CHANGES = {"systems": _systems, "audio": _audio, "lists": _lists}

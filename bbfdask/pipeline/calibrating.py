@@ -1,20 +1,21 @@
-"""A run's likelihood ratios: learning each system's calibration and their fusion, and applying them to all trials."""
+"""A run's likelihood ratios: learning a system's calibration, and applying it to all its trials."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bbfdask.evaluation.calibration import train_calibration, train_weighted
-from bbfdask.evaluation.conditional import GENERAL, Kind, class_weights, train_conditional
+from bbfdask.evaluation.calibration import train_calibration
+from bbfdask.evaluation.conditional import Kind, train_conditional
 from bbfdask.evaluation.evidence import Evidence, Ratios
 from bbfdask.evaluation.false_alarms import FalseAlarms
-from bbfdask.evaluation.judging import Fusion, Judge
+from bbfdask.evaluation.judging import Judge
 from bbfdask.frontend.description import Descriptions
 from bbfdask.pipeline.pairing import Lessons, Pairing
-from bbfdask.pipeline.records import FUSION, Calibrated
-from bbfdask.pipeline.results import TrialList, spans
+from bbfdask.pipeline.records import Calibrated
 from bbfdask.pipeline.settings import Options
+from bbfdask.pipeline.trial_lists import TrialList, spans
 from bbfdask.systems.base import System
 
 _MOST_LESSONS = 50_000  # of the development list's targets, and of its nontargets, for a conditional calibration
@@ -50,8 +51,8 @@ class Development(NamedTuple):
         return FalseAlarms.of(llr[kept], self.model_speaker[kept], self.test_speaker[kept], seed)
 
 
-def _usable(lessons: Lessons, evidence: Evidence) -> Lessons | None:
-    """The lessons that have speech on both sides, thinned out if they are many. None if a kind is then missing."""
+def usable_lessons(lessons: Lessons, evidence: Evidence) -> np.ndarray | None:
+    """The positions of the lessons with speech on both sides, thinned out if many. None if a kind is then missing."""
     mine = evidence.part(lessons.rows)
     heard = (mine.models.seconds[mine.model] > 0) & (mine.tests.seconds[mine.test] > 0)
     groups = [
@@ -61,53 +62,26 @@ def _usable(lessons: Lessons, evidence: Evidence) -> Lessons | None:
     ]
     if not all(map(len, groups)):
         return None
-    kept = np.concatenate([rows[:: -(-len(rows) // _MOST_LESSONS)] for rows in groups])
-    return Lessons(*(column[kept] for column in lessons))
+    return np.concatenate([rows[:: math.ceil(len(rows) / _MOST_LESSONS)] for rows in groups])
 
 
 def calibrate(
-    systems: Mapping[str, System],
-    evidence: Mapping[str, Evidence],
-    dev: Development,
-    lessons: Lessons,
-    background: Descriptions,
-    options: Options,
-) -> tuple[dict[str, Calibrated], dict[str, np.ndarray], dict[str, Ratios]]:
-    """Each system's calibration and its scores and ratios for all trials; and their fusion's, if there are several.
+    system: System, evidence: Evidence, dev: Development, lessons: Lessons, background: Descriptions, options: Options
+) -> tuple[Calibrated, Ratios]:
+    """A system's calibration, and its ratios for all its trials.
 
     `lessons` are the development trials and those that were made of them.
     """
-    prior, calibrated, ratios = options.calibration_prior, {}, {}
-    scores = {name: each.score for name, each in evidence.items()}
-    usable = {name: None if system.supplied else _usable(lessons, evidence[name]) for name, system in systems.items()}
-    for name, system in systems.items():
-        judge = Judge(train_calibration(evidence[name].score[dev.lessons.rows], dev.lessons.is_target, prior=prior))
-        if mine := usable[name]:
-            learnt = train_conditional(
-                evidence[name].part(mine.rows), mine.is_target, mine.kind, background, prior=prior
-            )
-            judge = judge._replace(conditional=learnt)
-        least = (0.0, 0.0) if system.supplied else (system.min_enrolment_seconds, system.min_test_seconds)
-        ratios[name] = judge.ratios(evidence[name], *least)
-        is_blind = not (judge.conditional or system.supplied or options.calibration_conditions == 0)
-        calibrated[name] = Calibrated(judge, dev.false_alarms(ratios[name], options.seed), checks_decoy=is_blind)
-    if len(systems) > 1:
-        # Supplied vectors cannot be heard in other conditions, so with them only the list's own trials teach.
-        common = [each for each in usable.values() if each]
-        rows, is_target, kind = common[0] if len(common) == len(systems) else dev.lessons
-        of_ratios = None
-        if common:
-            inputs = np.column_stack([each.llr[rows] for each in ratios.values()])
-            of_ratios = train_weighted(inputs, is_target, class_weights(is_target, kind, GENERAL), prior=prior)
-        columns = np.column_stack([each[dev.lessons.rows] for each in scores.values()])
-        fusion = Fusion(train_calibration(columns, dev.lessons.is_target, prior=prior), of_ratios)
-        listed = slice(min(map(len, scores.values())))
-        scores[FUSION], ratios[FUSION] = fusion.apply(
-            [each[listed] for each in scores.values()], [each.part(listed) for each in ratios.values()]
-        )
-        false_alarms = dev.false_alarms(ratios[FUSION], options.seed)
-        calibrated[FUSION] = Calibrated(Judge(fusion.of_scores), false_alarms, of_ratios=of_ratios)
-    return calibrated, scores, ratios
+    prior = options.calibration_prior
+    judge = Judge(train_calibration(evidence.score[dev.lessons.rows], dev.lessons.is_target, prior=prior))
+    if (usable := usable_lessons(lessons, evidence)) is not None:
+        rows, is_target, kind = lessons.part(usable)
+        conditional = train_conditional(evidence.part(rows), is_target, kind, background, prior=prior)
+        judge = judge._replace(conditional=conditional)
+    least = (0.0, 0.0) if system.supplied else (system.min_enrolment_seconds, system.min_test_seconds)
+    ratios = judge.ratios(evidence, *least)
+    is_blind = not (judge.conditional or system.supplied or options.calibration_conditions == 0)
+    return Calibrated(judge, dev.false_alarms(ratios, options.seed), checks_decoy=is_blind), ratios
 
 
 def blind_notes(calibrated: Mapping[str, Calibrated]) -> list[str]:

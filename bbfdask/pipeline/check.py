@@ -72,7 +72,7 @@ def _survey_audio(utterances: pd.DataFrame, options: Options, cluster: Cluster, 
 def _survey_vectors(utterances: pd.DataFrame, path: Path) -> _Survey:
     usable, faults = find_vectors(path, utterances.index)
     note = f"Checked the vectors in {path}, and no audio."
-    return _Survey(stand_ins({path: usable}), sorted(set(faults.values())), [note])
+    return _Survey(stand_ins(path, usable), sorted(set(faults.values())), [note])
 
 
 def _survey_names(utterances: pd.DataFrame) -> _Survey:
@@ -82,7 +82,7 @@ def _survey_names(utterances: pd.DataFrame) -> _Survey:
         "The corpus names no audio, so a run needs --system embeddings --set vectors=FILE. "
         "Add that --set here to check the vectors."
     )
-    return _Survey(stand_ins({Path(): made_up}), [fault], [])
+    return _Survey(stand_ins(Path(), made_up), [fault], [])
 
 
 def _some(names: Sequence[str]) -> str:

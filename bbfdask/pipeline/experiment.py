@@ -45,6 +45,12 @@ class Experiment:
     def on(self, protocol: Protocol) -> "Experiment":
         return self if protocol is self.protocol else replace(self, protocol=protocol)
 
+    def with_lists_of(self, saved: Protocol) -> "Experiment":
+        """With the trial lists as they were `saved`, which gives them their paths."""
+        if all(ours is theirs for ours, theirs in zip(self.protocol.lists, saved.lists, strict=True)):
+            return self
+        return self.on(replace(self.protocol, trials=saved.trials, dev_trials=saved.dev_trials))
+
     def without(self, problems: Mapping[str, str]) -> "Experiment":
         clips = {name: clip for name, clip in self.clips.items() if name not in problems}
         return replace(self, clips=clips, problems={**self.problems, **problems})
@@ -145,18 +151,13 @@ class Experiment:
             for model, names in members.items()
         }
 
-    def usable(self, trials: Trials) -> Trials:
-        """The trials that have both a model and a test."""
+    def usable(self, trials: Trials) -> np.ndarray:
+        """Which trials have both a model and a test."""
         if not self.problems:
-            return trials
+            return np.ones(len(trials), bool)
         assert self.protocol.enrolment is not None
         models, tests = resolve(trials, self.protocol.enrolment, self.utterances.index)
-        kept = trials[
-            models.isin(list(self.clients))[trials.model.codes] & ~tests.isin(list(self.problems))[trials.test.codes]
-        ]
-        if not len(kept):
-            raise InputError(f"No trial of {trials.path} is left once the bad files are skipped.")
-        return kept
+        return models.isin(list(self.clients))[trials.model.codes] & ~tests.isin(list(self.problems))[trials.test.codes]
 
     def leaks(self, allowed: bool) -> dict[str, Any] | None:
         """Refuse what would flatter the results or, if `allowed`, count it."""

@@ -48,7 +48,11 @@ class Grid(NamedTuple):
 
 def _axis(name: str, given: list[Any] | dict[str, dict[str, Any]]) -> dict[Label, dict[str, Any]]:
     """The settings behind each label."""
-    if name in ("list", *MEASURES, *COSTS) or not name.replace("_", "").isalnum() or not name.isascii():
+    if (
+        name in ("list", "by_group", "by_cost", "eer_by", "min_dcf_at", *MEASURES, *COSTS)
+        or not name.replace("_", "").isalnum()
+        or not name.isascii()
+    ):
         raise InputError(f"{name!r} cannot name an axis. Use other letters, digits and _.")
     if isinstance(given, dict):
         axis: dict[Label, dict[str, Any]] = dict(given.items())
@@ -105,6 +109,11 @@ def read_grid(path: Path, settings: Mapping[str, Any]) -> Grid:
         for key in Options.model_fields.keys() - _FREE_OPTIONS:
             if len({getattr(point.options, key) for point in points}) > 1:
                 raise InputError(f"{key} must be the same at all points. Move it to [settings].")
+        if (
+            points[0].options.calibration_conditions
+            or points[0].options.calibration_prior != Options().calibration_prior
+        ):
+            raise InputError("A sweep calibrates nothing. Leave out calibration_prior and calibration_conditions.")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return Grid(file.title or path.stem, points[0].options, {name: list(axis) for name, axis in axes.items()}, points)

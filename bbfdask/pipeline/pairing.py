@@ -69,6 +69,9 @@ class Lessons(NamedTuple):
     is_target: np.ndarray
     kind: np.ndarray
 
+    def part(self, positions: np.ndarray) -> "Lessons":
+        return Lessons(*(column[positions] for column in self))
+
 
 def _any_length(least: float, most: float, rng: np.random.Generator) -> float:
     most = min(most, _MOST_SECONDS)
@@ -129,5 +132,5 @@ def without_silence(pairing: Pairing, lessons: Lessons, silent: Container[str]) 
     has_model = np.array([bool(client.clips) for client in clients])
     has_test = np.array([clip.content not in silent for clip in pairing.tests])
     kept = has_model[pairing.model] & has_test[pairing.test]
-    rows, is_target, kind = (column[kept[lessons.rows]] for column in lessons)
+    rows, is_target, kind = lessons.part(kept[lessons.rows])
     return pairing._replace(clients=clients).part(kept), Lessons(np.cumsum(kept)[rows] - 1, is_target, kind)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bbfdask.errors import WorkspaceError
@@ -69,25 +69,35 @@ class Calibrated(NamedTuple):
         return cls(judge, FalseAlarms(*false_alarms) if false_alarms else None, record["checks_decoy"], of_ratios)
 
 
-def keep_trained(
-    workspace: Workspace,
-    experiment: Experiment,
-    trained: Mapping[str, dict[str, Any]],
-    calibrated: Mapping[str, Calibrated],
-    channel: str | None,
-) -> None:
-    """Record this run's systems for later use, ahead of those that only earlier runs had."""
-    speakers = defaultdict(set)  # by which `enroll` knows a client's own speech in the background
+def _keep_background(workspace: Workspace, experiment: Experiment) -> str:
+    """Record the background's speakers by their audio, by which `enroll` knows a client's own speech there."""
+    speakers = defaultdict(set)
     for name, utterance in experiment.background.items():
         for each in experiment.clips[name].hashes:
             speakers[each].add(utterance.speaker)
     by_audio = {each: sorted(found) for each, found in speakers.items()}
-    common: dict[str, Any] = {"background": f"background-{digest(by_audio)[:16]}", "channel": channel}
-    workspace.record(common["background"], by_audio)
+    workspace.record(name := f"background-{digest(by_audio)[:16]}", by_audio)
+    return name
+
+
+def keep_trained(
+    workspace: Workspace,
+    experiments: Mapping[str, Experiment],
+    trained: Mapping[str, dict[str, Any]],
+    calibrated: Mapping[str, Calibrated],
+    fused: Sequence[str],
+) -> None:
+    """Record this run's systems, and the fusion of those `fused`, ahead of those that only earlier runs had."""
+    distinct = {id(each): each for each in experiments.values()}
+    backgrounds = {key: _keep_background(workspace, each) for key, each in distinct.items()}
     calibrations = {name: each.kept(workspace) for name, each in calibrated.items()}
-    systems = {name: record | common | {"calibration": calibrations.get(name)} for name, record in trained.items()}
+    systems = {}
+    for name, record in trained.items():
+        experiment = experiments[name]
+        facts = {"background": backgrounds[id(experiment)], "channel": experiment.options.channel}
+        systems[name] = record | facts | {"calibration": calibrations.get(name)}
     if FUSION in calibrations:
-        systems[FUSION] = {"members": list(trained), "calibration": calibrations[FUSION]}
+        systems[FUSION] = {"members": list(fused), "calibration": calibrations[FUSION]}
     for name, record in workspace.recall("systems").items():
         if name not in systems and not set(record.get("members", ())) & set(trained):
             systems[name] = record

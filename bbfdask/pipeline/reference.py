@@ -13,7 +13,8 @@ _HEAD = """# Settings
 
 Give a setting as `--set KEY=VALUE`, which reaches every system that has it, or `--set SYSTEM.KEY=VALUE`. In a
 `--config` TOML file, bare keys and a `systems` list go on top, and each system's keys in a table of its name. The
-command line beats the file. `bbfdask settings` prints this page."""
+command line beats the file. A setting of the run that would have no effect is refused.
+`bbfdask settings` prints this page."""
 
 
 def _shown(field: FieldInfo) -> str:

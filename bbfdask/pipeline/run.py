@@ -3,26 +3,45 @@
 import platform
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from bbfdask.evaluation.evidence import Ratios
+from bbfdask.evaluation.assessment import Scored
 from bbfdask.files import File, optional_path, write_json
-from bbfdask.pipeline import results
-from bbfdask.pipeline.calibrating import Development, blind_notes, calibrate
+from bbfdask.pipeline.calibrating import blind_notes
 from bbfdask.pipeline.clusters import Cluster
+from bbfdask.pipeline.entries import Entry, entries_of, in_conditions, scored_by_any, skipped
+from bbfdask.pipeline.inspection import feature_maps
 from bbfdask.pipeline.job import open_job, persist
-from bbfdask.pipeline.pairing import Pairing
 from bbfdask.pipeline.protocols import Lists
 from bbfdask.pipeline.records import Calibrated, keep_trained
+from bbfdask.pipeline.results import columns_of, write_lists
 from bbfdask.pipeline.settings import resolve
-from bbfdask.pipeline.training import in_conditions, train_and_score
+from bbfdask.pipeline.superseding import supersede
+from bbfdask.pipeline.training import train_and_score
+from bbfdask.pipeline.trial_lists import ListNames, TrackLists
 from bbfdask.pipeline.version import build_id
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "soundfile", "soxr")
+
+
+def _use_of_corpus(entries: Sequence[Entry], lists: Mapping[str, Any]) -> dict[str, Any]:
+    """For metrics.json: the rate, the background's size, and what was skipped or overlaps."""
+    by_system, leaks = skipped(entries), [found for entry in entries if (found := entry.experiment.leaks(True))]
+    return {
+        "sample_rate": next((entry.experiment.rate for entry in entries if entry.reads_audio), None),
+        "background_speakers": {name: e.experiment.context.n_speakers for e in entries for name in e.systems},
+        "skipped": {
+            "files": sorted({line for each in by_system.values() for line in each["files"]}),
+            "trials": sum(each["skipped_trials"] for each in lists.values()),
+            "by_system": by_system,
+        },
+        "allowed_overlap": {kind: max(each[kind] for each in leaks) for kind in leaks[0]} if leaks else None,
+    }
 
 
 def run(
@@ -55,47 +74,54 @@ def run(
     options, chosen = resolve([systems] if isinstance(systems, str) else systems, settings, optional_path(config))
     lists = Lists.of(background, enroll, trials, dev_trials, key, columns)
     with open_job(
-        corpus, out, chosen.values(), options, lists, cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap,
+        corpus, out, chosen, options, lists, cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap,
         allow_commands=allow_commands, quiet=quiet, performance_report=performance_report,
     ) as job:  # fmt: skip
-        workspace, experiment, progress = job.workspace, job.experiment, job.runner.progress
-        chosen = {name: experiment.suited(system) for name, system in chosen.items()}
-        ready = results.prepare_lists(experiment, job.planner.key, workspace)
-        listed = Pairing.of([each.trials for each in ready], experiment)
-        dev = Development.of(ready, listed)
-        whole, lessons = (
-            persist(lambda: in_conditions(job, chosen, listed, dev), workspace, progress) if dev else (listed, None)
-        )
-        outcome = persist(lambda: train_and_score(job, chosen, listed, whole), workspace, progress)
+        workspace, progress, names = job.workspace, job.runner.progress, ListNames(job.workspace)
+        tracks = [TrackLists.of(track, names) for track in job.tracks]
+        entries = [entries_of(each) for each in tracks]
+        names.save()
+        fused = list(job.tracks[0].systems) if len(job.tracks[0].systems) > 1 and tracks[0].dev_name else []
+        earlier = supersede(workspace, tracks, fused, {"by": options.by, "costs": options.costs, "note": note})
+        if workspace.superseded.exists():
+            job.notes.append(f"Results that this run displaces are kept in {workspace.superseded}.")
+            progress.say(job.notes[-1])
+
+        entries = [[persist(partial(in_conditions, job, e), workspace, progress) for e in own] for own in entries]
+        every = [entry for own in entries for entry in own]
+        outcomes = persist(partial(train_and_score, job, every), workspace, progress)
+        outcomes = {name: outcomes[name] for name in chosen}
+        records = {name: each.record for name, each in outcomes.items()}
         job.runner.close()
+
+        measured, drawn, calibrated = {}, dict[str, Scored](), dict[str, Calibrated]()
         with progress.timing("metrics"):
-            scores = {name: each.score for name, each in outcome.evidence.items()}
-            calibrated: dict[str, Calibrated] = {}
-            ratios: dict[str, Ratios] = {}
-            if dev and lessons:
-                calibrated, scores, ratios = calibrate(
-                    chosen, outcome.evidence, dev, lessons, outcome.background, options
-                )
-            measured, drawn = results.write_lists(workspace, ready, scores, ratios, options)
-        if blind := blind_notes(calibrated):
-            progress.say(blind[0])
-        keep_trained(workspace, experiment, outcome.records, calibrated, options.channel)
+            for track, own in zip(tracks, entries, strict=True):
+                scored = scored_by_any(track, own)
+                by_system = columns_of(scored, own, outcomes, options, fused if track is tracks[0] else [])
+                found, pictures = write_lists(workspace, scored, by_system, options)
+                for name, each in found.items():
+                    measured[name] = each | track.key_facts | {"from_earlier_runs": earlier.get(name, [])}
+                drawn |= pictures
+                calibrated |= {name: each.calibrated for name, each in by_system.items() if each.calibrated}
+        for line in blind_notes(calibrated):
+            job.notes.append(line)
+            progress.say(line)
+        experiments = {name: each for track in job.tracks for name, each in track.experiments.items()}
+        keep_trained(workspace, experiments, records, calibrated, fused)
+
         metrics: dict[str, Any] = {
             "corpus": str(corpus),
             "inputs": lists.named(),
             "note": note,
-            "notes": job.planner.notes + blind,
+            "notes": job.notes,
             "seed": options.seed,
-            "sample_rate": experiment.rate if job.needs.audio else None,
             "lists": measured,
             "calibration": {name: each.summary() for name, each in calibrated.items()},
-            "skipped": {
-                "files": sorted(set(experiment.problems.values())),
-                "trials": sum(each.facts["skipped_trials"] for each in ready),
-            },
-            "allowed_overlap": experiment.leaks(True),
+            "learnt_from": {name: each.learnt_from for name, each in outcomes.items()},
+            **_use_of_corpus(every, measured),
             "options": options.model_dump(mode="json"),
-            "systems": {name: system.model_dump(mode="json") for name, system in chosen.items()},
+            "systems": {name: experiments[name].suited(each).model_dump(mode="json") for name, each in chosen.items()},
             "versions": {"bbfdask": build_id(), "python": platform.python_version()}
             | {name: version(name) for name in _LIBRARIES},
             "stages": progress.stages,
@@ -103,7 +129,7 @@ def run(
         with progress.timing("report"):
             from bbfdask.report.page import write_report  # Matplotlib is slow to import
 
-            write_report(workspace.root, metrics, drawn, outcome.maps)
+            write_report(workspace.root, metrics, drawn, feature_maps(workspace, records))
         metrics["seconds"] = round(time.monotonic() - began, 3)
         write_json(workspace.root / "metrics.json", metrics)
     return metrics

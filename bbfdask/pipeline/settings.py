@@ -32,7 +32,7 @@ class Options(Settings):
     task: str | None = Field(None, description="The NIST SRE task; auto means core-core or short2-short3.")
     max_trials: int = Field(1_000_000, ge=100, description="The most trials in a list that the run makes itself.")
     by_phrase: bool | None = Field(
-        None, description="Make a model for each speaker and phrase; auto means if a system is text-dependent."
+        None, description="Make a model for each speaker and phrase; auto means for text-dependent systems."
     )
     enroll_seconds: float | None = Field(None, ge=0.5, description="Enrol on only this much of each model's audio.")
     test_seconds: float | None = Field(None, ge=0.1, description="Test on only the first so many seconds.")

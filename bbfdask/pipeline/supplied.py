@@ -38,20 +38,12 @@ def fingerprint(vector: np.ndarray) -> str:
     return hashlib.sha256(vector.tobytes()).hexdigest()[:32]
 
 
-def stand_ins(vectors: Mapping[Path, Mapping[str, np.ndarray]]) -> dict[str, Clip]:
-    """Clips that are named by their vectors, for a run that reads no audio."""
-    (path, first), *_ = vectors.items()
+def stand_ins(path: Path, vectors: Mapping[str, np.ndarray]) -> dict[str, Clip]:
+    """Clips that are named by their vectors, from the file `path`, and never by any audio that the run also reads."""
     return {
         name: Clip(
-            path,
-            (),
-            _RATE,
-            (0,),
-            tuple(fingerprint(each[name]) for each in vectors.values()),
-            0,
-            _RATE * _SECONDS,
-            _RATE // 2,
+            source=path, stamp=(), rate=_RATE, channels=(0,), hashes=(fingerprint(vector),),
+            start=0, stop=_RATE * _SECONDS, bandwidth=_RATE // 2,
         )
-        for name in first
-        if all(name in each for each in vectors.values())
-    }
+        for name, vector in vectors.items()
+    }  # fmt: skip

@@ -17,6 +17,7 @@ from bbfdask.store.groups import intact_groups
 from bbfdask.store.packs import find_items
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems.base import System
+from bbfdask.systems.coverage import learnt_from
 from bbfdask.systems.describing import Describe
 from bbfdask.systems.stages import PerModel, Stepwise, resources, upstream
 
@@ -48,8 +49,8 @@ class SystemRun:
     ) -> None:
         self._system, self._experiment, self._workspace, self.pairing = system, experiment, workspace, pairing
         self._scorer = system.recipe(experiment.context)
-        training, self._cohort = experiment.divide(system)
-        self._engine = Engine(workspace, runner, experiment.options, training, experiment.supplied)
+        self._training, self._cohort = experiment.divide(system)
+        self._engine = Engine(workspace, runner, experiment.options, self._training, experiment.supplied)
         self._n_models, self._n_tests = len(pairing.clients), len(pairing.tests)
         # The cohort's models and segments are ordinary ones, after the lists' own.
         self._needs = NEEDS[system.norm]
@@ -106,6 +107,18 @@ class SystemRun:
             self._system.norm, raw, self.pairing.model, self.pairing.test, top=self._system.cohort_top, **cohort_scores
         )
         return Scores(normalized, raw, decoy if len(decoy) else np.broadcast_to(np.nan, raw.shape))
+
+    def learnt_from(self) -> dict[str, dict[str, Any]]:
+        """For each fit, the speakers, utterances and hours that it learns from. Vectors have no hours."""
+        background = sorted(self._training, key=lambda each: (each.speaker, each.content))
+        return {
+            name: {
+                "speakers": len({each.speaker for each in chosen}),
+                "utterances": len(chosen),
+                "hours": None if self._system.supplied else sum(self._training[u].seconds for u in chosen) / 3600,
+            }
+            for name, chosen in learnt_from(self._scorer, background).items()
+        }
 
     def costs(self) -> dict[str, float]:
         """What a client's model took when it was trained, in the median: seconds on one worker, and bytes."""

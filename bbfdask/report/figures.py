@@ -13,6 +13,7 @@ from bbfdask.evaluation.costs import OperatingPoint
 from bbfdask.evaluation.metrics import Roc
 from bbfdask.files import replacing
 
+Labelled = tuple[np.ndarray, np.ndarray]  # scores, and whether each is a target's
 _PERCENTS = np.array([0.001, 0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])
 _MARKERS = "osD^vP*X"
 _MOST_POINTS = 2000
@@ -71,9 +72,10 @@ def det(rocs: Mapping[str, Roc], points: Mapping[str, OperatingPoint]) -> Figure
     return figure
 
 
-def histograms(scores: Mapping[str, np.ndarray], is_target: np.ndarray) -> Figure:
+def histograms(scores: Mapping[str, Labelled]) -> Figure:
     figure = Figure(figsize=(5.2, 0.8 + 1.8 * len(scores)), layout="constrained")
-    for axes, (name, values) in zip(figure.subplots(len(scores), squeeze=False)[:, 0], scores.items(), strict=True):
+    panels = figure.subplots(len(scores), squeeze=False)[:, 0]
+    for axes, (name, (values, is_target)) in zip(panels, scores.items(), strict=True):
         edges = np.histogram_bin_edges(values, 60)
         for label, rows, colour in (("nontarget", ~is_target, "0.5"), ("target", is_target, "C2")):
             axes.stairs(
@@ -89,7 +91,7 @@ def histograms(scores: Mapping[str, np.ndarray], is_target: np.ndarray) -> Figur
     return figure
 
 
-def bayes_error(rocs: Mapping[str, Roc], llrs: Mapping[str, np.ndarray], is_target: np.ndarray) -> Figure:
+def bayes_error(rocs: Mapping[str, Roc], llrs: Mapping[str, Labelled]) -> Figure:
     """The normalized cost at each prior: the least possible, and that of the calibrated decisions."""
     figure, axes = labelled_axes("Prior log odds of a target", "Normalized Bayes error")
     odds = np.linspace(-8, 4, 121)
@@ -97,7 +99,8 @@ def bayes_error(rocs: Mapping[str, Roc], llrs: Mapping[str, np.ndarray], is_targ
     for i, (name, roc) in enumerate(rocs.items()):
         axes.plot(odds, (weights @ np.array(roc.hull.rates)).min(axis=1), "--", color=f"C{i}", label=f"{name}, minimum")
         if name in llrs:
-            below = [np.searchsorted(np.sort(llrs[name][rows]), -odds) / rows.sum() for rows in (is_target, ~is_target)]
+            llr, is_target = llrs[name]
+            below = [np.searchsorted(np.sort(llr[rows]), -odds) / rows.sum() for rows in (is_target, ~is_target)]
             axes.plot(
                 odds, weights[:, 0] * below[0] + weights[:, 1] * (1 - below[1]), color=f"C{i}", label=f"{name}, actual"
             )

@@ -21,19 +21,26 @@ from bbfdask.report.views import FeatureMaps
 _N_HARDEST = 5
 
 
+def _labels(scored: Scored) -> np.ndarray:
+    assert scored.sides.trials.label is not None
+    return scored.sides.trials.label
+
+
 def _figures(scored: Scored, found: summary.Metrics, costs: list[str]) -> Iterator[tuple[str, str, Figure]]:
-    label = scored.sides.trials.label
-    assert label is not None
-    rocs = {name: Roc.of(values, label) for name, values in scored.scores.items()}
-    llrs = {name: values for name, values in scored.llrs.items() if not isinstance(values, str)}
+    own = {name: scored.common_to(name) for name in found["systems"]}
+    scores = {name: (each.scores[name], _labels(each)) for name, each in own.items()}
+    llrs = {
+        name: (values, _labels(each)) for name, each in own.items() if not isinstance(values := each.llrs[name], str)
+    }
+    rocs = {name: Roc.of(*labelled) for name, labelled in scores.items()}
     caption = "DET curves. Left of and below the dotted lines, a rate rests on fewer than 30 errors."
     yield "det", caption, figures.det(rocs, operating_points(costs))
-    yield "scores", "Score histograms.", figures.histograms(scored.scores, label)
+    yield "scores", "Score histograms.", figures.histograms(scores)
     caption = "Bayes error. The gap between actual and minimum is what calibration loses."
     yield (
         "bayes-error",
         caption if llrs else "The least Bayes error that calibration could give.",
-        figures.bayes_error(rocs, llrs, label),
+        figures.bayes_error(rocs, llrs),
     )
     if rates := {name: m["identification"]["cmc"] for name, m in found["systems"].items() if m["identification"]}:
         yield "cmc", "Closed-set identification (CMC).", figures.cmc(rates)
@@ -92,9 +99,8 @@ def write_report(
                 (text, _embed(figure, root / "figures" / name / kind)) for kind, text, figure in drawn
             ]
             section["table"] = summary.rows(found["systems"])
-            section["hardest"] = {
-                system: _hardest(lists[name].sides, values) for system, values in lists[name].scores.items()
-            }
+            own = {system: lists[name].common_to(system) for system in found["systems"]}
+            section["hardest"] = {system: _hardest(each.sides, each.scores[system]) for system, each in own.items()}
         sections.append(section)
     by_system = {
         name: [
@@ -102,11 +108,17 @@ def write_report(
         ]
         for name, each in maps.items()
     }
+    skipped_by: dict[str, list[str]] = {line: [] for line in metrics["skipped"]["files"]}
+    for system, each in metrics["skipped"]["by_system"].items():
+        for line in each["files"]:
+            skipped_by[line].append(system)
     pages = jinja2.Environment(loader=jinja2.PackageLoader("bbfdask.report", ""), autoescape=True)
     page = pages.get_template("page.html").render(
         metrics=metrics,
         sections=sections,
         maps=by_system,
+        skipped_by=skipped_by,
+        training=summary.training_notes(metrics),
         warnings=summary.run_warnings(metrics),
         thresholds=summary.threshold_rows(metrics["calibration"]) if metrics["calibration"] else None,
     )

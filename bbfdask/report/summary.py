@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
     from xarray import Dataset
 
 Metrics = Mapping[str, Any]
+_EXTRA_DIMENSIONS = {"eer_by": "by_group", "min_dcf_at": "by_cost"}  # of a sweep's table, by their variable
+_MOST_GROUPS_SHOWN = 6
 
 
 def _with_interval(value: float, interval: list[float] | None, form: str, scale: float = 1) -> str:
@@ -115,6 +118,16 @@ def _comparison_notes(comparisons: Sequence[Metrics], n_trials: int) -> list[str
     return notes
 
 
+def _skipping_notes(n_scored: Mapping[str, int]) -> list[str]:
+    if len(set(n_scored.values())) < 2:
+        return []
+    counts = ", ".join(f"{name} {count:,}" for name, count in n_scored.items())
+    return [
+        f"The systems skipped different files. Each is measured on the trials that it scored ({counts}); "
+        "comparisons and fusion take the trials in common."
+    ]
+
+
 def list_notes(found: Metrics) -> list[str]:
     """What a reader must know about one list's figures."""
     notes = []
@@ -127,6 +140,11 @@ def list_notes(found: Metrics) -> list[str]:
     ):
         if found.get(count):
             notes.append(f"{found[count]:,} {text}")
+    notes += _skipping_notes(found.get("scored", {}))
+    if earlier := found.get("from_earlier_runs"):
+        notes.append(
+            f"The scores of {', '.join(earlier)} are from earlier runs on these lists, and are not measured here."
+        )
     if counts := [f"{count:,} by {name}" for name, count in found.get("undecided", {}).items() if count]:
         notes.append(
             f"Trials with no decision (an LLR of 0), for too little speech or unfit conditions: {', '.join(counts)}."
@@ -162,30 +180,68 @@ def run_warnings(metrics: Metrics) -> list[str]:
     notes = [metrics["note"]] if metrics["note"] else []
     if (skipped := metrics["skipped"])["files"]:
         notes.append(f"Skipped {len(skipped['files']):,} bad file(s), and with them {skipped['trials']:,} trial(s).")
+        if len({tuple(each["files"]) for each in skipped["by_system"].values()}) > 1:
+            parts = (f"{name} {len(e['files']):,} and {e['trials']:,}" for name, e in skipped["by_system"].items())
+            notes[-1] = f"Bad files, and trials skipped with them, differ by system: {'; '.join(parts)}."
     if overlap := metrics["allowed_overlap"]:
         counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in overlap.items())
         notes.append(f"Overlap was allowed, so the figures are too good ({counts}).")
     return notes
 
 
-def sweep_rows(table: "Dataset") -> list[list[str]]:
-    """A row for each point and list, under a header."""
+def training_notes(metrics: Metrics) -> list[str]:
+    """For each system that learns, how much of its background that was from. Fits that took the same share are one."""
+    notes = []
+    for system, fits in metrics["learnt_from"].items():
+        shares: dict[str, list[str]] = {}
+        for name, fit in fits.items():
+            amount = f"{fit['utterances']:,} vectors" if fit["hours"] is None else f"{fit['hours']:.3g} h"
+            share = f"{fit['speakers']:,} of {metrics['background_speakers'][system]:,} background speakers, {amount}"
+            shares.setdefault(share, []).append(name)
+        named = [share if len(shares) == 1 else f"{share} ({', '.join(names)})" for share, names in shares.items()]
+        if named:
+            cohort = metrics["systems"][system]["norm"] != "none" and metrics["systems"][system]["cohort_apart"]
+            notes.append(f"{system} learnt from {'; '.join(named)}.{' Its cohort is kept apart.' if cohort else ''}")
+    return notes
+
+
+def as_rows(table: "Dataset") -> "DataFrame":
+    """A sweep's table with a row for each point and list. Each group of a breakdown, and each cost, is a column."""
     axes = [*map(str, table["eer"].dims)]
-    lines = [[*axes, "EER (%)", "less the first point's", "minCllr", "s a model", "kB"]]
-    for row in table.to_dataframe([axes[-1], *axes[:-1]]).reset_index().to_dict("records"):
-        spans = [
-            None if math.isnan(row[f"{n}_low"]) else [row[f"{n}_low"], row[f"{n}_high"]] for n in ("eer", "change")
-        ]
-        rates = (
-            _with_interval(row["eer"], spans[0], ".2f", 100),
-            _with_interval(row["eer_change"], spans[1], "+.2f", 100),
-        )
-        rest = f"{row['min_cllr']:.3f}", f"{row['train_seconds']:.2f}", f"{row['model_bytes'] / 1000:.1f}"
-        lines.append([*(str(row[axis]) for axis in axes), *rates, *rest])
+    rows = table.drop_dims(_EXTRA_DIMENSIONS.values(), errors="ignore").to_dataframe(axes)
+    for name, dimension in _EXTRA_DIMENSIONS.items():
+        for label in table[dimension].values if name in table else ():
+            rows[f"{name} {label}"] = table[name].sel({dimension: label}).values.ravel()
+    return rows.reset_index()
+
+
+def sweep_rows(table: "Dataset") -> list[list[str]]:
+    """A row for each list and point, under a header."""
+    axes, rows = [*map(str, table["eer"].dims)], as_rows(table)
+    groups = list(table["by_group"].values[:_MOST_GROUPS_SHOWN]) if "eer_by" in table else []
+    lines = [[*axes, "EER (%)", "less the first point's", *groups, "minCllr", "s a model", "kB"]]
+    for name in table["list"].values:
+        for row in rows[rows["list"] == name].to_dict("records"):
+            interval, change = ([row[f"{n}_low"], row[f"{n}_high"]] for n in ("eer", "change"))
+            lines.append([
+                *(str(row[axis]) for axis in axes),
+                _with_interval(row["eer"], None if math.isnan(interval[0]) else interval, ".2f", 100),
+                _with_interval(row["eer_change"], None if math.isnan(change[0]) else change, "+.2f", 100),
+                *("-" if math.isnan(rate := row[f"eer_by {group}"]) else f"{100 * rate:.2f}" for group in groups),
+                f"{row['min_cllr']:.3f}", f"{row['train_seconds']:.2f}", f"{row['model_bytes'] / 1000:.1f}",
+            ])  # fmt: skip
     return lines
 
 
 def sweep_notes(facts: Metrics) -> list[str]:
     notes = [f"{facts['models']:,} models. Brackets are 95% intervals from one bootstrap over speakers for all points."]
-    notes += [f"Skipped {facts['skipped_utterances']:,} bad utterance(s)."] * bool(facts["skipped_utterances"])
-    return notes + ["Overlap was allowed, so the figures are too good."] * facts["overlap"]
+    if facts["comparisons"] > 1:
+        notes.append(f"Those of the changes are corrected for {facts['comparisons']:,} comparisons.")
+    if facts["skipped_utterances"]:
+        notes.append(
+            f"Skipped {facts['skipped_utterances']:,} utterance(s) that are bad for some point. All points are "
+            f"measured on the trials in common, without {facts['skipped_trials']:,}."
+        )
+    if facts["overlap"]:
+        notes.append("Overlap was allowed, so the figures are too good.")
+    return notes + facts.get("breakdown_notes", "").splitlines()

@@ -46,4 +46,4 @@ def _plot(table: xr.Dataset) -> Figure:
 
 
 def write_plots(table: xr.Dataset, folder: Path) -> None:
-    save(_plot(table), folder / "eer")
+    save(_plot(table[["eer", "eer_low", "eer_high"]]), folder / "eer")
