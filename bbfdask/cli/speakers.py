@@ -14,7 +14,7 @@ from bbfdask.report.summary import false_alarm_rule
 app = typer.Typer()
 System = Annotated[str | None, Option(help="A trained system, or fusion. [default: the last run's first]")]
 Name = Annotated[str, Argument(help="The speaker.")]
-Audio = Annotated[Path, Argument(help="The recording to test.")]
+Audio = Annotated[Path, Argument(help="The recording to test; - is standard input.")]
 Cost = Annotated[
     str | None,
     Option(metavar="PTARGET:CMISS:CFA", help="The prior and costs to decide at, or sre08 etc. [default: 0.5:1:1]"),

@@ -71,7 +71,7 @@ def embed(
         problems |= {name: fault for name, clip in clips.items() if (fault := trained.fault(clip))}
         refuse_bad({} if skip_bad else problems)
         clips = {name: clip for name, clip in clips.items() if name not in problems}
-        packs = list(clip_packs(list(clips.values()), runner))
+        packs = list(clip_packs(sorted(clips.values(), key=lambda clip: (str(clip.source), clip.start)), runner))
         jobs = ((i, (trained.scorer, trained.fits, pack, raw)) for i, pack in packs)
         found = {key: row for _, rows in runner.map("embed", extract, jobs, len(packs)) for key, row in rows.items()}
     problems |= {name: no_speech(name, clip) for name, clip in clips.items() if clip.content not in found}

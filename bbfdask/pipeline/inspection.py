@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.clips import Clip, open_clip
 from bbfdask.errors import InputError
 from bbfdask.files import File, replacing, write_csv
 from bbfdask.frontend.vad import levels, speech_mask
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline.config import build
 from bbfdask.pipeline.settings import Options
-from bbfdask.pipeline.trained import Model, Trained, open_clip
+from bbfdask.pipeline.trained import Model, Trained
 from bbfdask.report.views import FeatureMaps, TrialView
 from bbfdask.store.privacy import private_folder
 from bbfdask.store.voices import Voices, inspection_name

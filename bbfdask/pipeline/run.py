@@ -26,7 +26,7 @@ from bbfdask.pipeline.version import build_id
 if TYPE_CHECKING:
     from distributed import Client
 
-_LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "soundfile", "soxr")
+_LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "soundfile", "av", "soxr")
 
 
 def _use_of_corpus(entries: Sequence[Entry], lists: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,9 @@ import numpy as np
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
+from bbfdask.corpus.clips import open_clip
 from bbfdask.corpus.phones import label_file
+from bbfdask.corpus.sources import file_of
 from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.evaluation.costs import OperatingPoint, operating_point
 from bbfdask.evaluation.evidence import Doubt
@@ -19,7 +21,7 @@ from bbfdask.files import File, paths
 from bbfdask.pipeline.config import build
 from bbfdask.pipeline.records import Calibrated, trained_systems
 from bbfdask.pipeline.settings import Options
-from bbfdask.pipeline.trained import Answer, Model, Trained, open_clip
+from bbfdask.pipeline.trained import Answer, Model, Trained
 from bbfdask.store.records import DamagedRecordError
 from bbfdask.store.voices import Voice, Voices
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
@@ -119,10 +121,10 @@ class Speakers:
         clips = [open_clip(path, self._channel) for path in recordings]
         with threadpool_limits(1):  # as on a worker, so that sums round alike
             models = [member.train(clips) for member in self._members]
-        labels = [label_file(clip) for clip in clips]
+        files, labels = [file_of(clip.source) for clip in clips], [label_file(clip) for clip in clips]
         with (
             explaining_disk_errors(self._root),
-            self._voices.adding(name, recordings, labels, self._channel, replace=replace) as voice,
+            self._voices.adding(name, files, labels, self._channel, replace=replace) as voice,
         ):
             for member, model in zip(self._members, models, strict=True):
                 member.keep(voice, model)

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.decode import AudioError, stamp
+from bbfdask.corpus.clips import Clip, open_clip
 from bbfdask.corpus.phones import with_vowels
-from bbfdask.corpus.probe import probe
 from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.evaluation.evidence import Evidence, Ratios
 from bbfdask.evaluation.normalization import NEEDS, normalize
@@ -55,14 +53,6 @@ class Answer(NamedTuple):
     scores: np.ndarray
     ratios: Ratios | None
     speech_seconds: float
-
-
-def open_clip(path: Path, channel: str | None) -> Clip:
-    try:
-        facts = probe(path)
-        return Clip.cut(path, stamp(path), facts, channel=channel if len(facts.hashes) > 1 else None)
-    except AudioError as error:
-        raise InputError(f"{path} {error}.") from None
 
 
 class Trained:
