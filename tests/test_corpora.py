@@ -297,3 +297,8 @@ def test_a_key_from_elsewhere_selects_the_condition(sre, run, tmp_path):
         "lists"
     ]["own"]
     assert (found["trials"], found["trials_not_in_key"], found["key_trials_not_listed"]) == (2, 1, 16)
+
+
+def test_videos_are_recordings_unless_their_sound_lies_beside_them(tmp_path):
+    corpus = read_corpus(tree(tmp_path, "ann/a.MOV", "ann/b.3gp", "bob/c.mkv", "bob/d.mov", "bob/d.wav"))
+    assert [path[-5:] for path in corpus.utterances["path"]] == ["a.MOV", "b.3gp", "c.mkv", "d.wav"]

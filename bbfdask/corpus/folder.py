@@ -5,14 +5,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from bbfdask.corpus.ids import AUDIO_SUFFIXES
+from bbfdask.corpus.containers import AUDIO_SUFFIXES, HEAD_BYTES, VIDEO_SUFFIXES, starts_like_audio
 from bbfdask.corpus.model import MAX_UTTERANCES
 from bbfdask.errors import InputError, listing
 from bbfdask.files import reading
 
-_AUDIO_START = re.compile(
-    rb"(RIFF|RF64)....WAVE|fLaC|OggS|ID3|NIST_1A|FORM....AIF|\.snd|\xff[\xfb\xf3\xe3]|....ftypM4A", re.DOTALL
-)
 _NOT_CORPUS = ("__MACOSX", "$RECYCLE.BIN", "@eaDir")
 _PATHS_TRIED = 20
 
@@ -52,12 +49,19 @@ def _is_audio(path: Path) -> bool:
     if not path.is_file():
         return False
     with reading(path), path.open("rb") as file:
-        return _AUDIO_START.match(file.read(12)) is not None
+        return starts_like_audio(file.read(HEAD_BYTES))
 
 
 def audio_files(root: Path, files: list[str]) -> list[str]:
-    """Those of the `files` under `root` that hold audio, by their extension or their first bytes."""
-    return [name for name in files if _is_audio(root / name)]
+    """Those of the `files` under `root` that hold audio, by their extension or their first bytes.
+
+    A video is passed over if its sound lies beside it under the same name.
+    """
+    found = {name: name.rpartition(".") for name in files if _is_audio(root / name)}
+    sounds = {stem for stem, _, suffix in found.values() if suffix.lower() not in VIDEO_SUFFIXES}
+    return [
+        name for name, (stem, _, suffix) in found.items() if suffix.lower() not in VIDEO_SUFFIXES or stem not in sounds
+    ]
 
 
 def recipe_places(folder: Path) -> list[Path]:

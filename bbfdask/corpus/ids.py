@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-# Some of these cannot be read. They are here so that such a file is named, not passed over.
-AUDIO_SUFFIXES = "wav flac ogg oga opus mp3 sph m4a aif aiff au w64 rf64 nist aac amr caf mp4 webm wma wv1 wv2".split()  # noqa: SIM905
+from bbfdask.corpus.containers import AUDIO_SUFFIXES
+
 _SUFFIX = rf"(?i)(?:\.(?:{'|'.join(AUDIO_SUFFIXES)}))+"
 
 
