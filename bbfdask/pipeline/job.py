@@ -138,6 +138,7 @@ def open_job(
                     has_given_background=bool(lists.background), skip_bad=skip_bad, allow_overlap=allow_overlap,
                 )
             )  # fmt: skip
+        source.require_speakers()  # after the lists are read, whose labels may show the cause better
         workspace.record("run", {"state": "checking the audio"})
         with runner:
             if report:
