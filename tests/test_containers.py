@@ -16,10 +16,10 @@ import soxr
 from test_audio import clip, likeness, samples, speech
 
 from bbfdask.corpus import ffmpeg
-from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.clips import Clip, open_clip
 from bbfdask.corpus.containers import HEAD_BYTES, starts_like_audio
 from bbfdask.corpus.probe import probe
-from bbfdask.corpus.sources import AudioError, Command, as_source, file_of, stamp
+from bbfdask.corpus.sources import AudioError, Command, file_of, stamp
 
 
 class Pipe:
@@ -301,11 +301,12 @@ def test_a_pipe_is_read_once_into_a_private_copy(tmp_path, saved):
     with pytest.raises(AudioError, match="a pipe"):  # in a corpus, where nothing writes to it
         probe(pipe)
     (writer := threading.Thread(target=pipe.write_bytes, args=[data])).start()
-    source = as_source(pipe)
+    piped = open_clip(pipe, None)
     writer.join()
-    assert (str(source), clip(source).content) == (str(pipe), clip(saved(data)).content)
-    assert (copy := file_of(source)).stat().st_mode & 0o077 == 0
-    del source
+    assert (str(piped.source), piped.content) == (str(pipe), clip(saved(data)).content)
+    assert sum(map(len, piped.read(16000))) >= 48000
+    assert (copy := file_of(piped.source)).stat().st_mode & 0o077 == 0
+    del piped
     assert not copy.exists()
 
 

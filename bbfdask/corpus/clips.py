@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from bbfdask.corpus.bandwidth import NARROWBAND_HERTZ
 from bbfdask.corpus.decode import decoded, open_in_place
 from bbfdask.corpus.decoded import resampled
-from bbfdask.corpus.probe import Probe
-from bbfdask.corpus.sources import AudioError, Source, stamp
+from bbfdask.corpus.probe import Probe, probe
+from bbfdask.corpus.sources import AudioError, Source, as_source, name_of, stamp
+from bbfdask.errors import InputError
 from bbfdask.keys import digest
 
 Regions = tuple[tuple[float, float], ...]
@@ -121,3 +123,16 @@ class Clip:
         is_telephone = self.bandwidth <= NARROWBAND_HERTZ
         lowest = min(self.rate, rate, _TELEPHONE_RATE) if is_telephone else rate
         return resampled(resampled(self._mixed(), self.rate, lowest), lowest, rate)
+
+
+def open_clip(path: Path, channel: str | None) -> Clip:
+    """All of the recording at `path`, which may be a pipe or `-`. A recording of one channel ignores `channel`.
+
+    While the clip lasts, ``file_of(clip.source)`` holds the recording's bytes. Raises `InputError`, which names it.
+    """
+    try:
+        source = as_source(path)
+        before, facts = stamp(source), probe(source)
+        return Clip.cut(source, before, facts, channel=channel if len(facts.hashes) > 1 else None)
+    except AudioError as error:
+        raise InputError(f"{name_of(path)} {error}.") from None

@@ -8,10 +8,11 @@ from typing import IO
 
 from bbfdask.corpus.sources import read_at, size_of
 
+VIDEO_SUFFIXES = ("mp4", "m4v", "mov", "3gp", "3gpp", "3g2", "mkv", "webm", "avi", "wmv", "flv", "mts", "mpg", "ogv")
 AUDIO_SUFFIXES = (
     *("wav", "flac", "ogg", "oga", "opus", "spx", "mp3", "mp2", "mpga", "sph", "nist", "wv1", "wv2", "aif", "aiff"),
     *("aifc", "au", "w64", "rf64", "caf", "m4a", "m4b", "aac", "amr", "awb", "3ga", "wma", "weba", "mka", "wv", "ac3"),
-    *("mp4", "m4v", "mov", "3gp", "3gpp", "3g2", "mkv", "webm", "avi", "wmv", "flv", "mts", "m2ts", "mpg", "ogv"),
+    *VIDEO_SUFFIXES,
 )
 HEAD_BYTES = 32  # enough for `starts_like_audio`
 

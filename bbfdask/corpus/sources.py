@@ -72,6 +72,11 @@ def explaining_open_errors() -> Iterator[None]:
         raise AudioError(f"cannot be opened ({getattr(error, 'strerror', error)})") from None
 
 
+def name_of(path: Path) -> str:
+    """What a message calls `path`."""
+    return "Standard input" if path in _STANDARD_INPUT else str(path)
+
+
 def as_source(path: Path) -> Path | Piped:
     """A file as it is. A pipe, or standard input (`-` or /dev/stdin), can be read only once, so it is read now."""
     is_standard_input = path in _STANDARD_INPUT
@@ -81,7 +86,7 @@ def as_source(path: Path) -> Path | Piped:
         with os.fdopen(0, "rb", closefd=False) if is_standard_input else path.open("rb") as pipe:
             if pipe.isatty():
                 raise AudioError("is a terminal; pipe a recording into the command")
-            return Piped("Standard input" if is_standard_input else str(path), pipe)
+            return Piped(name_of(path), pipe)
 
 
 def file_of(source: Source) -> Path:
