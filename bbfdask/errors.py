@@ -1,12 +1,19 @@
 """The exceptions that a user can act on. The command line prints them without a traceback."""
 
+import re
 from collections.abc import Iterable
 from importlib.util import find_spec
 from itertools import islice
 
+_LONGEST_WORD, _LONGEST_LINE, _MOST_LINES = 400, 900, 12
+_MOST_ITEMS, _LONGEST_LISTING = 20, 1200
+
 
 class BbfdaskError(Exception):
-    """The root of this package's exceptions."""
+    """The root of this package's exceptions. Its message is short, whatever input it quotes."""
+
+    def __str__(self) -> str:
+        return shorten(super().__str__())
 
 
 class InputError(BbfdaskError):
@@ -28,7 +35,32 @@ def require_extra(module: str, extra: str) -> None:
         )
 
 
-def listing(items: Iterable[object], total: int, most: int = 20) -> str:
-    """The first `most` of `total` items as indented lines, to follow a message's colon."""
-    lines = [f"\n  {item}" for item in islice(items, most)]
-    return "".join(lines) + (f"\n  ... and {total - most:,} more" if total > most else "")
+def abridge(text: str, most: int) -> str:
+    """`text`, without its middle if it has more than `most` characters."""
+    return text if len(text) <= most else f"{text[: most // 2]} [...] {text[-(most // 2) :]}"
+
+
+def shorten(message: str) -> str:
+    """`message` without the middle of overlong words and lines. The end stays, since it has the remedy.
+
+    The indented items of a `listing` are all kept. Control characters, which a terminal would obey, are escaped.
+    """
+    message = re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", lambda found: ascii(found[0])[1:-1], message)
+    parts = re.split(r"\n(?!  )", message)
+    if len(parts) > _MOST_LINES:
+        parts[_MOST_LINES // 2 : -_MOST_LINES // 2] = ["[...]"]
+    message = re.sub(
+        r"\S+", lambda word: abridge(word[0], 120) if len(word[0]) > _LONGEST_WORD else word[0], "\n".join(parts)
+    )
+    return "\n".join(abridge(line, _LONGEST_LINE) for line in message.split("\n"))
+
+
+def listing(items: Iterable[object], total: int, most: int | None = None) -> str:
+    """The first `most` of `total` items as indented lines, to follow a message's colon. By default, a screenful."""
+    lines, length = list[str](), 0
+    for item in islice(items, most or _MOST_ITEMS):
+        lines.append(shorten(f"\n  {item}"))
+        length += len(lines[-1])
+        if most is None and length > _LONGEST_LISTING:
+            break
+    return "".join(lines) + (f"\n  ... and {total - len(lines):,} more" if total > len(lines) else "")

@@ -8,7 +8,7 @@ import typer
 
 from bbfdask import __version__
 from bbfdask.cli import experiments, models, scores, speakers
-from bbfdask.errors import BbfdaskError
+from bbfdask.errors import BbfdaskError, shorten
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for group in (experiments, speakers, models, scores):
@@ -38,4 +38,4 @@ def main() -> None:
     try:
         app(prog_name="bbfdask")
     except (BbfdaskError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {shorten(str(error))}")
