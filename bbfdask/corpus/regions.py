@@ -1,5 +1,6 @@
 """Speech regions from outside labels."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -8,58 +9,118 @@ import pandas as pd
 
 from bbfdask.corpus.clips import Regions
 from bbfdask.corpus.ids import locate, without_suffix
-from bbfdask.corpus.tables import Table, lines
+from bbfdask.corpus.tables import Table, find_delimiter, lines, split
 from bbfdask.errors import InputError
 
-_NAMES = {name: name for name in ("start", "end")}
+_SPELLINGS = {"start": "start start_s start_time begin onset", "end": "end end_s end_time stop"}
+_NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_RTTM_TYPES = "SPEAKER SPKR-INFO SEGMENT NOSCORE NO_RT_METADATA LEXEME NON-LEX NON-SPEECH FILLER EDIT IP SU CB A/P"
+_ORDERS = {3: ["id", "start", "end"], 4: ["-", "id", "start", "end"], 5: ["-", "id", "start", "end", "channel"]}
+_TO_THE_END = 1e6  # seconds, past the end of any recording
+
+
+def _is_rttm(path: Path) -> bool:
+    line = next(lines(path), (0, ""))[1].strip()
+    kind, *fields = re.split(r'[\s,;|"]+', line.lstrip('"'))
+    return line.startswith(";;") or (len(fields) > 3 and kind in _RTTM_TYPES.split())
 
 
 def _rttm(path: Path) -> pd.DataFrame:
-    rows = []
-    for number, line in lines(path):
-        if (fields := line.split())[0] == "SPEAKER":
-            try:
-                rows.append((number, fields[1], fields[2], float(fields[3]), float(fields[3]) + float(fields[4])))
-            except (IndexError, ValueError):
-                raise InputError(f"{path}, line {number}: expected SPEAKER, id, channel, start and duration.") from None
+    numbered = [(number, line) for number, line in lines(path) if not line.lstrip().startswith(";;")]
+    rows, delimiter = [], find_delimiter([line for _, line in numbered[:200]])
+    for number, line in numbered:
+        kind, *fields = split(line, delimiter if delimiter != "\t" else " ")
+        if kind.upper() != "SPEAKER" and kind.upper() in _RTTM_TYPES.split():
+            continue
+        try:
+            name, channel, *span = fields[:4] if kind.upper() == "SPEAKER" else list[str]()
+            start, duration = (float(text.replace(",", ".")) for text in span)
+        except ValueError:
+            raise InputError(f"{path}, line {number}: expected SPEAKER, id, channel, start and duration.") from None
+        rows.append((number, name, channel, start, start + duration))
+    if not rows:
+        raise InputError(f"{path} has no SPEAKER lines, so it labels no speech.")
     return pd.DataFrame(rows, columns=["line", "id", "channel", "start", "end"]).set_index("line")
 
 
 def _spans(path: Path) -> pd.DataFrame:
+    """From `id start end`, Kaldi's `utterance id start end [channel]`, or a header with an id before start and end."""
     table = Table.open(path, _NAMES)
-    if table.width not in (3, 4) or (table.header and table.header[-2:] != list(_NAMES)):
+    header = table.header or _ORDERS.get(table.width, [])
+    ids = [i for i, name in enumerate(header) if name not in ("start", "end", "channel")]
+    if not ids or not {"start", "end"} <= set(header) or len(ids) > 2:
         raise table.refuse(table.first_line, "expected `id start end`, Kaldi segments or RTTM.")
     rows = pd.concat(table.chunks(text=range(table.width)))
-    start, end = (table.numbers(rows.iloc[:, i], name) for i, name in zip((-2, -1), _NAMES, strict=True))
-    return pd.DataFrame({"id": rows.iloc[:, -3], "channel": "", "start": start, "end": end})
+    names = rows[max((i for i in ids if i < header.index("start")), default=ids[0])]
+    table.require(names, "id")
+    start, end = (table.numbers(rows[header.index(name)], name) for name in _SPELLINGS)
+    channel = rows[header.index("channel")] if "channel" in header else pd.Series("", rows.index)
+    if not (valid := channel.str.fullmatch("[A-Za-z0-9]?")).all():
+        raise table.refuse(int((~valid).idxmax()), "expected `id start end`, or Kaldi segments with a channel A or B.")
+    end = np.where(end == -1, _TO_THE_END, end)
+    return pd.DataFrame({"id": names, "channel": channel, "start": start, "end": end})
+
+
+def _letters(channels: pd.Series) -> pd.Series:
+    """Channels as letters; empty where the labels name none.
+
+    RTTM counts from 1, but a file that has a 0 counts from there. Kaldi writes nothing but 0 when it means any channel.
+    """
+    channels = channels.str.removesuffix(".0")
+    numbers = {int(name) for name in channels.unique() if name.isascii() and name.isdigit()}
+    first = 0 if 0 in numbers else 1
+    letters = {str(n): chr(ord("A") + n - first) for n in numbers if numbers != {0} and n < 26}
+    channels = channels.str.upper().replace(letters)
+    return channels.where(channels.str.fullmatch("[A-Z]"), "")
+
+
+def _refuse_misspelt(path: Path, labels: pd.DataFrame, matched: pd.Index) -> None:
+    """Labels may cover more than the corpus. But an id that is all but one of those `matched` would lose speech."""
+
+    def letters(ids: pd.Index) -> pd.Index:
+        return ids.str.normalize("NFKC").str.lower().str.strip(".,;:")
+
+    others = labels["id"][~labels["id"].isin(matched)].drop_duplicates()
+    if len(odd := others[letters(pd.Index(others)).isin(letters(matched))]):
+        reason = f"other lines spell the id {odd.iloc[0]!r} in another way. Spell it as the corpus does."
+        raise InputError(f"{path}, line {odd.index[0]}: {reason}")
 
 
 def read_regions(path: Path, utterances: pd.DataFrame) -> dict[str, Regions]:
     """Each utterance's speech, in seconds from the start of its file.
 
     An id in the labels names a recording (its Kaldi id, or its file's name) or else an utterance, whose times then
-    count from that utterance's start.
+    count from that utterance's start. An utterance of one channel takes only that channel's labels, unless the id
+    itself names that side of the file.
     """
-    is_rttm = next(lines(path), (0, ""))[1].lstrip().startswith(("SPEAKER ", "SPEAKER\t", "SPKR-INFO", ";;"))
-    labels = _rttm(path) if is_rttm else _spans(path)
-    if (wrong := ~((labels["start"] >= 0) & (labels["end"] >= labels["start"]))).any():
+    labels = _rttm(path) if _is_rttm(path) else _spans(path)
+    if (wrong := ~((labels["start"] >= 0) & (labels["end"] >= labels["start"]) & np.isfinite(labels["end"]))).any():
         raise InputError(f"{path}, line {wrong.idxmax()}: start and end must be seconds, with 0 <= start <= end.")
-    groups = labels.groupby("id")
+    groups = labels.assign(channel=_letters(labels["channel"])).groupby("id")
     ids = pd.Index(groups.groups)
-    stems = without_suffix(utterances["path"]).str.replace(".*/", "", regex=True)
+    files = without_suffix(utterances["path"])
+    stems = files.str.replace(".*/", "", regex=True)
     stems = stems.where(utterances["path"].groupby(stems).transform("nunique") == 1, "")
-    by_recording = locate(pd.Index(utterances["recording"].where(utterances["recording"] != "", stems)), ids)
-    by_utterance = locate(utterances.index, ids)
+    recordings = utterances["recording"].where(utterances["recording"] != "", stems)
+    by_recording, by_utterance = locate(pd.Index(recordings), ids), locate(utterances.index, ids)
     if max(by_recording.max(), by_utterance.max()) < 0:
         raise InputError(
-            f"{path} names no utterance or recording of the corpus. Its first id is {labels['id'].iloc[:1].tolist()}."
+            f"{path} names no utterance or recording of the corpus. Its first id is {labels['id'].iloc[0]!r}; "
+            f"a valid one is {utterances.index[0]!r}."
         )
+    _refuse_misspelt(path, labels, ids[np.setdiff1d(np.r_[by_recording, by_utterance], -1)])
+    # Kaldi's recipes make a recording of each side of a call.
+    is_side = recordings.groupby(files).transform("nunique") > 1
+    is_side |= recordings.str.contains("[-_:][abAB12]$") & (recordings != stems)
+    rows = utterances.assign(file=files, is_side=is_side)
     found: dict[str, Regions] = defaultdict(tuple)
-    for (name, row), recording, utterance in zip(utterances.iterrows(), by_recording, by_utterance, strict=True):
-        if max(recording, utterance) >= 0:
-            mine = groups.get_group(ids[recording if recording >= 0 else utterance])
-            if len(row["channel"]) == 1 and mine["channel"].nunique() > 1:  # RTTM counts channels from 1
-                mine = mine[mine["channel"].isin([row["channel"], str(ord(row["channel"]) - ord("A") + 1)])]
-            offset = 0 if recording >= 0 else np.nan_to_num(row["start"])
-            found[name] = tuple(map(tuple, (mine[["start", "end"]] + offset).to_numpy().tolist()))
+    for row, recording, utterance in zip(rows.itertuples(), by_recording, by_utterance, strict=True):
+        if max(recording, utterance) < 0:
+            continue
+        mine = groups.get_group(ids[recording if recording >= 0 else utterance])
+        names_file = not row.is_side if recording >= 0 else row.file.endswith(f"/{row.Index}")
+        if len(row.channel) == 1 and (names_file or mine["channel"].nunique() > 1):
+            mine = mine[mine["channel"].isin([row.channel, ""])]
+        offset = 0 if recording >= 0 else np.nan_to_num(row.start)
+        found[row.Index] = tuple(map(tuple, (mine[["start", "end"]] + offset).to_numpy().tolist()))
     return found
