@@ -75,15 +75,16 @@ def test_bob_measures_files(shared, tmp_path):
 
 @pytest.mark.parametrize("form", ["kaldi", "voxceleb", "nist", "sre10", "bosaris"])
 def test_exports_read_back(files, form):
-    bbfdask.export(files / "good", files / "exported", form, sex="f")
+    bbfdask.export(files / "good", files / "exported", form, sex="f" if form == "sre10" else None)
     again, before = (bbfdask.evaluate(files / name, files / "key", llr=True) for name in ("exported", "good"))
-    assert again["cllr"] == before["cllr"]
+    measure = "min_cllr" if form == "voxceleb" else "cllr"
+    assert again[measure] == before[measure]
 
 
 def test_exports_have_their_tools_layout(tmp_path):
     (scores := tmp_path / "scores").write_text("007 tel/abc.sph:B 7.5\n008 tel/abd.sph:A -1\n")
     for form in ("nist", "sre10", "bosaris"):
-        bbfdask.export(scores, tmp_path / form, form, sex="f")
+        bbfdask.export(scores, tmp_path / form, form, sex="f" if form == "sre10" else None)
     assert (tmp_path / "nist").read_text() == "modelid\tsegmentid\tside\tLLR\n007\tabc\tb\t7.5\n008\tabd\ta\t-1.0\n"
     assert (tmp_path / "sre10").read_text() == "core core f 007 abc b t 7.5\ncore core f 008 abd a f -1.0\n"
     with h5py.File(tmp_path / "bosaris") as file:

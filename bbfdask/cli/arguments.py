@@ -34,6 +34,13 @@ Background = Annotated[Path | None, Option(help="A list of utterances, or anothe
 Enroll = Annotated[Path | None, Option(help="Lines of `model utterance...`.")]
 Trials = Annotated[list[Path] | None, Option(help="A trial list; may be repeated.")]
 Key = Annotated[Path | None, Option(help="The labels of unlabelled trial lists.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[FILE=]NAMES",
+        help="A list's columns, such as model,test,-,score, if its layout is not known; may be repeated.",
+    ),
+]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out unusable files, and count them.")]
 AllowOverlap = Annotated[bool, Option("--allow-overlap", help="Accept, and record, leaks between lists.")]
 Profile = Annotated[Path | None, Option(help="A profile for Slurm, SGE, PBS or LSF jobs.")]

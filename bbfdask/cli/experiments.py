@@ -11,6 +11,7 @@ from bbfdask.cli.arguments import (
     AllowCommands,
     AllowOverlap,
     Background,
+    Columns,
     Corpus,
     CorpusSets,
     DryRun,
@@ -56,6 +57,7 @@ def run(
     seed: Seed = None, pattern: Pattern = None,
     background: Background = None, enroll: Enroll = None, trials: Trials = None, key: Key = None,
     dev_trials: Annotated[Path | None, Option(help="Trials of other speakers, to calibrate and fuse on.")] = None,
+    columns: Columns = None,
     skip_bad: SkipBad = False, allow_overlap: AllowOverlap = False, allow_commands: AllowCommands = False,
     workers: Workers = None, cluster: Profile = None, dry_run: DryRun = False, scheduler: Scheduler = None,
     tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None,
@@ -70,7 +72,7 @@ def run(
         corpus, out, systems=system or (), settings=settings_of(sets, seed=seed, pattern=pattern), config=config,
         background=background, enroll=enroll, trials=trials or (), key=key, dev_trials=dev_trials, cluster=place,
         skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands,
-        performance_report=performance_report,
+        columns=columns or (), performance_report=performance_report,
     )  # fmt: skip
     print_run(metrics, out)
 
@@ -82,6 +84,7 @@ def sweep(
     clients: Annotated[int | None, Option(min=2, help="Keep only so many models, to save time.")] = None,
     sets: Sets = None, seed: Seed = None, pattern: Pattern = None,
     background: Background = None, enroll: Enroll = None, trials: Trials = None, key: Key = None,
+    columns: Columns = None,
     skip_bad: SkipBad = False, allow_overlap: AllowOverlap = False, allow_commands: AllowCommands = False,
     workers: Workers = None, cluster: Profile = None, dry_run: DryRun = False, scheduler: Scheduler = None,
     tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None,
@@ -91,7 +94,7 @@ def sweep(
     table = bbfdask.sweep(
         grid, corpus, out, settings=settings_of(sets, seed=seed, pattern=pattern), background=background,
         enroll=enroll, trials=trials or (), key=key, cluster=place, skip_bad=skip_bad, allow_overlap=allow_overlap,
-        allow_commands=allow_commands, clients=clients,
+        allow_commands=allow_commands, clients=clients, columns=columns or (),
     )  # fmt: skip
     print(f"\n{table.attrs['title']}")
     print_table(summary.sweep_rows(table))

@@ -12,7 +12,7 @@ def without_suffix(paths: pd.Series) -> pd.Series:
     return paths.str.replace(_SUFFIX + "$", "", regex=True)
 
 
-def _plain(ids: pd.Index) -> pd.Index:
+def plain(ids: pd.Index) -> pd.Index:
     """Without what varies between systems and copies: the Unicode form, the slashes and the audio extension."""
     ids = ids.str.normalize("NFC").str.replace("\\", "/").str.removeprefix("./")
     return ids.str.replace(_SUFFIX + "(:[ab])?$", r"\1", regex=True)
@@ -24,7 +24,7 @@ def sided(ids: pd.Index) -> pd.Index:
     >>> list(sided(pd.Index(["data/phonecall/tel/taczw.sph:A", "sre10_phn/taczw-a", "taczw_A", "other/7"])))
     ['taczw-a', 'taczw-a', 'taczw-a', 'other/7']
     """
-    ids = _plain(ids)
+    ids = plain(ids)
     for side in "ab":
         ids = ids.str.replace(rf"^(?:.*/)?([^/]+)[-_:][{side}{side.upper()}]$", rf"\1-{side}", regex=True)
     return ids
@@ -32,7 +32,7 @@ def sided(ids: pd.Index) -> pd.Index:
 
 def _first_side(ids: pd.Index) -> pd.Index:
     """NIST lists give a file of one channel the side a."""
-    return _plain(ids).str.replace(":[aA]$", "", regex=True)
+    return plain(ids).str.replace(":[aA]$", "", regex=True)
 
 
 def _is_path(ids: pd.Index) -> np.ndarray:
@@ -46,7 +46,7 @@ def locate(ids: pd.Index, known: pd.Index) -> np.ndarray:
     """
     ids, known = ids.astype("str"), known.astype("str")
     found = known.get_indexer(ids)
-    for loosen in (_plain, sided, _first_side):
+    for loosen in (plain, sided, _first_side):
         if not (lost := found < 0).any():
             break
         positions = pd.Series(range(len(known)), loosen(known))

@@ -1,68 +1,252 @@
 """Enrolment and background lists, and the check that every id in a list is known."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from bbfdask.corpus.columns import NAMES, NO_COLUMNS, Columns
+from bbfdask.corpus.finding import spelt_as_corpus
 from bbfdask.corpus.ids import locate
 from bbfdask.corpus.tables import column_name, find_delimiter, lines, split
 from bbfdask.corpus.trials import Trials
-from bbfdask.errors import InputError, listing
+from bbfdask.errors import InputError, abridge, listing
 from bbfdask.files import reading
 
-_HEADINGS = {"model", "model_id", "modelid", "speaker", "utterance", "utterances", "utt", "segment", "segmentid", "id"}
+Corpus: TypeAlias = pd.DataFrame | pd.Index  # a table of utterances, or just their ids
+Rows = list[tuple[int, list[str]]]  # the number and fields of each line
+IsUtterance = Callable[[list[str]], np.ndarray]
+
+_HEADINGS = NAMES | {"id": "id", "sex": "sex", "gender": "sex"}
+_SEPARATORS = re.compile(r"[\s,;|]+")
+_SEXES, _SIDES = ("m", "f", "male", "female"), ("a", "b")
+_SAMPLE_LINES = 200
+_ABSENT = "utterance(s) are not in the corpus"
 
 
-def require_known(ids: pd.Index, line: np.ndarray, known: pd.Index, path: Path, problem: str) -> np.ndarray:
-    """The position of each id in `known`. `line` is where the file first has each."""
+def require_known(
+    ids: pd.Index, line: np.ndarray, known: pd.Index, path: Path, problem: str, advice: str = ""
+) -> np.ndarray:
+    """The position of each id in `known`. `line` is where the file first has each. `advice` ends the message."""
     found = locate(ids, known)
     if len(lost := np.flatnonzero(found < 0)):
         lost = lost[np.argsort(line[lost], kind="stable")]
         named = listing((f"line {line[i]}: {ids[i]}" for i in lost), len(lost))
-        raise InputError(f"{path}: {len(lost):,} {problem}. Correct or delete these lines:{named}")
+        valid = f"; a valid one is {known[0]!r}" if len(known) else ""
+        raise InputError(f"{path}: {len(lost):,} {problem}{valid}. Correct or delete these lines:{named}{advice}")
     return found
 
 
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    numbered = list(lines(path))
+def _ids(corpus: Corpus) -> pd.Index:
+    return corpus if isinstance(corpus, pd.Index) else corpus.index
+
+
+def _among(corpus: Corpus, path: Path) -> IsUtterance:
+    return lambda names: locate(spelt_as_corpus(pd.Index(names, dtype="str"), corpus, path), _ids(corpus)) >= 0
+
+
+def _header(line: str, delimiter: str) -> list[str] | None:
+    """The role of each column, if `line` is a header."""
+    names = [column_name(field) for field in split(line, delimiter)]
+    if names and NAMES.get(names[0]) == "model":
+        names = [name.rstrip("_0123456789") for name in names]  # model, utterance_1, utterance_2
+    roles = [_HEADINGS.get(name, "-") for name in names]
+    # Other names are let through beside those of a model and an utterance, but not in the words of a title.
+    if "-" in roles and (delimiter == " " or not {"model", "test"} <= set(roles)):
+        return None
+    if "id" in roles:
+        roles[roles.index("id")] = next((role for role in ("test", "model") if role not in roles), "-")
+    if "speaker" in names and roles.count("model") > 1:
+        roles[names.index("speaker")] = "-"
+    return roles
+
+
+def _rows(path: Path) -> tuple[Rows, list[str] | None]:
+    """The list's rows, and the role of each column if it has a header."""
+    numbered, header = list(lines(path)), None
     with reading(path):
-        delimiter = find_delimiter([line for _, line in numbered[:200]])
-        rows = [(number, [field for field in split(line, delimiter) if field]) for number, line in numbered]
-    headings = [i for i, (_, fields) in enumerate(rows[:12]) if all(column_name(each) in _HEADINGS for each in fields)]
-    rows = rows[headings[0] + 1 :] if headings else rows  # and any title above it
-    if not rows:
-        raise InputError(f"{path} is empty.")
-    return rows
+        delimiter = find_delimiter([line for _, line in numbered[:_SAMPLE_LINES]])
+        for i, (_, line) in enumerate(numbered[:12]):
+            if headed := [(each, roles) for each in (delimiter, " ") if (roles := _header(line, each))]:
+                delimiter, header = headed[0]
+                numbered = [(number, row) for number, row in numbered[i:] if row != line]  # and any title above it
+                break
+        if not numbered:
+            raise InputError(f"{path} is empty.")
+        return [(number, split(line, delimiter)) for number, line in numbered], header
 
 
-def _utterances(path: Path, numbered: list[tuple[int, str]], known: pd.Index) -> pd.Index:
-    line, ids = zip(*numbered, strict=True)
-    return known[require_known(pd.Index(ids), np.array(line), known, path, "utterance(s) are not in the corpus")]
+def _untangled(path: Path, rows: Rows, is_utterance: IsUtterance) -> Rows:
+    """`rows` with any field divided that hides utterances, as in `model a,b,c`, which has two kinds of separator."""
+    tangled = list({field for _, fields in rows for field in fields if _SEPARATORS.search(field)})
+    if not tangled:
+        return rows
+    quoted = {text for _, line in lines(path) for text in re.findall('"((?:[^"]|"")*)"', line)}
+    whole = {text.replace('""', '"') for text in quoted} - {field for _, fields in rows for field in fields[1:]}
+    pieces = {
+        field: _SEPARATORS.split(field)
+        for field, is_whole in zip(tangled, is_utterance(tangled), strict=True)
+        if not is_whole and field not in whole
+    }
+    distinct = list({piece for each in pieces.values() for piece in each})
+    found = {piece for piece, is_one in zip(distinct, is_utterance(distinct), strict=True) if is_one}
+    if not found:
+        return rows
+    firsts = [pieces[field] for field in dict.fromkeys(fields[0] for _, fields in rows) if field in pieces]
+    divide_first = any(piece in found for each in firsts for piece in each[1:])
+    if divide_first and all(each[-1].isdigit() for each in firsts) and len({each[0] for each in firsts}) < len(firsts):
+        name = " ".join(firsts[0])
+        raise InputError(
+            f"{path}: {name!r} could be a model's name, or a model and an utterance. "
+            "Put quotes around names with spaces, or use one kind of separator."
+        )
+    divided = {field: each for field, each in pieces.items() if found.intersection(each)}
+    return [
+        (
+            number,
+            (pieces.get(first, [first]) if divide_first else [first])
+            + [piece for field in rest for piece in divided.get(field, [field])],
+        )
+        for number, (first, *rest) in rows
+    ]
 
 
-def read_background(path: Path, known: pd.Index) -> pd.Index:
-    """The utterances of a list that has one on each line, as `known` spells them."""
-    return _utterances(path, [(number, " ".join(fields)) for number, fields in _rows(path)], known).unique()
+def _by_order(rows: Rows, is_utterance: IsUtterance) -> tuple[Rows, list[str]]:
+    """Rows of `model [sex] utterance... [side]`, each with a sex column. No sex or side is an utterance's id."""
+    letters = list({field for _, fields in rows for field in fields[1:4] if field.lower() in _SEXES + _SIDES})
+    spare = {letter for letter, is_one in zip(letters, is_utterance(letters), strict=True) if not is_one}
+    sexes, sides = ({letter for letter in spare if letter.lower() in each} for each in (_SEXES, _SIDES))
+    rows = [
+        (number, [model, *rest] if len(rest) > 1 and rest[0] in sexes else [model, "", *rest])
+        for number, (model, *rest) in rows
+    ]
+    has_sides = all(len(fields) == 4 and fields[-1] in sides for _, fields in rows)
+    return rows, ["model", "sex", "test", "side"] if has_sides else ["model", "sex", "test"]
 
 
-def read_enrolment_rows(path: Path) -> pd.DataFrame:
-    """The `line`, `model`, `utterance` and `sex` in lines of `model utterance...`, or NIST's `model m|f path:side`."""
-    rows = []
-    for number, (model, *rest) in _rows(path):
-        sex = rest.pop(0) if len(rest) > 1 and rest[0] in ("m", "f") and re.search(":[abAB]$", rest[1]) else ""
-        if not rest:
-            raise InputError(f"{path}, line {number}: expected a model and its utterances, but found only {model!r}.")
-        rows += [(number, model, name, sex) for field in rest for name in (field.split(",") if sex else [field])]
-    return pd.DataFrame(rows, columns=["line", "model", "utterance", "sex"])
+def _records(path: Path, rows: Rows, roles: list[str]) -> pd.DataFrame:
+    """The `line`, `model`, `utterance` and `sex` for each utterance. A last column of utterances goes on to the end."""
+    records = []
+    for number, fields in rows:
+        widened = roles + [roles[-1] if roles[-1] == "test" else "-"] * (len(fields) - len(roles))
+        facts = dict(zip(widened, fields, strict=False))
+        names = [field for role, field in zip(widened, fields, strict=False) if role == "test" and field]
+        if not names or ("model" in roles and not facts.get("model")):
+            wanted = "a model and its utterances" if "model" in roles else "an utterance"
+            raise InputError(f"{path}, line {number}: expected {wanted}, but found only {' '.join(fields).strip()!r}.")
+        side, sex = f":{facts['side'].lower()}" if facts.get("side") else "", facts.get("sex", "")[:1].lower()
+        records += [(number, facts.get("model", ""), name + side, sex) for name in names]
+    return pd.DataFrame(records, columns=["line", "model", "utterance", "sex"])
 
 
-def read_enrolment(path: Path, known: pd.Index) -> pd.DataFrame:
-    """A row for each `model` and `utterance`, as `known` spells it. A model may have several lines."""
-    rows = read_enrolment_rows(path)
-    rows["utterance"] = _utterances(path, list(zip(rows["line"], rows["utterance"], strict=True)), known)
-    return rows[["model", "utterance"]].drop_duplicates()
+def _likely_names(rows: Rows, is_utterance: IsUtterance, *, models: bool) -> list[str] | None:
+    """Names for the columns, going by where a row's utterances stand; None if that gives no list."""
+    fields = rows[min(1, len(rows) - 1)][1]  # the first row may be a header
+    names = ["utterance" if is_one else "-" for is_one in is_utterance(fields)]
+    if "utterance" not in names or "-" not in names:
+        return None
+    if models:
+        names[names.index("-")] = "model"
+    after = names.index("utterance") + 1
+    if names[after : after + 1] == ["-"] and fields[after].lower() in _SIDES:
+        names[after] = "side"
+    return names
+
+
+def _in_corpus(path: Path, records: pd.DataFrame, corpus: Corpus, columns: Columns, *, models: bool) -> pd.DataFrame:
+    """`records`, with the utterances as the corpus spells them."""
+    known = _ids(corpus)
+    ids = spelt_as_corpus(pd.Index(records["utterance"]), corpus, path)
+    if ((found := locate(ids, known)) < 0).any():
+        advice, rows = "", _rows(path)[0]
+        names = _likely_names(rows, _among(corpus, path), models=models)
+        if names and records["line"][found < 0].nunique() == len(rows):
+            number, fields = rows[0]
+            advice = (
+                f"\nLine {number} is {abridge(' '.join(fields), 200)!r}. If the columns are in another order, name "
+                f"them, with - for any to pass over: {columns.advice(path, names)}"
+            )
+        require_known(ids, records["line"].to_numpy(), known, path, _ABSENT, advice)
+    return records.assign(utterance=known[found])
+
+
+def _given_roles(path: Path, rows: Rows, roles: list[str] | None, needed: set[str]) -> list[str] | None:
+    if roles and not needed <= set(roles) <= {"model", "test", "side", "-"}:
+        names = "model, utterance" if "model" in needed else "utterance"
+        raise InputError(f"--columns for {path} must name {names}, and may have side and - besides.")
+    if roles and len(roles) > (width := max(len(fields) for _, fields in rows)):
+        raise InputError(f"{path} has {width} column(s), but --columns names {len(roles)}.")
+    return roles
+
+
+def _enrolment(path: Path, is_utterance: IsUtterance, columns: Columns) -> pd.DataFrame:
+    rows, header = _rows(path)
+    rows = _untangled(path, rows, is_utterance)
+    header = header if header and {"model", "test"} <= set(header) else None
+    given = _given_roles(path, rows, columns.roles(path), {"model", "test"})
+    roles = given or header
+    return _records(path, rows, roles) if roles else _records(path, *_by_order(rows, is_utterance))
+
+
+def read_enrolment(path: Path, corpus: Corpus, columns: Columns = NO_COLUMNS) -> pd.DataFrame:
+    """A row for each `model` and `utterance`, as the corpus spells it. A model may have several lines."""
+    records = _enrolment(path, _among(corpus, path), columns)
+    return _in_corpus(path, records, corpus, columns, models=True)[["model", "utterance"]].drop_duplicates()
+
+
+def read_training_list(path: Path) -> pd.DataFrame:
+    """The `line`, `model`, `utterance` and `sex` in NIST's lines of `model [m|f] path:side,...`."""
+
+    def is_file(names: list[str]) -> np.ndarray:
+        return np.array([re.fullmatch(r"(?i)[^\s,]+(:[ab]|\.sph)", name) is not None for name in names], bool)
+
+    return _enrolment(path, is_file, NO_COLUMNS)
+
+
+def _background_roles(rows: Rows, is_utterance: IsUtterance) -> list[str]:
+    """`speaker utterance...`, `utterance speaker` or `utterance side`; none if each line is one id."""
+    sample = [fields for _, fields in rows[:_SAMPLE_LINES]]
+    if min(map(len, sample)) < 2 or is_utterance([" ".join(fields) for fields in sample]).any():
+        return []
+    first, second = (is_utterance([fields[i] for fields in sample]).mean() for i in (0, 1))
+    has_sides = all(len(fields) == 2 and fields[1].lower() in _SIDES for fields in sample)
+    if has_sides and is_utterance([":".join(fields) for fields in sample]).all():
+        return ["test", "side"]
+    if second > first:
+        return ["model", "test"]
+    return ["test", "model"] if first > second and max(map(len, sample)) == 2 else []
+
+
+def _speaker_clash(records: pd.DataFrame, utterances: pd.DataFrame) -> str:
+    """Two lines that are of one speaker by the list and of two by the corpus, or the reverse; empty if none are."""
+    pairs = records.join(utterances["speaker"], on="utterance").drop_duplicates(["model", "speaker"])
+    for column in ("model", "speaker"):
+        if (repeated := pairs[column].duplicated()).any():
+            rows = pairs[pairs[column] == pairs[column][repeated].iloc[0]].head(2).itertuples()
+            return listing(
+                (f"line {row.line}: {row.model!r}, whom the corpus calls {row.speaker!r}" for row in rows), 2
+            )
+    return ""
+
+
+def read_background(path: Path, corpus: Corpus, columns: Columns = NO_COLUMNS) -> pd.Index:
+    """The utterances of a background list, as the corpus spells them."""
+    (rows, header), is_utterance = _rows(path), _among(corpus, path)
+    header = header if header and len(header) > 1 and "test" in header else None
+    roles = _given_roles(path, rows, columns.roles(path), {"test"}) or header or _background_roles(rows, is_utterance)
+    if not roles:
+        rows, roles = [(number, [" ".join(filter(None, fields))]) for number, fields in rows], ["test"]
+    records = _in_corpus(path, _records(path, rows, roles), corpus, columns, models=False)
+    if "model" in roles and isinstance(corpus, pd.DataFrame) and (clash := _speaker_clash(records, corpus)):
+        names = [{"test": "utterance", "model": "-"}.get(role, role) for role in roles]
+        raise InputError(
+            f"The speakers in {path} are not the corpus's:{clash}\n"
+            f"Correct them, or the corpus's as with --pattern. To go by the corpus alone, {columns.advice(path, names)}"
+        )
+    return pd.Index(records["utterance"]).unique()
 
 
 def first_lines(trials: Trials, side: str) -> np.ndarray:
@@ -78,5 +262,8 @@ def require_listed(trials: Trials, known: pd.Index, enrolment: pd.DataFrame | No
     sides = {"test": (known, "test(s) are not in the corpus")}
     if enrolment is not None:
         sides["model"] = pd.Index(enrolment["model"].unique()), "model(s) are not in the enrolment list"
+    is_swapped = (locate(trials.test.categories[:_SAMPLE_LINES], known) < 0).all()
+    is_swapped = is_swapped and (locate(trials.model.categories[:_SAMPLE_LINES], known) >= 0).all()
+    advice = trials.swap_advice() if is_swapped else ""
     for side, (ids, problem) in sides.items():
-        require_known(getattr(trials, side).categories, first_lines(trials, side), ids, trials.path, problem)
+        require_known(getattr(trials, side).categories, first_lines(trials, side), ids, trials.path, problem, advice)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.ids import sided
-from bbfdask.corpus.lists import read_enrolment_rows
+from bbfdask.corpus.lists import read_training_list
 from bbfdask.corpus.model import Corpus, Protocol, utterance_table
 from bbfdask.corpus.tables import lines
 from bbfdask.corpus.trial_files import read_trials
@@ -27,6 +27,25 @@ def _speakers(keys: list[Path]) -> dict[str, str]:
     rows = [line.split(",") for key in keys for _, line in lines(key)]
     found = {row[0]: row[3] if len(row) > 3 and row[1] in ("m", "f") else row[1] for row in rows if len(row) > 1}
     return {model: speaker.strip() for model, speaker in found.items() if speaker != "NOT_SCORED"}
+
+
+def _training(path: Path) -> pd.DataFrame:
+    """A training list's rows. SRE10 gives each model's sex in a column, and SRE08 by the list's folder."""
+    folder = {"male": "m", "female": "f"}.get(path.absolute().parent.name.lower(), "")
+    return read_training_list(path).replace({"sex": {"": folder}})
+
+
+def _speakers_by_targets(models: pd.Index, trials: Trials) -> list[str]:
+    """A name for each model's speaker where no key gives one. Models with a target in common are one person."""
+    links = pd.DataFrame({"model": np.asarray(trials.model), "test": np.asarray(trials.test)})[trials.label]
+    first = pd.Series(models, models)
+    links = links[links["model"].isin(models)]
+    while len(links):
+        least = links["model"].map(first).groupby(links["test"]).transform("min").groupby(links["model"]).min()
+        if (least == first[least.index]).all():
+            break
+        first[least.index] = least
+    return [f"model-{model}" for model in first]
 
 
 def _trials(root: Path, paths: list[Path], condition: int | None) -> Trials:
@@ -49,15 +68,18 @@ def read_sre(
     else:
         have = ", ".join(sorted({Path(name).name for name in files if name.lower().endswith(".trn")}))
         raise InputError(f"{root} has no training list for the task {task}; it has {have}. Use --set task=TRAIN-TEST.")
-    enrolment = pd.concat(map(read_enrolment_rows, lists))
+    enrolment = pd.concat(map(_training, lists))
+    if sex and (enrolment["sex"] == "").any():
+        raise InputError(f"Cannot keep only sex {sex!r}: {lists[0]} has no sex column, nor a folder male or female.")
     enrolment["utterance"] = sided(pd.Index(enrolment["utterance"]))
     models = enrolment.drop_duplicates("model").set_index("model")[["sex"]]
     speakers = _speakers(_named(root, files, rf"{training}\.model\.?key(\.csv)?"))
     models["speaker"] = [speakers.get(model, f"model-{model}") for model in models.index]
     notes = [
-        f"Read {root} as NIST SRE, task {task}." + ("" if speakers else " With no model key, each model is a speaker.")
+        f"Read {root} as NIST SRE, task {task}."
+        + ("" if speakers else " With no model key, models stand for speakers.")
     ]
-    rows = [enrolment[["utterance", "model"]].join(models, on="model")]
+    rows = []
     keys = _named(root, files, rf"{re.escape(task)}\.trial\.?key(\.csv)?")
     trials: tuple[Trials, ...] = ()
     if paths := keys or _named(root, files, rf"{re.escape(task)}\.ndx"):
@@ -65,13 +87,16 @@ def read_sre(
         if sex:
             listed = listed[~np.asarray(listed.model.isin(models.index[models["sex"] != sex]))]
         trials = (listed,)
+        if not speakers and listed.label is not None:
+            models["speaker"] = _speakers_by_targets(models.index, listed)
         notes[0] += f" Kept {len(listed):,} trials (condition {(keys and condition) or 'any'}, sex {sex or 'any'})."
         tests = pd.DataFrame({"utterance": np.asarray(listed.test), "model": np.asarray(listed.model)}).join(
             models, on="model"
         )
         tests["speaker"] = tests["speaker"].where(np.zeros(len(tests), bool) if listed.label is None else listed.label)
         rows.append(tests.sort_values("speaker", na_position="last").fillna(""))
-    table = pd.concat(rows).drop_duplicates("utterance").drop(columns="model")
+    enrolled = enrolment[["utterance", "model"]].join(models, on="model")
+    table = pd.concat([enrolled, *rows]).drop_duplicates("utterance").drop(columns="model")
     if sex:
         table, enrolment = table[table["sex"].isin([sex, ""])], enrolment[enrolment["sex"] == sex]
     if not (valid := table["utterance"].str.fullmatch(".+-[ab]")).all():

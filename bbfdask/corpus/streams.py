@@ -1,4 +1,4 @@
-"""Opening a list that may be gzipped, a pipe or standard input, as often as its reader needs to."""
+"""Opening a list that may be gzipped, a pipe or a standard stream, as often as its reader needs to."""
 
 import gzip
 import io
@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from bbfdask.errors import InputError
-from bbfdask.files import reading
+from bbfdask.files import reading, replacing
 
 _STANDARD_INPUT = (Path("-"), Path("/dev/stdin"))
+_STANDARD_OUTPUT = (Path("-"), Path("/dev/stdout"))
 _MOST_PIPED_GB = 16
 # The copy of each pipe, which is deleted at exit. The path is held too, so that its id() is not used again.
 _COPIES: dict[Hashable, tuple[Path, IO[bytes]]] = {}
@@ -22,6 +23,22 @@ _COPIES: dict[Hashable, tuple[Path, IO[bytes]]] = {}
 def is_pipe(path: Path) -> bool:
     """Whether `path` is a pipe or standard input, which has no folder and no name of its own."""
     return path in _STANDARD_INPUT or path.is_fifo()
+
+
+def is_standard_output(path: Path) -> bool:
+    return path in _STANDARD_OUTPUT
+
+
+def is_written_in_place(path: Path) -> bool:
+    """Whether output goes to a pipe or a device, which must not be replaced by a file."""
+    return is_standard_output(path) or path.is_fifo() or path.parent in (Path("/dev"), Path("/dev/fd"))
+
+
+def shown_name(path: Path) -> Path:
+    """What to call a list in results: its path without .gz, or a word for a pipe that has no name."""
+    if _is_anonymous(path):
+        return Path("stdin" if path in _STANDARD_INPUT else "pipe")
+    return path.with_suffix("") if path.suffix == ".gz" else path
 
 
 def _is_anonymous(path: Path) -> bool:
@@ -67,3 +84,25 @@ def open_text(path: Path) -> Iterator[IO[str]]:
     """The same as UTF-8 text."""
     with open_bytes(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig") as text:
         yield text
+
+
+def is_hdf5(path: Path) -> bool:
+    with open_bytes(path) as file:
+        return file.read(8) == b"\x89HDF\r\n\x1a\n"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Any]:
+    """A binary file to write a list to. A file on disk appears whole or not at all, and gzipped if it is named so."""
+    if is_standard_output(path):
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif is_written_in_place(path):
+        with path.open("wb") as pipe:
+            yield pipe
+    elif path.suffix == ".gz":
+        with replacing(path) as scratch, scratch.open("wb") as file, gzip.GzipFile(path.stem, "wb", 6, file) as packed:
+            yield packed
+    else:
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            yield file

@@ -1,6 +1,6 @@
-"""Reading trial lists, keys and score files in Kaldi, VoxCeleb, NIST and BOSARIS form."""
+"""Reading trial lists, keys and score files."""
 
-import re
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,102 +9,100 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from bbfdask.corpus.streams import open_bytes
-from bbfdask.corpus.tables import NUMBER, Table
+from bbfdask.corpus import layouts
+from bbfdask.corpus.bosaris import read_bosaris
+from bbfdask.corpus.columns import NO_COLUMNS, Columns
+from bbfdask.corpus.streams import is_hdf5
+from bbfdask.corpus.tables import Table, lines
 from bbfdask.corpus.trials import Trials, used
-from bbfdask.errors import InputError
+from bbfdask.errors import InputError, abridge
 
 MAX_TRIALS = 200_000_000
-_LABELS = dict.fromkeys(["target", "tgt", "tar", "true", "genuine", "1", "+1", "1.0"], True) | dict.fromkeys(
-    ["nontarget", "non-target", "non_target", "non", "imp", "impostor", "imposter", "false", "0", "-1", "0.0"], False
-)
-_SPELLINGS = {
-    "model": "model model_id modelid enroll enrol enrollment enrolment enroll_id speaker",
-    "test": "test test_id segment segment_id segmentid seg utterance utt probe",
-    "side": "side channel",
-    "label": "label key target targettype target_type trial_type type truth is_target",
-    "score": "score llr",
-}
-_NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 
 
-def _kind(values: tuple[str, ...]) -> str:
-    """What a column's values look like. A few mistyped labels or scores are let through, to be reported by line."""
-    values = tuple(value.lower() for value in values)
-    patterns = {
-        "bit": r"[-+]?[01](\.0)?", "word": "|".join(word for word in _LABELS if word[0].isalpha()),
-        "sex": "[mf]", "side": "[ab]",
-        "flag": "[yn]", "integer": "[-+]?[0-9]+", "number": NUMBER,
-        "fraction": r"[-+]?[0-9]*[.,][0-9]+(e[-+]?[0-9]+)?",
-    }  # fmt: skip
-    for kind, pattern in patterns.items():
-        share = sum(re.fullmatch(pattern, value) is not None for value in values) / len(values)
-        if share == 1 or (share > 0.5 and kind in ("word", "fraction")):
-            return "number" if kind == "fraction" else kind
-    return "id"
+def _unreadable(table: Table, reason: str, names: list[str] | None, columns: Columns, scores: bool) -> InputError:
+    """The error for columns that are not understood. It shows the file's first row, and `names` for its fields."""
+    row = next(line for number, line in lines(table.path) if number == table.first_line)
+    shown = abridge(" ".join(row.split()), 200)
+    header = f", under the header {abridge(' '.join(table.header_line.split()), 200)!r}," if table.header else ""
+    if names is None:
+        needs = "a score, with a model and a test or with a label" if scores else "a model and a test"
+        kind = "score file" if scores else "trial list"
+        return table.refuse(table.first_line, f"{shown!r}{header} is no line of a {kind}, which needs {needs}.")
+    fields = table.sample[0] if table.sample else []
+    meanings = [f"{name} {abridge(field, 60)}" for name, field in zip(names, fields, strict=False) if name != "-"]
+    doubt = " Several could be the score." if scores and len(layouts.numeric_columns(table)) > 1 else ""
+    return table.refuse(
+        table.first_line,
+        f"{shown!r}{header} {reason}. Name its columns in order, with - for any to pass over.{doubt}\n"
+        f"If it has {', '.join(meanings) or 'these'}, then {columns.advice(table.path, names)}",
+    )
 
 
-def _roles(table: Table, scores: bool) -> list[str]:
-    """What each column holds."""
-    kinds = [_kind(column) for column in zip(*table.sample, strict=True)]
-    if table.header:
-        roles = [
-            "flag" if kind == "flag" and name not in _SPELLINGS else name
-            for name, kind in zip(table.header, kinds, strict=False)
-        ]
-        roles += table.header[len(roles) :]
-        if ({"model", "test"} <= set(roles) or (scores and "label" in roles)) and (not scores or "score" in roles):
-            return roles
-    if table.header and table.width < 5:  # wider ones are NIST's, and known by their order
-        wanted = "model, test and score" if scores else "model and test"
-        raise InputError(f"{table.path}: the header needs columns named {wanted}; it has {', '.join(table.header)}.")
-    labelled = [kind in ("bit", "word") for kind in kinds]
-    numeric = [kind in ("bit", "integer", "number") for kind in kinds]
-    if scores:
-        # Whole numbers may be ids, so a column with fractions has the better claim to be the score.
-        first, last = (2 * (kinds[i] == "number") + numeric[i] for i in (0, -1))
-        forms = {
-            "label score": table.width == 2 and labelled[0],
-            "score label": table.width == 2 and not labelled[0] and labelled[1],
-            "model test score": table.width == 3 and last >= first,
-            "score model test": table.width == 3 and first >= last and first > 0,
-            "model test score label": table.width == 4 and labelled[3] and numeric[2],
-            "model test label score": table.width == 4 and labelled[2] and numeric[3],
-            "model test side score": table.width == 4 and kinds[2] == "side",
-            "- - - model test side - score": table.width == 8 and kinds[5] == "side",
-            "- - - - model test side - score": table.width == 9 and kinds[6] == "side",
-        }
+def _given_roles(table: Table, given: list[str], columns: Columns, scores: bool) -> list[str]:
+    repeated = [role for role in given if role != "-" and given.count(role) > 1]
+    if len(given) > table.width:
+        reason = f"has {table.width} fields, but --columns names {len(given)}"
+    elif repeated:
+        reason = f"can have only one {repeated[0]}, but --columns names more"
+    elif not layouts.suffice(roles := layouts.complete(table, given), scores=scores):
+        reason = "needs more names than --columns gives"
     else:
-        nist = table.width > 2 and kinds[1] == "sex"
-        sided = table.width > 2 and kinds[2] == "side" and not nist
-        forms = {
-            "model test": table.width == 2,
-            "model - test": table.width == 3 and nist and not labelled[2],
-            "model - test side": table.width == 4 and nist and kinds[3] == "side",
-            "model test side": table.width == 3 and sided and not labelled[0],
-            "model test label": table.width == 3 and (labelled[2] or not (labelled[0] or nist or sided)),
-            "label model test": table.width == 3 and labelled[0] and kinds[2] != "word" and not nist,
-            "model test side label" + " flag" * (table.width - 4): table.width > 3 and sided,
-        }
-    fitting = [form for form, fits in forms.items() if fits]
-    if len(fitting) == 1:
-        return fitting[0].split()
-    header = "model test score" if scores else "model test label"
-    reason = f"could be '{fitting[0]}' or '{fitting[1]}'" if fitting else f"has {table.width} fields in no known order"
-    raise table.refuse(table.first_line, f"it {reason}. Add a first line that names the columns, such as '{header}'.")
+        return roles
+    likely = [*layouts.readings(table, scores=scores), layouts.guess(table, scores=scores)][0]
+    raise _unreadable(table, reason, likely and _names(likely), columns, scores)
+
+
+def _names(roles: list[str]) -> list[str]:
+    """As --columns takes them. Flags are found without a name."""
+    return roles[: roles.index("flag")] if "flag" in roles else roles
+
+
+def _no_labels(path: Path) -> InputError:
+    return InputError(
+        f"{path} has no labels, so it is no key. Each line needs 'target' or 'nontarget', or 1 or 0. "
+        "If a column holds them, call it label in a header or in --columns."
+    )
+
+
+def _layout(path: Path, columns: Columns, scores: bool, key: bool) -> tuple[Table, list[str], tuple[str, ...]]:
+    """The file's table, the role of each of its columns, and any note on how it was understood."""
+    table, given = layouts.open_table(path), columns.roles(path)
+    table.refuse_past(MAX_TRIALS, "trials")
+    doubtful = layouts.may_have_header(table) and table.first_line
+    if given is not None:
+        notes = (f"Took line {doubtful} of {path} for a header.",) if doubtful else ()
+        table = layouts.with_header(table) if doubtful else table
+        return table, _given_roles(table, given, columns, scores), notes
+    body = replace(table, sample=table.sample[1:]) if doubtful else table
+    found = layouts.readings(body, scores=scores)
+    if len(found) == 1:
+        try:
+            if doubtful:
+                _read_rows(table, found[0], scores)
+        except InputError as error:
+            advice = columns.advice(path, _names(found[0]))
+            raise InputError(f"{error}\nIf line {doubtful} is a header, {advice}") from None
+        return table, found[0], ()
+    if found:
+        reason = f"could be '{' '.join(found[0])}' or '{' '.join(found[1])}'"
+        raise _unreadable(table, reason, _names(found[0]), columns, scores)
+    likely = layouts.guess(body, scores=scores)
+    if key and likely and "label" not in likely:
+        raise _no_labels(path)
+    raise _unreadable(table, "is in no known layout", likely, columns, scores)
 
 
 def _labels(table: Table, column: pd.Series) -> np.ndarray:
-    meanings = column.cat.categories.str.lower().map(lambda word: _LABELS.get(word, -1)).to_numpy(np.int8)
+    meanings = column.cat.categories.str.lower().map(lambda word: layouts.LABELS.get(word, -1)).to_numpy(np.int8)
     labels = meanings[column.cat.codes]
     if (labels < 0).any():
         line = column.index[labels.argmin()]
         raise table.refuse(line, f"the label {column[line]!r} is neither 'target' nor 'nontarget' (or 1 and 0).")
-    return labels.astype(bool)
+    return labels
 
 
-def _with_side(table: Table, test: pd.Series, side: pd.Series) -> pd.Categorical:
-    table.require(side, "side")
+def _with_side(test: pd.Series, side: pd.Series) -> pd.Categorical:
     n_sides = len(side.cat.categories)
     codes, pairs = pd.factorize(test.cat.codes.to_numpy(np.int64) * n_sides + side.cat.codes.to_numpy())
     names = test.cat.categories[pairs // n_sides] + ":" + side.cat.categories[pairs % n_sides].str.lower()
@@ -112,93 +110,96 @@ def _with_side(table: Table, test: pd.Series, side: pd.Series) -> pd.Categorical
     return pd.Categorical.from_codes(merged[codes], names)
 
 
-def _read_text(path: Path, scores: bool) -> Trials:
-    table = Table.open(path, _NAMES)
-    if not table.header and table.width > 4 and not scores and table.sample[0][2].lower() not in ("a", "b"):
-        table = replace(
-            table, first_line=table.first_line + 1, sample=table.sample[1:] or table.sample
-        )  # a key's header
-    table.refuse_past(MAX_TRIALS, "trials")
-    roles = _roles(table, scores)
-    at = {role: roles.index(role) for role in _SPELLINGS if role in roles and (scores or role != "score")}
-    flags = [i for i, role in enumerate(roles) if role == "flag"]
-    parts: dict[str, list] = {name: [] for name in ("line", "model", "test", "label", "score", "flags")}
-    for chunk in table.chunks(text=[at["score"]] if scores else []):
+def _nameless(n_rows: int) -> pd.Categorical:
+    return pd.Categorical.from_codes(np.zeros(n_rows, np.int8), [""])
+
+
+def _read_rows(table: Table, roles: list[str], scores: bool) -> Trials:
+    """Every row. The labels are still the numbers in `layouts.LABELS`."""
+    unread = ("-", "flag") if scores else ("-", "flag", "score")
+    at = {role: roles.index(role) for role in roles if role not in unread}
+    model_at, flags = at.get("model", at.get("claimed")), [i for i, role in enumerate(roles) if role == "flag"]
+    parts: dict[str, list] = defaultdict(list)
+    for chunk in table.chunks(text=[i for i, role in enumerate(roles) if role in ("score", "-")]):
         for role, i in at.items():
             table.require(chunk[i], role)
         parts["line"].append(chunk.index.to_numpy(np.int32))
-        if "model" in at and "test" in at:
+        if model_at is not None and "test" in at:
             test = chunk[at["test"]]
-            parts["model"].append(chunk[at["model"]].array)
-            parts["test"].append(_with_side(table, test, chunk[at["side"]]) if "side" in at else test.array)
+            parts["model"].append(chunk[model_at].array)
+            parts["test"].append(_with_side(test, chunk[at["side"]]) if "side" in at else test.array)
         if "label" in at:
             parts["label"].append(_labels(table, chunk[at["label"]]))
+        elif "claimed" in at and "real" in at:
+            parts["label"].append(layouts.equal(chunk[at["claimed"]], chunk[at["real"]]).astype(np.int8))
         if scores:
             parts["score"].append(table.numbers(chunk[at["score"]], "score"))
         if flags:
             parts["flags"].append(chunk[flags].isin(["Y", "y"]).to_numpy())
-    arrays: dict[str, Any] = {
-        name: np.concatenate(parts[name]) for name in ("line", "label", "score", "flags") if parts[name]
-    }
-    nameless = pd.Categorical.from_codes(np.zeros(len(arrays["line"]), np.int8), [""])
-    model, test = (used(union_categoricals(parts[name])) if parts[name] else nameless for name in ("model", "test"))
-    trials = Trials(path, model=model, test=test, **arrays)
+    ids = {name: used(union_categoricals(parts.pop(name))) for name in ("model", "test") if name in parts}
+    arrays: dict[str, Any] = {name: np.concatenate(chunks) for name, chunks in parts.items()}
+    ids = ids or dict.fromkeys(["model", "test"], _nameless(len(arrays["line"])))
+    return Trials(table.path, **ids, **arrays, header=table.header_line, names=tuple(_names(roles)))
+
+
+def _read_text(path: Path, columns: Columns, scores: bool, key: bool) -> Trials:
+    table, roles, notes = _layout(path, columns, scores, key)
+    trials = replace(_read_rows(table, roles, scores), notes=notes)
+    if trials.label is not None:
+        is_spoof, trials = trials.label == layouts.SPOOF, replace(trials, label=trials.label == layouts.TARGET)
+        if n_spoofs := int(is_spoof.sum()):
+            note = f"Left out {n_spoofs:,} spoof trial(s) of {path}, which are neither targets nor nontargets."
+            trials = replace(trials[~is_spoof], n_spoofs=n_spoofs, notes=(*notes, note))
     if trials.flags is not None and trials.flags.shape[1] == 10:  # SRE10: "scored", then nine conditions
         scored, trials = trials.flags[:, 0], replace(trials, flags=trials.flags[:, 1:])
         trials = replace(trials[scored], unscored=trials[~scored] if not scored.all() else None)
+    if scores and "claimed" in roles and "model" not in roles and _conflict(trials):
+        note = f"{path} does not tell a speaker's models apart, so only its labels and scores are used."
+        return replace(trials, model=_nameless(len(trials)), test=_nameless(len(trials)), notes=(*trials.notes, note))
     return trials
 
 
-def _read_hdf5(path: Path, scores: bool) -> Trials:
-    import h5py
-
-    mask = "score_mask" if scores else "trial_mask"
-    with open_bytes(path) as content, h5py.File(content) as file:
-        names = ("ID/row_ids", "ID/column_ids") if "ID" in file else ("modelset", "segset")
-        if missing := [name for name in (*names, mask, *["scores"][:scores]) if name not in file]:
-            raise InputError(f"{path} is not a BOSARIS {'score file' if scores else 'key'}: it lacks {missing[0]}.")
-        models, tests = (pd.Index(file[name].asstr("utf-8")[:], dtype="str") for name in names)
-        if file[mask].shape != (len(models), len(tests)) or not (models.is_unique and tests.is_unique):
-            raise InputError(f"{path}: {mask} needs a row for each distinct model and a column for each distinct test.")
-        cells = file[mask][:]
-        if np.count_nonzero(cells) > MAX_TRIALS:
-            raise InputError(f"{path} has more than the limit of {MAX_TRIALS:,} trials. Split it.")
-        rows, columns = np.nonzero(cells)
-        values = file["scores"][:][rows, columns].astype(np.float64) if scores else None
-    model, test = used(pd.Categorical.from_codes(rows, models)), used(pd.Categorical.from_codes(columns, tests))
-    labelled = not scores and (cells < 0).any()  # an index marks every trial with 1
-    return replace(Trials.of(path, model, test, cells[rows, columns] > 0 if labelled else None), score=values)
-
-
-def _refuse_conflicts(trials: Trials) -> None:
+def _conflict(trials: Trials) -> str | None:
+    """A message about the trials that the list gives twice, with different labels or scores, if there are any."""
     pairs = trials.pairs()
     ordered = np.sort(pairs)
     if not trials.named or (ordered[1:] != ordered[:-1]).all():
-        return
+        return None
     order = np.argsort(pairs, kind="stable")
     for what, values in (("labels", trials.label), ("scores", trials.score)):
         if values is not None:
             a, b = values[order[:-1]], values[order[1:]]
-            clash = np.flatnonzero((ordered[1:] == ordered[:-1]) & (a != b) & (a == a))
+            clash = np.flatnonzero((ordered[1:] == ordered[:-1]) & (a != b) & ~(np.isnan(a) & np.isnan(b)))
             if len(clash):
                 rows = np.column_stack([order[clash], order[clash + 1]]).ravel()
-                raise InputError(
-                    f"{trials.path} gives these trials different {what}. Keep one of each:{trials.describe(rows)}"
+                return (
+                    f"{trials.path} gives these trials different {what}. Keep one of each or, if these are not its "
+                    f"models and tests, name the columns with --columns:{trials.describe(rows)}"
                 )
+    return None
 
 
-def read_trials(path: Path, *, scores: bool = False) -> Trials:
-    """Read a trial list or key or, with `scores`, a score file. The form is told from the content."""
-    with open_bytes(path) as file:
-        is_hdf5 = file.read(8) == b"\x89HDF\r\n\x1a\n"
-    trials = _read_hdf5(path, scores) if is_hdf5 else _read_text(path, scores)
+def _read(path: Path, columns: Columns, *, scores: bool = False, key: bool = False) -> Trials:
+    if not is_hdf5(path):
+        trials = _read_text(path, columns, scores, key)
+    elif columns.roles(path):
+        raise InputError(f"{path} is an HDF5 file, which has no columns. Leave out --columns.")
+    else:
+        trials = read_bosaris(path, scores=scores, limit=MAX_TRIALS)
     if not len(trials):
-        raise InputError(f"{path} holds no trials.")
-    _refuse_conflicts(trials)
+        raise InputError(" ".join([f"{path} holds no trials.", *trials.notes]))
+    if key and trials.label is None:
+        raise _no_labels(path)
+    if conflict := _conflict(trials):
+        raise InputError(conflict)
     return trials
 
 
-def read_key(path: Path) -> Trials:
-    if (key := read_trials(path)).label is None:
-        raise InputError(f"{path} has no labels, so it is no key. Each line needs 'target' or 'nontarget'.")
-    return key
+def read_trials(path: Path, *, scores: bool = False, columns: Columns = NO_COLUMNS) -> Trials:
+    """Read a trial list or key or, with `scores`, a score file. Unless `columns` has its layout, the content tells."""
+    return _read(path, columns, scores=scores)
+
+
+def read_key(path: Path, columns: Columns = NO_COLUMNS) -> Trials:
+    """Read a trial list that must have labels."""
+    return _read(path, columns, key=True)

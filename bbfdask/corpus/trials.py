@@ -1,6 +1,7 @@
 """A list of trials in memory."""
 
 import hashlib
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,7 +17,10 @@ class Trials:
     """A list's rows in its own order. `model` and `test` are empty text in a file of labels and scores alone.
 
     `line` is each row's line in the file, or its position in a file without lines. `flags` holds a NIST key's
-    condition columns, and `unscored` the trials that such a key itself leaves out.
+    condition columns, and `unscored` the trials that such a key itself leaves out. Where paths have been turned
+    into a corpus's ids, `written` has the models and tests as the file does. `header` is the file's header line,
+    `names` say what its columns were taken for, `n_spoofs` counts the rows left out as spoofs, and `notes` tell the
+    user how the file was understood.
     """
 
     path: Path
@@ -27,6 +31,11 @@ class Trials:
     score: np.ndarray | None = None
     flags: np.ndarray | None = None
     unscored: "Trials | None" = None
+    written: tuple[pd.Categorical, pd.Categorical] | None = None
+    header: str = ""
+    names: tuple[str, ...] = ()
+    n_spoofs: int = 0
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, path: Path, model: object, test: object, label: np.ndarray | None = None) -> "Trials":
@@ -46,15 +55,31 @@ class Trials:
         """Whether it is labelled, with both targets and nontargets."""
         return self.label is not None and bool(self.label.any()) and not self.label.all()
 
+    @property
+    def as_written(self) -> tuple[pd.Categorical, pd.Categorical]:
+        """The models and tests in the list's own spelling, which score files and messages keep."""
+        return self.written or (self.model, self.test)
+
     def __getitem__(self, rows: np.ndarray) -> "Trials":
         arrays = {name: getattr(self, name) for name in ("line", "label", "score", "flags")}
         arrays = {name: None if array is None else array[rows] for name, array in arrays.items()}
-        return replace(self, model=used(self.model[rows]), test=used(self.test[rows]), **arrays)
+        written = self.written and (used(self.written[0][rows]), used(self.written[1][rows]))
+        return replace(self, model=used(self.model[rows]), test=used(self.test[rows]), written=written, **arrays)
+
+    def line_of(self, row: int) -> str:
+        model, test = self.as_written
+        return f"line {self.line[row]}: {model[row]} {test[row]}".rstrip()
 
     def describe(self, rows: np.ndarray) -> str:
         """The given rows, a line each, for a message."""
-        named = (f"line {self.line[i]}: {self.model[i]} {self.test[i]}".rstrip() for i in rows)
-        return listing(named, len(rows))
+        return listing(map(self.line_of, rows), len(rows))
+
+    def swap_advice(self) -> str:
+        """A last line for a message, on how to read this file with its models and tests the other way round."""
+        if not {"model", "test"} <= set(self.names):
+            return ""
+        names = ",".join({"model": "test", "test": "model"}.get(name, name) for name in self.names)
+        return f"\nIts models and tests look swapped. If so, give it --columns {shlex.quote(f'{self.path}={names}')}"
 
     def pairs(self) -> np.ndarray:
         """A number for each row, equal for the same model and test."""
@@ -64,8 +89,11 @@ class Trials:
         """The trials of one of a NIST key's common conditions, counted from 1; all of them for None."""
         if condition is None:
             return self
-        if self.flags is None or not 1 <= condition <= self.flags.shape[1] or not self.flags[:, condition - 1].any():
+        if self.flags is None:
             raise InputError(f"{self.path} marks no trials of condition {condition}. That needs a NIST key.")
+        if not 1 <= condition <= self.flags.shape[1] or not self.flags[:, condition - 1].any():
+            marked = ", ".join(map(str, np.flatnonzero(self.flags.any(axis=0)) + 1)) or "none"
+            raise InputError(f"{self.path} marks no trials of condition {condition}. It has: {marked}.")
         return self[self.flags[:, condition - 1]]
 
     def fingerprint(self) -> str:

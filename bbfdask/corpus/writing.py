@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bbfdask.corpus.streams import writing
 from bbfdask.corpus.trials import Trials
-from bbfdask.files import replacing, write_text
+from bbfdask.files import write_text
 
 _ROWS_AT_ONCE = 500_000
 
@@ -30,7 +31,7 @@ def write_columns(
     """Write ids, numbers and constants as lines. Numbers read back exactly; ids are quoted only where they must be."""
     n_rows = max(len(column) for column in columns if not isinstance(column, str))
     names = {i: _quoted(column.categories) for i, column in enumerate(columns) if isinstance(column, pd.Categorical)}
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with writing(path) as file:
         if header:
             file.write(f"{delimiter.join(header)}\n".encode())
         for start in range(0, n_rows, _ROWS_AT_ONCE):
@@ -64,4 +65,4 @@ def write_enrolment(path: Path, enrolment: pd.DataFrame) -> None:
 
 def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
     """`model test score`, as Kaldi has it."""
-    write_columns(path, [trials.model, trials.test, scores])
+    write_columns(path, [*trials.as_written, scores])

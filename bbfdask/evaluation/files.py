@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.lists import read_enrolment, require_listed
-from bbfdask.corpus.reading import read_corpus
-from bbfdask.corpus.sides import Sides
-from bbfdask.corpus.trial_files import read_key, read_trials
+from bbfdask.corpus.streams import is_written_in_place, shown_name
 from bbfdask.corpus.trials import Trials
 from bbfdask.corpus.writing import write_columns, write_scores
 from bbfdask.errors import InputError
 from bbfdask.evaluation.assessment import Scored, assess, shared_reason
 from bbfdask.evaluation.calibration import train_calibration
 from bbfdask.evaluation.costs import operating_points
-from bbfdask.files import File, paths, refuse_overwriting
+from bbfdask.evaluation.inputs import Inputs
+from bbfdask.evaluation.metrics import Roc
+from bbfdask.files import File, optional_path, paths, refuse_overwriting
 
 
 def scores_for(trials: Trials, found: Trials, *, keep_missing: bool = False) -> np.ndarray:
@@ -32,6 +31,13 @@ def scores_for(trials: Trials, found: Trials, *, keep_missing: bool = False) -> 
         raise InputError(
             f"{found.path} and {trials.path} cannot be joined: one has no ids, and their labels do not line up."
         )
+    if (rows < 0).all():
+        is_swapped = (trials.find(replace(found, model=found.test, test=found.model)) >= 0).any()
+        raise InputError(
+            f"{found.path} has no score for any trial of {trials.path}. Do both name models and tests alike?"
+            f"\n  {trials.path}, {trials.line_of(0)}\n  {found.path}, {found.line_of(0)}"
+            + (found.swap_advice() if is_swapped else "")
+        )
     faults = []
     if len(absent := np.flatnonzero(rows < 0)):
         faults.append(
@@ -39,33 +45,37 @@ def scores_for(trials: Trials, found: Trials, *, keep_missing: bool = False) -> 
         )
     if len(failed := rows[(rows >= 0) & np.isnan(found.score[rows])]):
         faults.append(f"{len(failed):,} score(s) in {found.path} are NaN:{found.describe(failed)}")
-    if faults and (not keep_missing or len(absent) == len(trials)):
+    if faults and not keep_missing:
         remedy = "Score them or delete them from the key; `evaluate --missing-as-rejected` counts them as rejected."
         raise InputError("\n".join([*faults, remedy]))
     return np.where(rows < 0, np.nan, found.score[rows])
 
 
-def _labelled(first: Trials, key: File | None, condition: int | None = None) -> Trials:
-    if key is not None:
-        return read_key(Path(key)).in_condition(condition)
-    if first.label is None:
-        raise InputError(f"{first.path} has no labels. Give its key.")
-    return first.in_condition(condition)
+def _reversal_notes(name: object, scores: np.ndarray, is_target: np.ndarray, remedy: str) -> list[str]:
+    """A note if targets score lower than nontargets, by more than chance would explain."""
+    scores, is_target = scores[np.isfinite(scores)], is_target[np.isfinite(scores)]
+    n_fewer = min(np.count_nonzero(is_target), np.count_nonzero(~is_target))
+    if not n_fewer or (eer := Roc.of(scores, is_target).eer()) < 0.5 + min(0.8 / np.sqrt(n_fewer), 0.25):
+        return []
+    return [
+        f"The sign of {name} looks reversed: its targets score lower than its nontargets, as with distances or swapped "
+        f"labels. The other way round, its EER is {1 - eer:.2%}. {remedy}"
+    ]
 
 
-def _sides(trials: Trials, utterances: pd.DataFrame | None, enroll: File | None = None) -> Sides:
-    if utterances is None:
-        if enroll:
-            raise InputError("--enroll needs --manifest.")
-        return Sides.of(trials)
-    enrolment = read_enrolment(Path(enroll), utterances.index) if enroll else None
-    require_listed(trials, utterances.index, enrolment)
-    return Sides.of(trials, utterances, enrolment)
+def _system_names(given: Sequence[Path]) -> list[str]:
+    if len(set(given)) < len(given):
+        raise InputError(f"{max(given, key=given.count)} is given twice. Give each score file once.")
+    names = [shown_name(path).name.removesuffix(".txt") for path in given]
+    return names if len(set(names)) == len(names) else [str(path) for path in given]
 
 
-def _utterances(manifest: File | None, pattern: str | None = None) -> pd.DataFrame | None:
-    # No audio is opened here, so a wav.scp's commands are never run.
-    return read_corpus(Path(manifest), pattern=pattern, audio=False).utterances if manifest else None
+def _check_breakdowns(by: Sequence[str], utterances: pd.DataFrame | None) -> None:
+    for column in by:
+        if utterances is None or column not in utterances.columns.drop(["start", "end"]):
+            raise InputError(f"--by {column} needs a --manifest with that column.")
+        if (utterances[column] == "").all():
+            raise InputError(f"--by {column} needs a --manifest that gives it, but this one has no {column}.")
 
 
 def evaluate(
@@ -75,25 +85,25 @@ def evaluate(
     manifest: File | None = None,
     pattern: str | None = None,
     enroll: File | None = None,
-    by: Sequence[str] = ("sex",),
+    by: Sequence[str] | str = (),
     costs: Sequence[str] = (),
     llr: bool = False,
     condition: int | None = None,
     missing_as_rejected: bool = False,
+    columns: Sequence[str] | str = (),
 ) -> dict[str, Any]:
     """The metrics of one or more score files, under `systems`, and comparisons between them.
 
     The first file's metrics also stand at the top level. `key` may be left out if the files have labels. `llr` says
-    that the scores are natural-log likelihood ratios, calibrated on other speakers.
+    that the scores are natural-log likelihood ratios, calibrated on other speakers. Without `by`, the breakdown is by
+    sex where that is known. `notes` say what was left out, and whether a system's sign looks reversed.
     """
-    given, points, utterances = paths(scores), operating_points(costs), _utterances(manifest, pattern)
-    columns = ["sex"] if utterances is None else utterances.columns.drop(["start", "end"])
-    if strange := [column for column in by if column not in columns]:
-        raise InputError(f"--by {strange[0]} needs a --manifest with that column.")
-    files = [read_trials(path, scores=True) for path in given]
-    trials = _labelled(files[0], key, condition)
-    names = [path.name.removesuffix(".txt") for path in given]
-    names = names if len(set(names)) == len(names) else [str(path) for path in given]
+    given, key_path, points = paths(scores), optional_path(key), operating_points(costs)
+    inputs = Inputs(given, [key_path], manifest=manifest, pattern=pattern, enroll=enroll, columns=columns)
+    names, by = _system_names(given), [by] if isinstance(by, str) else by
+    _check_breakdowns(by, inputs.utterances)
+    files = [inputs.scores(path) for path in given]
+    trials = inputs.labelled(files[0], key_path).in_condition(condition)
     values = {
         name: scores_for(trials, each, keep_missing=missing_as_rejected)
         for name, each in zip(names, files, strict=True)
@@ -102,17 +112,21 @@ def evaluate(
     del files
     for each in values.values():
         each[np.isnan(each)] = -np.inf
-    if not trials.measurable:
+    if trials.label is None or not trials.measurable:
         raise InputError(f"{trials.path} needs both target and nontarget trials.")
     reason = "the scores are not declared to be log-likelihood ratios (--llr)"
-    scored = Scored(_sides(trials, utterances, enroll), values, values if llr else dict.fromkeys(values, reason))
-    found = assess(scored, points, by=by)
+    scored = Scored(inputs.sides(trials), values, values if llr else dict.fromkeys(values, reason))
+    found = assess(scored, points, by=by or ("sex",))
+    for name, each in values.items():
+        if found["systems"][name]["eer"] > 0.5:
+            inputs.notes += _reversal_notes(name, each, trials.label, "If they are distances, negate them.")
     counts = {
         "failed_trials": n_failed,
         "trials_not_in_key": max(n_scored - len(trials), 0),
         "unscored_in_key": len(trials.unscored or ()),
+        "spoof_trials": trials.n_spoofs,
     }
-    return found["systems"][names[0]] | found | counts
+    return found["systems"][names[0]] | found | counts | {"notes": inputs.notes}
 
 
 def fuse(
@@ -123,26 +137,35 @@ def fuse(
     dev_key: File | None = None,
     key: File | None = None,
     manifest: File | None = None,
+    pattern: str | None = None,
     prior: float = 0.5,
+    columns: Sequence[str] | str = (),
 ) -> dict[str, Any]:
     """Write the log-likelihood ratios of the trials in `scores`, one file for each system, to `out`.
 
     The weights are learnt on `dev_scores`, in the same order, or else on the rows of `scores` that `dev_key` lists.
-    Returns them and, given `key` or labelled scores, the metrics of the result.
+    Returns them, any `notes` and, given `key` or labelled scores, the metrics of the result.
     """
-    given, dev_paths, utterances = paths(scores), paths(dev_scores), _utterances(manifest)
+    given, dev_paths = paths(scores), paths(dev_scores)
+    key_path, dev_key_path = optional_path(key), optional_path(dev_key)
     if not dev_paths and not dev_key:
         raise InputError("Calibration needs development trials: give --dev-key, --dev-scores or both.")
     if dev_paths and len(dev_paths) != len(given):
         raise InputError(f"Give one --dev-scores for each of the {len(given)} score files, in the same order.")
-    refuse_overwriting(out, [*given, *dev_paths, dev_key, key, manifest])
-    files = [read_trials(path, scores=True) for path in given]
-    dev_files = [read_trials(path, scores=True) for path in dev_paths] or files
-    dev = _labelled(dev_files[0], dev_key)
+    if not is_written_in_place(Path(out)):
+        refuse_overwriting(out, [*given, *dev_paths, dev_key, key, manifest])
+    keys = [key_path, dev_key_path]
+    inputs = Inputs([*given, *dev_paths], keys, manifest=manifest, pattern=pattern, columns=columns)
+    files = [inputs.scores(path) for path in given]
+    if manifest and not key and files[0].label is None:
+        raise InputError("--manifest serves the metrics of the result, which need labels. Give --key, or leave it out.")
+    dev_files = [inputs.scores(path) for path in dev_paths] or files
+    dev = inputs.labelled(dev_files[0], dev_key_path, "--dev-key")
     assert dev.label is not None
-    calibration = train_calibration(
-        np.column_stack([scores_for(dev, each) for each in dev_files]), dev.label, prior=prior
-    )
+    dev_values = np.column_stack([scores_for(dev, each) for each in dev_files])
+    calibration = train_calibration(dev_values, dev.label, prior=prior)
+    for each, values in zip(dev_files, dev_values.T, strict=True):
+        inputs.notes += _reversal_notes(each.path, values, dev.label, "The weights allow for that.")
     for each in files[1:]:
         scores_for(each, files[0])  # a trial that only a later file has would vanish
     fused = replace(
@@ -151,11 +174,11 @@ def fuse(
         score=calibration.apply(np.column_stack([scores_for(files[0], each) for each in files])),
     )
     assert fused.score is not None
-    found: dict[str, Any] = calibration._asdict() | {"trials": len(fused), "metrics": None}
+    found: dict[str, Any] = calibration._asdict() | {"trials": len(fused), "metrics": None, "notes": inputs.notes}
     if key or fused.label is not None:
-        trials = _labelled(fused, key)
-        sides, values = _sides(trials, utterances), scores_for(trials, fused)
-        reason = shared_reason(sides, _sides(dev, utterances))
+        trials = inputs.labelled(files[0], key_path)
+        sides, values = inputs.sides(trials), scores_for(trials, fused)
+        reason = shared_reason(sides, inputs.sides(dev))
         if {path.resolve() for path in given} & {path.resolve() for path in dev_paths or given} and not fused.named:
             reason = "this is the development list"
         if reason and len(files) > 1:

@@ -6,12 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
+from bbfdask.corpus.agreement import require_agreement
+from bbfdask.corpus.columns import BACKGROUND, ENROLMENT, TRIALS, Columns
 from bbfdask.corpus.design import Designer, enrol_for, evaluated
+from bbfdask.corpus.finding import match_files
 from bbfdask.corpus.leaks import Overlaps
 from bbfdask.corpus.lists import read_background, read_enrolment, require_listed
 from bbfdask.corpus.model import Corpus, Protocol
 from bbfdask.corpus.reading import is_corpus, read_corpus
+from bbfdask.corpus.streams import is_pipe, shown_name
 from bbfdask.corpus.trial_files import read_key, read_trials
+from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.files import File, optional_path
 from bbfdask.files import paths as as_paths
@@ -24,7 +29,7 @@ from bbfdask.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class Lists:
-    """The files that the user named."""
+    """The files that the user named, and the --columns options that describe them."""
 
     background: Path | None = None
     enroll: Path | None = None
@@ -55,6 +60,28 @@ class Lists:
         return found | {"trials": [str(path) for path in self.trials]}
 
 
+def _columns(lists: Lists) -> Columns:
+    background = None if lists.background and lists.background.is_dir() else lists.background
+    trials = [*lists.trials, lists.dev_trials, lists.key]
+    return Columns.of(lists.columns, {TRIALS: trials, ENROLMENT: [lists.enroll], BACKGROUND: [background]})
+
+
+def _is_corpus(path: Path, columns: Columns) -> bool:
+    try:
+        return not columns.roles(path) and is_corpus(path)
+    except InputError:
+        return False  # a list's lines may differ in length, and its reader names any other fault
+
+
+def _pipe_names(paths: Sequence[Path]) -> dict[Path, Path]:
+    """A name for each trial list that comes through a pipe, since that names its folder of scores."""
+    names: dict[Path, Path] = {}
+    for path in filter(is_pipe, dict.fromkeys(paths)):
+        name = shown_name(path)
+        names[path] = Path(f"{name}-{len(names) + 1}") if name in names.values() else name
+    return names
+
+
 def _join(corpus: Corpus, other: Corpus) -> tuple[Corpus, pd.Index]:
     """`corpus` with the utterances of a background corpus, and their ids."""
     rows = other.utterances[other.utterances["speaker"] != ""]
@@ -74,18 +101,28 @@ class Planner:
         self._options = options
         known, self._by_phrase = corpus.utterances.index, needs.by_phrase
         background = None if needs.background else known[:0]
-        if lists.background and is_corpus(lists.background):
+        own, columns = corpus.utterances, _columns(lists)
+        if lists.background and _is_corpus(lists.background, columns):
             pattern = options.background_pattern
             other = read_corpus(
                 lists.background, pattern=pattern, sex=options.sex, allow_commands=allow_commands, audio=needs.audio
             )
+            other.require_speakers()
             corpus, background = _join(corpus, other)
         elif lists.background:
-            background = read_background(lists.background, known)
+            background = read_background(lists.background, own, columns)
         self.utterances, self.notes = corpus.utterances, list(corpus.notes)
-        self.key = read_key(lists.key) if lists.key else None
         paths = {path.resolve(): path for path in lists.trials or ([lists.key] if lists.key else [])}.values()
-        trials = tuple(read_trials(path) for path in paths)
+        pipes = _pipe_names([*paths, *filter(None, [lists.dev_trials])])
+        enrolled = lists.enroll is not None or corpus.protocol.enrolment is not None
+
+        def matched(listed: Trials) -> Trials:
+            self.notes += [note for note in listed.notes if note not in self.notes]
+            return replace(match_files(listed, own, enrolled=enrolled), path=pipes.get(listed.path, listed.path))
+
+        self.key = matched(read_key(lists.key, columns)) if lists.key else None
+        trials = tuple(matched(read_trials(path, columns=columns)) for path in paths)
+        dev_trials = matched(read_trials(lists.dev_trials, columns=columns)) if lists.dev_trials else None
         if options.condition:
             if not (self.key or trials or any(each.label is not None for each in corpus.protocol.trials)):
                 raise InputError("The setting condition needs a NIST key: give --key.")
@@ -93,10 +130,8 @@ class Planner:
             trials = tuple(
                 each if self.key and each.flags is None else each.in_condition(options.condition) for each in trials
             )
-        enrolment = read_enrolment(lists.enroll, known) if lists.enroll else None
-        self._given = Protocol(
-            background, enrolment, trials, read_trials(lists.dev_trials) if lists.dev_trials else None
-        )
+        enrolment = read_enrolment(lists.enroll, own, columns) if lists.enroll else None
+        self._given = Protocol(background, enrolment, trials, dev_trials)
         self._standard = corpus.protocol
         named = [lists.background, lists.enroll, *paths, lists.dev_trials]
         # The saved lists stay the user's to edit even when they are named on the command line.
@@ -111,6 +146,8 @@ class Planner:
         self._saved = self._store.reuse() if not self._is_whole(self._given) else None
         self.protocol = self._saved or self._filled()
         self._check(self.protocol)
+        self._check_labels(makes_background=background is None and corpus.protocol.background is None)
+        corpus.require_speakers()  # after the labels, which can show the fault outright
 
     @staticmethod
     def _is_whole(protocol: Protocol) -> bool:
@@ -141,6 +178,15 @@ class Planner:
     def _check(self, protocol: Protocol) -> None:
         for trials in protocol.lists:
             require_listed(trials, self.utterances.index, protocol.enrolment)
+
+    def _check_labels(self, *, makes_background: bool) -> None:
+        """Refuse labels that contradict the corpus's speakers, by whom the background is chosen and checked."""
+        for trials in self.protocol.lists:
+            if trials.label is None and self.key:
+                trials = self.key[self.key.find(trials) >= 0]
+            elif any(trials is each for each in self._standard.trials) and self._given.enrolment is None:
+                continue  # the corpus's speakers came from these
+            require_agreement(trials, self.utterances, self.protocol.enrolment, trust_all=makes_background)
 
     def complete(self, overlaps: Overlaps) -> Protocol:
         """The whole protocol, given the usable clips."""

@@ -1,0 +1,87 @@
+"""Checking that a list's labels agree with who the corpus says is speaking."""
+
+import re
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from bbfdask.corpus.ids import locate
+from bbfdask.corpus.trials import Trials
+from bbfdask.errors import InputError, listing
+
+_EXAMPLES = 3
+
+
+def _model_rows(trials: Trials, utterances: pd.DataFrame, enrolment: pd.DataFrame | None) -> np.ndarray:
+    """For each model, the row of an utterance that shows whose it is; -1 if there is none."""
+    names = trials.model.categories
+    if enrolment is None:
+        return np.where(names.isin(utterances["speaker"]), -1, locate(names, utterances.index))
+    rows = utterances.index.get_indexer(enrolment["utterance"])
+    models = enrolment.assign(row=rows, speaker=utterances["speaker"].to_numpy()[rows])
+    models = models.drop_duplicates(["model", "speaker"]).drop_duplicates("model", keep=False)
+    return np.append(models["row"], -1)[locate(names, pd.Index(models["model"]))]
+
+
+def _numbered(column: pd.Series) -> np.ndarray:
+    """A number for each value and -1 for empty ones, with a last -1 for the row -1."""
+    return np.append(pd.factorize(column.where(column != ""))[0], -1).astype(np.int32)
+
+
+def _likely_pattern(first: str, second: str) -> str:
+    """A pattern under which two files, which a list says are of one speaker, would be so."""
+    one, other = PurePath(first), PurePath(second)
+    start = re.match(r"[^-_]+([-_])", one.name)
+    if start and other.name.startswith(start[0]):
+        return "{speaker}" + start[1] + "*"
+    return "{speaker}/*" if one.parent.name == other.parent.name else "{speaker}/*/*"
+
+
+def require_agreement(
+    trials: Trials, utterances: pd.DataFrame, enrolment: pd.DataFrame | None, *, trust_all: bool = False
+) -> None:
+    """Refuse targets that join different speakers, and nontargets that join one speaker saying one phrase.
+
+    Kaldi's recipes name an unknown speaker after the utterance or recording. Unless `trust_all`, that says nothing.
+    """
+    if trials.label is None:
+        return
+    names = utterances["speaker"]
+    if not trust_all:
+        names = names.where((names != utterances.index) & (names != utterances["recording"]), "")
+    speaker, phrase = _numbered(names), _numbered(utterances["phrase"])
+    model_rows = _model_rows(trials, utterances, enrolment).astype(np.int32)
+    test = locate(trials.test.categories, utterances.index).astype(np.int32)[trials.test.codes]
+    # Failing all else, a model is the speaker of its first target.
+    telling = np.flatnonzero(trials.label & (model_rows < 0)[trials.model.codes] & (speaker[test] >= 0))[::-1]
+    model_rows[trials.model.codes[telling]] = test[telling]
+    model = model_rows[trials.model.codes]
+    known, same = (speaker[model] >= 0) & (speaker[test] >= 0), speaker[model] == speaker[test]
+    targets, nontargets = np.flatnonzero(known & trials.label & ~same), np.flatnonzero(known & ~trials.label & same)
+    nontargets = nontargets[phrase[model[nontargets]] == phrase[test[nontargets]]]
+    if not len(targets) and not len(nontargets):
+        return
+
+    def examples(rows: np.ndarray) -> str:
+        lines = (
+            f"{trials.line_of(i)}, whose speakers are {names.iloc[model[i]]!r} and {names.iloc[test[i]]!r}"
+            for i in rows
+        )
+        return listing(lines, len(rows), _EXAMPLES)
+
+    n_targets, message = int(trials.label.sum()), [f"The labels in {trials.path} contradict the corpus's speakers."]
+    if len(targets):
+        message.append(f"{len(targets):,} of {n_targets:,} targets join different speakers:{examples(targets)}")
+    if len(nontargets):
+        n_nontargets = len(trials) - n_targets
+        message.append(f"{len(nontargets):,} of {n_nontargets:,} nontargets join one speaker:{examples(nontargets)}")
+    pair = targets[0] if len(targets) else trials.label.argmax()
+    pattern = _likely_pattern(*utterances["path"].iloc[[model[pair], test[pair]]])
+    message.append(
+        f"If the speakers are wrong, say how the files' names give them, as in --pattern '{pattern}', or correct the "
+        "manifest. Otherwise correct the labels."
+    )
+    if not len(targets):
+        message.append("If those nontargets are wrong phrases, give the corpus a phrase column.")
+    raise InputError("\n".join(message))
