@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from itertools import islice
 
-_LONGEST_WORD, _LONGEST_LINE, _MOST_LINES = 400, 900, 12
+_LONGEST_WORD, _LONGEST_LINE, _MOST_LINES = 400, 1200, 12
 _MOST_ITEMS, _LONGEST_LISTING = 20, 1200
 
 
