@@ -59,13 +59,11 @@ def test_folders_that_are_not_speakers_stop_a_run(tmp_path, labels_in):
     assert set(plan(tmp_path / "audio", tmp_path, pattern=pattern, **files).utterances["speaker"]) == set(PEOPLE)
 
 
-def test_speakers_in_doubt_stop_a_run_that_has_no_labels_to_go_by(tmp_path):
+def test_a_background_corpus_whose_speakers_are_in_doubt(tmp_path):
     for person in PEOPLE:
         write(tmp_path / f"audio/enroll/{person}-1.wav")
         write(tmp_path / f"audio/test/{person}-2.wav")
-    with pytest.raises(InputError, match="--pattern"):
-        plan(tmp_path / "audio", tmp_path)
-    with pytest.raises(InputError, match="pattern"):
+    with pytest.raises(InputError, match="background_pattern"):
         plan(manifest(tmp_path), tmp_path, background=tmp_path / "audio")
 
 

@@ -94,6 +94,8 @@ def is_hdf5(path: Path) -> bool:
 @contextmanager
 def writing(path: Path) -> Iterator[Any]:
     """A binary file to write a list to. A file on disk appears whole or not at all, and gzipped if it is named so."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
     if is_standard_output(path):
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()

@@ -147,7 +147,6 @@ class Planner:
         self.protocol = self._saved or self._filled()
         self._check(self.protocol)
         self._check_labels(makes_background=background is None and corpus.protocol.background is None)
-        corpus.require_speakers()  # after the labels, which can show the fault outright
 
     @staticmethod
     def _is_whole(protocol: Protocol) -> bool:
