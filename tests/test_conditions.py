@@ -12,6 +12,7 @@ from bbfdask.frontend.description import CURVES, WIDTH, Descriptions, describe, 
 from bbfdask.frontend.pitch import VOICED, pitch
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.models import linear
+from bbfdask.models.sums import Block, Census
 
 RATE = 16000
 rng = np.random.default_rng
@@ -113,6 +114,7 @@ def test_damping_takes_out_most_what_conditions_move():
     vectors, speaker = rng(0).normal(size=(600, 40)), np.arange(600) // 6
     vectors[:, :2] *= 4
     shifts = np.outer(rng(1).normal(size=200), 4 * np.eye(40)[0])
-    directions, gains = linear.damping(vectors, speaker, 2, 0, shifts)
+    blocks = [Block(vectors, speaker, shifts)]
+    directions, gains = linear.damping(lambda: blocks, Census.of(blocks), 2, 0)
     assert np.abs(directions).argmax(axis=1).tolist() == [0, 1]
     assert gains[0] / gains[1] == pytest.approx(np.sqrt(16 * 5 / 6 / (16 * 5 / 6 + 64)), rel=0.2)

@@ -12,8 +12,9 @@ from sklearn.mixture import GaussianMixture
 from sklearn.svm import SVC
 
 from bbfdask.errors import InputError
-from bbfdask.models import backend, gmm, jfa, linear, plda, subspace, svm
+from bbfdask.models import backend, gmm, jfa, plda, subspace, svm
 from bbfdask.models.adapted import AdaptedModels
+from bbfdask.models.sums import Block, Scatter
 
 C, F = 4, 3
 
@@ -205,6 +206,11 @@ def test_jfa_recovers_its_parts(rng):
     np.testing.assert_allclose(d, true, atol=0.12)
 
 
+def as_blocks(vectors, speaker, size=None):
+    edges = range(size, len(speaker), size) if size else []
+    return lambda: map(Block, np.split(vectors, edges), np.split(speaker, edges))
+
+
 def population(rng, n_speakers, between, within, most=6):
     speaker = np.repeat(np.arange(n_speakers), rng.integers(1, most, n_speakers))  # some have a single vector
     people = rng.multivariate_normal(np.full(len(between), 3), between, n_speakers)
@@ -222,12 +228,12 @@ def together(vectors, model):
 def test_plda_is_recovered(rng, channel_rank):
     voices, channels = rng.normal(size=(5, 2)), rng.normal(size=(5, 1))
     between, within = voices @ voices.T, channels @ channels.T + np.diag(rng.uniform(0.3, 1, 5))
-    *_, model = islice(plda.improve(*population(rng, 6000, between, within), 2, channel_rank), 30)
+    *_, model = islice(plda.improve(Scatter.of([Block(*population(rng, 6000, between, within))]), 2, channel_rank), 30)
     np.testing.assert_allclose(model["between"], between, atol=0.15)
     np.testing.assert_allclose(model["within"], within, atol=0.1)
     assert np.linalg.matrix_rank(model["between"]) == 2
     vectors, speaker = population(rng, 40, between, within)
-    models = islice(plda.improve(vectors, speaker, 2, channel_rank), 8)
+    models = islice(plda.improve(Scatter.of([Block(vectors, speaker)]), 2, channel_rank), 8)
     assert never_falls([sum(together(vectors[speaker == s], each) for s in range(40)) for each in models])
 
 
@@ -251,10 +257,10 @@ def test_whitening_wccn_and_lda(rng):
 
     def mapped(**steps):
         recipe = PLAIN._replace(**steps)
-        return backend.apply(backend.train(vectors.copy(), speaker, recipe), vectors, recipe)
+        return backend.apply(backend.train(as_blocks(vectors, speaker), recipe), vectors, recipe)
 
     np.testing.assert_allclose(np.cov(mapped().T, bias=True), np.eye(6), atol=1e-4)
-    np.testing.assert_allclose(linear.scatter(mapped(wccn=True), speaker)[1], np.eye(6), atol=1e-4)
+    np.testing.assert_allclose(Scatter.of([Block(mapped(wccn=True), speaker)]).within, np.eye(6), atol=1e-4)
     np.testing.assert_allclose(np.linalg.norm(mapped(length_norm=True), axis=1), 1)
     theirs = LinearDiscriminantAnalysis(n_components=2).fit_transform(vectors, speaker)
     assert linalg.subspace_angles(mapped(lda_dim=2), theirs).max() < 1e-3
@@ -265,21 +271,57 @@ def test_a_tiny_background_is_handled_or_named(rng):
         PLAIN._replace(lda_dim=50, wccn=True, length_norm=True, scoring="plda", speaker_rank=90, channel_rank=400),
         rng.normal(size=(6, 40)),
     )
-    trained = backend.train(vectors.copy(), np.array([7, 7, 7, 8, 8, 9]), recipe)
+    trained = backend.train(as_blocks(vectors, np.array([7, 7, 7, 8, 8, 9])), recipe)
     assert np.isfinite(backend.apply(trained, vectors, recipe)).all()
     with pytest.raises(InputError, match="only one piece"):
-        backend.train(vectors.copy(), np.arange(6), recipe)
+        backend.train(as_blocks(vectors, np.arange(6)), recipe)
     with pytest.raises(InputError, match="two speakers"):
-        backend.train(vectors.copy(), np.zeros(6), recipe)
+        backend.train(as_blocks(vectors, np.zeros(6)), recipe)
 
 
 def test_nap_finds_the_channel_and_the_svm_equals_a_direct_one(rng):
     channel, speaker = rng.normal(size=(2, 30)), np.repeat(np.arange(40), 5)
     vectors = rng.normal(size=(40, 30))[speaker] + rng.normal(size=(200, 2)) @ channel + rng.normal(0, 0.05, (200, 30))
-    directions = svm.nuisance_directions(vectors, speaker, 2)
+    directions = svm.nuisance_directions(as_blocks(vectors, speaker), 2)
     assert linalg.subspace_angles(directions, channel.T).max() < 0.02
     clean = svm.project_out(vectors, directions)
     np.testing.assert_allclose(clean @ directions, 0, atol=1e-9)
     direct = SVC(kernel="linear", C=2, class_weight="balanced", tol=1e-6).fit(clean, speaker == 0)
     ours = svm.one_against_all(clean[:5], clean, clean @ clean.T, np.arange(5, 200), 2)
     np.testing.assert_allclose(ours, np.append(direct.coef_, direct.intercept_), atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [1, 7])
+def test_scatter_is_the_same_however_speakers_are_cut_into_blocks(rng, size):
+    vectors, speaker = population(rng, 30, np.eye(3), np.eye(3), most=20)
+    means = np.array([vectors[speaker == s].mean(axis=0) for s in range(30)])
+    deviations, found = vectors - means[speaker], Scatter.of(as_blocks(vectors, speaker, size)())
+    np.testing.assert_allclose(found.means, means)
+    np.testing.assert_allclose(found.within, deviations.T @ deviations / (len(vectors) - 30))
+    np.testing.assert_allclose(found.total, np.cov(vectors.T) * (len(vectors) - 1))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        {"nuisance_rank": 2, "whiten": False},
+        {"centre": False, "pca_dim": 4},
+        {"lda_dim": 5, "wccn": True, "length_norm": True, "scoring": "plda"},
+    ],
+)
+def test_the_back_end_learns_the_same_from_blocks(rng, steps):
+    vectors, speaker = population(rng, 200, np.diag(np.arange(1, 9)), np.diag([90, 40, 1, 1, 1, 1, 1, 1]))
+    recipe = PLAIN._replace(**steps)
+    whole, parted = (
+        backend.apply(backend.train(as_blocks(vectors, speaker, size), recipe), vectors[:40], recipe)
+        for size in (None, 50)
+    )
+    np.testing.assert_allclose(parted @ parted.T, whole @ whole.T, rtol=1e-3, atol=1e-2)
+
+
+def test_nap_on_long_vectors_finds_a_channel_that_only_the_last_speakers_have(rng):
+    channels, speaker = rng.normal(size=(2, 4200)), np.arange(300) // 3
+    strengths = rng.normal(size=(300, 2)) * np.column_stack([speaker < 80, speaker >= 80])
+    vectors = (strengths @ channels + rng.normal(0, 0.2, (300, 4200))).astype(np.float32)
+    directions = svm.nuisance_directions(as_blocks(vectors, speaker, 40), 2)
+    assert linalg.subspace_angles(directions, channels.T).max() < 0.05

@@ -17,9 +17,8 @@ from bbfdask.errors import InputError
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.models import backend, linear
+from bbfdask.models.sums import Block
 from bbfdask.systems.features import BandSettings
-from bbfdask.systems.sampling import spread
-from bbfdask.systems.stages import Utterance
 
 SMALL = {"n_rounds": 48, "n_features": 256, "cut_seconds": 0.75}
 NAMES = ["bbf-vector", "bbf"]
@@ -116,19 +115,13 @@ def test_damping_removes_a_channel_and_keeps_the_rest():
     speaker, channel = np.repeat(np.arange(50), 12), linear.unit(rng.normal(size=(3, 200)))
     vectors = rng.normal(size=(50, 200))[speaker] + rng.normal(size=(600, 200)) + rng.normal(0, 30, (600, 3)) @ channel
     recipe = backend.Recipe(True, 3, None, False, None, False, 0, False, "cosine", None, None)
-    learnt = backend.train(vectors.astype(np.float32), speaker, recipe)
+    learnt = backend.train(lambda: [Block(vectors.astype(np.float32), speaker)], recipe)
     after = backend.apply(learnt, vectors, recipe)
     assert (after @ channel.T).std() < 3
     assert after.std() == pytest.approx(2**0.5, rel=0.1)
     direction = rng.normal(size=200)
     pulled = (vectors - learnt["mean"]) @ backend.pulled_back(learnt, direction)
     np.testing.assert_allclose(pulled, after @ direction, atol=0.01)
-
-
-def test_a_large_background_is_sampled_across_speakers():
-    background = [Utterance(f"{s}-{i}", s) for s, n in enumerate([50, 1, 50]) for i in range(n)]
-    assert np.bincount([each.speaker for each in spread(background, 9)]).tolist() == [4, 1, 4]
-    assert {each.speaker for each in spread(background, 3)} == {0}
 
 
 @pytest.mark.parametrize("name", NAMES)

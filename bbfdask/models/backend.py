@@ -1,5 +1,6 @@
 """The back end that all vector systems share: damping, whitening, LDA, WCCN, length norm, and cosine or PLDA."""
 
+from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from bbfdask.errors import InputError
 from bbfdask.models import Arrays, linear, plda
+from bbfdask.models.sums import Block, Blocks, Census, Scatter
 
 _PLDA_ITERATIONS = 10
 
@@ -46,38 +48,46 @@ def _damped(backend: Arrays, vectors: np.ndarray) -> np.ndarray:
     return vectors + (vectors @ backend["nuisance"].T * (backend["gains"] - 1)) @ backend["nuisance"]
 
 
-def train(vectors: np.ndarray, speaker: np.ndarray, recipe: Recipe, shifts: np.ndarray | None = None) -> Arrays:
-    """Learn from `vectors` (n, D), which this changes. Dimensions and ranks shrink to what the data can support.
-
-    `shifts` are what recording conditions did to some of the vectors, for the damping.
-    """
-    speaker = np.unique(speaker, return_inverse=True)[1]
-    if speaker.max() < 1 or not np.ptp(vectors, axis=0).any():
+def train(blocks: Blocks, recipe: Recipe) -> Arrays:
+    """Learn from all of `blocks`, in a pass or two a step. Dimensions and ranks shrink to what the data can support."""
+    census = Census.of(blocks())
+    if census.n_speakers < 2 or not census.varied:
         raise InputError("The back end needs a background of at least two speakers whose vectors differ.")
-    backend = {"mean": vectors.mean(axis=0, dtype=np.float64) * recipe.centre}
-    vectors -= backend["mean"].astype(vectors.dtype)
+    backend = {"mean": census.mean if recipe.centre else np.zeros_like(census.mean)}
     if recipe.nuisance_rank:
-        backend["nuisance"], backend["gains"] = linear.damping(
-            vectors, speaker, recipe.nuisance_rank, recipe.shrinkage, shifts
-        )
+        backend["nuisance"], backend["gains"] = linear.damping(blocks, census, recipe.nuisance_rank, recipe.shrinkage)
     if not recipe.projects:
         return backend
-    vectors = _damped(backend, vectors)
-    projection = linear.principal(vectors, max(min(recipe.pca_dim or vectors.shape[1], len(vectors) // 2), 1))
-    vectors = (vectors @ projection).astype(np.float64)
-    step = np.diag(1 / vectors.std(axis=0) if recipe.whiten else np.ones(vectors.shape[1]))
+
+    def damped(block: Block) -> np.ndarray:
+        return _damped(backend, block.vectors - backend["mean"].astype(block.vectors.dtype))
+
+    rank = max(min(recipe.pca_dim or len(census.mean), census.n_vectors // 2), 1)
+    projection = linear.principal(lambda: map(damped, blocks()), rank)
+
+    def reduced(block: Block) -> np.ndarray:
+        return (damped(block) @ projection).astype(np.float64)
+
+    def scatter_of(mapped: Callable[[Block], np.ndarray]) -> Scatter:
+        return Scatter.of(Block(mapped(block), block.speaker) for block in blocks())
+
+    step = np.eye(projection.shape[1])
+    if recipe.whiten:
+        centre = _damped(backend, census.mean - backend["mean"]) @ projection
+        squares = sum(np.square(reduced(block) - centre).sum(axis=0) for block in blocks())
+        step /= np.sqrt(squares / census.n_vectors)
     if recipe.lda_dim or recipe.wccn:
-        between, within = linear.scatter(vectors @ step, speaker)
-        within = linear.shrunk(within, recipe.shrinkage)
-        kept = (
-            linear.lda(between, within, min(recipe.lda_dim, speaker.max())) if recipe.lda_dim else np.eye(len(within))
-        )
+        scatter = scatter_of(lambda block: reduced(block) @ step)
+        within, kept = linear.shrunk(scatter.within, recipe.shrinkage), np.eye(len(step))
+        if recipe.lda_dim:
+            kept = linear.lda(scatter.between, within, min(recipe.lda_dim, census.n_speakers - 1))
         step = step @ kept @ linear.whitening(kept.T @ within @ kept) if recipe.wccn else step @ kept
     backend["projection"] = (projection @ step).astype(np.float32)
     if recipe.scoring == "plda":
-        vectors = linear.unit(vectors @ step) if recipe.length_norm else vectors @ step
-        ranks = recipe.speaker_rank or vectors.shape[1], recipe.channel_rank
-        *_, model = islice(plda.improve(vectors, speaker, *ranks), _PLDA_ITERATIONS)
+        scaled = linear.unit if recipe.length_norm else np.asarray
+        scatter = scatter_of(lambda block: scaled(reduced(block) @ step))
+        models = plda.improve(scatter, recipe.speaker_rank or step.shape[1], recipe.channel_rank)
+        *_, model = islice(models, _PLDA_ITERATIONS)
         basis, spreads = plda.diagonalize(
             model | {name: linear.shrunk(model[name], recipe.shrinkage) for name in ("between", "within")}
         )

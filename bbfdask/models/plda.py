@@ -9,7 +9,8 @@ import numpy as np
 from scipy import linalg
 
 from bbfdask.models import Arrays
-from bbfdask.models.linear import scatter, shrunk, speaker_means
+from bbfdask.models.linear import shrunk
+from bbfdask.models.sums import Scatter
 
 
 def _factor_noise(residual: np.ndarray, channels: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -27,12 +28,10 @@ def _leading(covariance: np.ndarray, rank: int) -> np.ndarray:
     return (directions * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :rank]
 
 
-def improve(vectors: np.ndarray, speaker: np.ndarray, speaker_rank: int, channel_rank: int | None) -> Iterator[Arrays]:
+def improve(scatter: Scatter, speaker_rank: int, channel_rank: int | None) -> Iterator[Arrays]:
     """The model after each iteration of EM, without end. A `channel_rank` of None means a full noise covariance."""
-    mean = vectors.mean(axis=0)
-    vectors = vectors - mean
-    (between, noise), (means, counts) = scatter(vectors, speaker), speaker_means(vectors, speaker)
-    voices, noise, total = _leading(between, speaker_rank), shrunk(noise, 0), vectors.T @ vectors
+    mean, counts, total = scatter.mean, scatter.counts, scatter.total
+    means, voices, noise = scatter.means - mean, _leading(scatter.between, speaker_rank), shrunk(scatter.within, 0)
     if factored := channel_rank is not None and channel_rank < len(noise):
         channels, diagonal = _leading(noise / 2, channel_rank or 0), np.diagonal(noise) / 2
         noise = channels @ channels.T + np.diag(diagonal)
@@ -43,7 +42,7 @@ def improve(vectors: np.ndarray, speaker: np.ndarray, speaker_rank: int, channel
         y = variances * (counts[:, None] * means @ weighted @ basis)
         cross = (y.T * counts) @ means
         voices = np.linalg.solve(np.diag(counts @ variances) + (y.T * counts) @ y, cross).T
-        noise = shrunk((total - voices @ cross) / len(vectors), 0)
+        noise = shrunk((total - voices @ cross) / counts.sum(), 0)
         if factored:
             channels, diagonal = _factor_noise(noise, channels, diagonal)
             noise = channels @ channels.T + np.diag(diagonal)

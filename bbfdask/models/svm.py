@@ -4,6 +4,7 @@ import numpy as np
 
 from bbfdask.models import linear
 from bbfdask.models.gmm import map_offsets
+from bbfdask.models.sums import Blocks, within_speakers
 
 
 def supervectors(statistics: np.ndarray, weights: np.ndarray, relevance: float) -> np.ndarray:
@@ -12,9 +13,9 @@ def supervectors(statistics: np.ndarray, weights: np.ndarray, relevance: float) 
     return linear.unit(offsets.reshape(len(statistics), -1))
 
 
-def nuisance_directions(vectors: np.ndarray, speaker: np.ndarray, rank: int) -> np.ndarray:
+def nuisance_directions(blocks: Blocks, rank: int) -> np.ndarray:
     """The directions (D, up to `rank`) in which one speaker's vectors vary most."""
-    return linear.principal(linear.within_deviations(vectors, speaker), rank) if rank else vectors[:0].T
+    return linear.principal(lambda: (block.vectors for block in within_speakers(blocks())), rank)
 
 
 def project_out(vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:

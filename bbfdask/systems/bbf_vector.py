@@ -12,7 +12,7 @@ from bbfdask.models import backend, linear
 from bbfdask.systems.base import Context, changed
 from bbfdask.systems.explaining import Explaining
 from bbfdask.systems.features import BandSettings
-from bbfdask.systems.sampling import sessions, spread
+from bbfdask.systems.sampling import sessions, some_speakers, spread
 from bbfdask.systems.stages import (
     Arrays,
     Background,
@@ -33,12 +33,15 @@ if TYPE_CHECKING:
 
 _MOST_UTTERANCES, _SAMPLE_FRAMES = 3000, 40_000
 _BACK_END_UTTERANCES = 8000
-_MOST_SESSIONS, _SESSION_BYTES = 6000, 2**28
+_MOST_SESSIONS, _SESSION_BYTES = 8192, 2**28
 
 
 @dataclass(frozen=True)
 class FeatureBank(Fit):
+    """Drawn on a sample of frames, and chosen on sessions, among which is a pair from each speaker whom it takes."""
+
     name = "bank"
+    version = 2
 
     n_bins: int
     n_features: int
@@ -46,8 +49,12 @@ class FeatureBank(Fit):
     candidates: int
     seed: int
 
+    @property
+    def _most_sessions(self) -> int:
+        return min(_SESSION_BYTES // (2 * self.n_features * self.candidates), _MOST_SESSIONS)
+
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
-        return spread(background, _MOST_UTTERANCES)
+        return spread(some_speakers(background, self._most_sessions // 2, self.seed), _MOST_UTTERANCES, least_each=2)
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
         from bbfdask.bbf import bank
@@ -59,7 +66,7 @@ class FeatureBank(Fit):
         drawn = bank.draw(np.concatenate(sample), self.n_bins, n_drawn, self.n_classes, self.seed)
         if self.candidates == 1:
             return drawn
-        ready, most = bank.Bank(drawn), min(_MOST_SESSIONS, _SESSION_BYTES // (2 * n_drawn))
+        ready, most = bank.Bank(drawn), self._most_sessions
         vectors, speakers = np.empty((most, n_drawn), np.float16), list[int]()
         for speaker, frames in sessions(self.source, data, most, self.seed):
             vectors[len(speakers)] = ready.vector(frames)

@@ -8,19 +8,25 @@ from pydantic import Field
 
 from bbfdask.models import svm
 from bbfdask.systems.base import Context, Norm, System, changed
-from bbfdask.systems.stages import Arrays, Background, Enrolment, Fit, Fitted, PerModel, Scorer, Tests
-from bbfdask.systems.ubm import SessionSettings, Ubm
-from bbfdask.systems.vectors import stacked
+from bbfdask.systems.sampling import drawn, some_speakers, spread
+from bbfdask.systems.stages import Arrays, Background, Enrolment, Fit, Fitted, PerModel, Scorer, Tests, Utterance
+from bbfdask.systems.ubm import SessionSettings, Statistics, Ubm
+from bbfdask.systems.vectors import in_blocks
 
 _MOST_IMPOSTORS, _IMPOSTOR_BYTES = 2000, 2**28
 
 
 @dataclass(frozen=True)
 class Impostors(Fit):
-    """The nuisance directions, and the supervectors that every client is trained against."""
+    """The nuisance directions of the whole background, and the supervectors that every client is trained against.
+
+    Those are held in memory, so they are a sample: of every speaker if they fit, or else one each of as many as do.
+    """
 
     name = "impostors"
+    version = 2
 
+    source: Statistics
     ubm: Ubm
     relevance: float
     nap_rank: int
@@ -28,15 +34,38 @@ class Impostors(Fit):
     def supervectors(self, statistics: np.ndarray, fitted: Fitted) -> np.ndarray:
         return svm.supervectors(statistics, fitted[self.ubm]["weights"], self.relevance)
 
+    @property
+    def _most_impostors(self) -> int:
+        return min(_MOST_IMPOSTORS, _IMPOSTOR_BYTES // (4 * self.source.size))
+
+    def _pool(self, background: Sequence[Utterance]) -> list[Utterance]:
+        return spread(some_speakers(background, self._most_impostors, self.ubm.seed), self._most_impostors)
+
+    def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
+        return background if self.nap_rank else self._pool(background)
+
+    def learnt_from(self, background: Sequence[Utterance]) -> dict[str, list[Utterance]]:
+        pool = {self.name: self._pool(background)}
+        return {"nap": list(background)} | pool if self.nap_rank else pool
+
+    def _impostors(self, data: Background, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
+        """The sample's supervectors, and the speaker of each."""
+        pool = set(self._pool(data.utterances))
+        data = data.part(i for i, utterance in enumerate(data.utterances) if utterance in pool)
+        speaker = np.array([utterance.speaker for utterance, rows in data for _ in rows], np.int64)
+        lots = np.random.default_rng(self.ubm.seed).permutation(len(speaker)).argsort()
+        kept = drawn(speaker, lots, self._most_impostors)
+        wanted, every_row = set(kept), (row for _, rows in data for row in rows)
+        vectors = [self.supervectors(row[None], fitted) for i, row in enumerate(every_row) if i in wanted]
+        return np.concatenate(vectors), speaker[kept]
+
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
-        vectors, speaker = stacked(data, lambda rows: self.supervectors(rows, fitted))
-        directions = svm.nuisance_directions(
-            vectors, np.unique(speaker, return_inverse=True)[1], min(self.nap_rank, vectors.shape[1] // 2)
-        )
-        n_kept = min(len(vectors), _MOST_IMPOSTORS, _IMPOSTOR_BYTES // vectors[0].nbytes)
-        kept = np.sort(np.random.default_rng(self.ubm.seed).permutation(len(vectors))[:n_kept])
-        vectors = svm.project_out(vectors[kept], directions)
-        return {"directions": directions, "vectors": vectors, "gram": vectors @ vectors.T, "speaker": speaker[kept]}
+        directions = np.empty((self.source.size, 0), np.float32)
+        if rank := min(self.nap_rank, self.source.size // 2):
+            directions = svm.nuisance_directions(in_blocks(data, lambda rows: self.supervectors(rows, fitted)), rank)
+        vectors, speaker = self._impostors(data, fitted)
+        vectors = svm.project_out(vectors, directions)
+        return {"directions": directions, "vectors": vectors, "gram": vectors @ vectors.T, "speaker": speaker}
 
     def project(self, statistics: np.ndarray, fitted: Fitted) -> np.ndarray:
         return svm.project_out(self.supervectors(statistics, fitted), fitted[self]["directions"])

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbfdask.keys import number
-from bbfdask.systems.sampling import sessions, spread
+from bbfdask.systems.sampling import sessions, some_speakers, spread
 from bbfdask.systems.stages import Arrays, Background, Fit, Fitted, Utterance
 
 _UTTERANCES_EACH = 20
-_MOST_SESSIONS, _SESSION_BYTES = 3000, 2**28
+_LEAST_SESSIONS, _MOST_SESSIONS, _SESSION_BYTES = 12, 3000, 2**28
+_SESSIONS_EACH = 3  # on average, where that leaves speakers out
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,7 @@ class Negatives(Fit):
     seed: int
 
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
-        speakers = sorted(
-            {utterance.speaker for utterance in background}, key=lambda s: number(self.seed, "negatives", s)
-        )
-        chosen = set(speakers[: self.n_speakers])
-        return spread([each for each in background if each.speaker in chosen], _UTTERANCES_EACH * self.n_speakers)
+        return spread(some_speakers(background, self.n_speakers, self.seed), _UTTERANCES_EACH * self.n_speakers)
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
         # Each frame draws a lot, and a speaker's lowest lots stay: a fair sample that never holds all their speech.
@@ -55,15 +51,24 @@ class Sessions(Fit):
     """A tile of frames from each of many short background sessions."""
 
     name = "sessions"
+    version = 2
 
+    n_columns: int
     seed: int
 
+    @property
+    def _most_sessions(self) -> int:
+        from bbfdask.bbf.refit import TILE_FRAMES
+
+        return max(min(_MOST_SESSIONS, _SESSION_BYTES // (4 * TILE_FRAMES * self.n_columns)), _LEAST_SESSIONS)
+
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
-        return spread(background, _MOST_SESSIONS // 3)
+        most = self._most_sessions // _SESSIONS_EACH
+        return spread(some_speakers(background, most, self.seed), _MOST_SESSIONS // _SESSIONS_EACH, least_each=2)
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
-        from bbfdask.bbf.refit import TILE_FRAMES, as_tile
+        from bbfdask.bbf.refit import as_tile
 
-        most = min(_MOST_SESSIONS, _SESSION_BYTES // (TILE_FRAMES * 4 * next(iter(data))[1].shape[1]))
-        found = [(*as_tile(frames), speaker) for speaker, frames in sessions(self.source, data, most, self.seed)]
+        chosen = sessions(self.source, data, self._most_sessions, self.seed)
+        found = [(*as_tile(frames), speaker) for speaker, frames in chosen]
         return dict(zip(("tiles", "n_frames", "speaker"), map(np.array, zip(*found, strict=True)), strict=True))

@@ -1,32 +1,57 @@
-"""Taking a fair part of a background that is too large to hold."""
+"""Even samples of a background that is too large to hold. Only `some_speakers` leaves anyone out."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 import numpy as np
 
+from bbfdask.keys import number
 from bbfdask.systems.stages import Background, PerUtterance, Utterance
 
-_AT_A_TURN, _SESSION_FRAMES = 4, 500
+_SESSION_FRAMES = 500
 
 
-def spread(background: Sequence[Utterance], most: int) -> list[Utterance]:
-    """Up to `most` utterances, in their order. The speakers take turns to give a few, which shows how each varies."""
-    turns = [
-        i // _AT_A_TURN for _, group in groupby(background, lambda each: each.speaker) for i, _ in enumerate(group)
-    ]
-    return [background[i] for i in np.sort(np.argsort(turns, kind="stable")[:most])]
+def _places(speaker: np.ndarray, lots: np.ndarray) -> np.ndarray:
+    """For each row, how many rows of its speaker have a lower lot."""
+    order, places = np.lexsort((lots, speaker)), np.empty(len(lots), int)
+    places[order] = np.arange(len(order)) - np.searchsorted(speaker[order], speaker[order])
+    return places
+
+
+def _lowest(keys: np.ndarray, assured: np.ndarray, most: int) -> np.ndarray:
+    """The positions, in order, of all `assured` rows and of as many with the lowest `keys` as make up `most`."""
+    return np.sort(np.lexsort((keys, ~assured))[: max(most, assured.sum())])
+
+
+def some_speakers(background: Sequence[Utterance], most: int, seed: int) -> list[Utterance]:
+    """The utterances of up to `most` speakers, each of whom has the same chance."""
+    speakers = sorted({each.speaker for each in background}, key=lambda speaker: number(seed, "negatives", speaker))
+    chosen = set(speakers[:most])
+    return [each for each in background if each.speaker in chosen]
+
+
+def spread(background: Sequence[Utterance], most: int, *, least_each: int = 1) -> list[Utterance]:
+    """Up to `least_each` utterances of every speaker, and then one more of each in turn until there are `most`."""
+    turns = _places(np.array([each.speaker for each in background], np.int64), np.arange(len(background)))
+    return [background[i] for i in _lowest(turns, turns < least_each, most)]
+
+
+def drawn(speaker: np.ndarray, lots: np.ndarray, most: int, *, least_each: int = 1) -> np.ndarray:
+    """The positions of up to `least_each` rows of every speaker, and of others until there are `most`, by low lots."""
+    return _lowest(lots, _places(speaker, lots) < least_each, most)
 
 
 def sessions(source: PerUtterance, data: Background, most: int, seed: int) -> Iterator[tuple[int, np.ndarray]]:
-    """The speaker and rows of up to `most` of the background's pieces, drawn fairly.
+    """The speaker and rows of `most` of the background's pieces, at random but with a pair from every speaker.
 
     A long piece comes in parts, each of which counts as a piece.
     """
 
-    def parts(rows: np.ndarray) -> list[np.ndarray]:
-        return [part for each in source.pieces(rows) for part in np.array_split(each, -(-len(each) // _SESSION_FRAMES))]
+    def parts() -> Iterator[tuple[int, np.ndarray]]:
+        for utterance, rows in data:
+            for piece in source.pieces(rows):
+                for part in np.array_split(piece, -(-len(piece) // _SESSION_FRAMES)):
+                    yield utterance.speaker, part
 
-    total = sum(len(parts(rows)) for _, rows in data)
-    kept = iter(np.random.default_rng(seed).permutation(total) < most)
-    return ((utterance.speaker, part) for utterance, rows in data for part in parts(rows) if next(kept))
+    speakers = np.array([speaker for speaker, _ in parts()], np.int64)
+    kept = set(drawn(speakers, np.random.default_rng(seed).permutation(len(speakers)), most, least_each=2))
+    return (part for i, part in enumerate(parts()) if i in kept)

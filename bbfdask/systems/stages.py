@@ -160,8 +160,12 @@ class Fit(Resource):
         return True
 
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
-        """The utterances that it learns from, which a run reports. `fit` may thin their rows, and drops no speaker."""
+        """The utterances that `fit` is given. It may take a sample of their rows, drawn over all their speakers."""
         return background
+
+    def learnt_from(self, background: Sequence[Utterance]) -> dict[str, list[Utterance]]:
+        """What a run reports of this fit: its utterances under its name, and those of any part that takes others."""
+        return {self.name: list(self.select(background))} if self.learns else {}
 
     @abstractmethod
     def fit(self, data: Background, fitted: Fitted) -> Arrays: ...

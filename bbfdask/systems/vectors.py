@@ -9,6 +9,7 @@ from pydantic import Field
 
 from bbfdask.errors import InputError
 from bbfdask.models import backend, linear, plda
+from bbfdask.models.sums import Block, Blocks
 from bbfdask.systems.base import Norm, Settings, System, changed
 from bbfdask.systems.sampling import spread
 from bbfdask.systems.stages import (
@@ -26,35 +27,51 @@ from bbfdask.systems.stages import (
 )
 from bbfdask.systems.variants import Variants
 
-_MOST_BYTES = 2**29
-_SHIFT_ROWS = 6000
+_HELD_BYTES, _HELD_ROWS = 2**29, 8000
+_BLOCK_BYTES = 2**25
+_UTTERANCES_EACH = 4  # enough to show how a speaker varies
 
 
-def stacked(
-    data: Background, transform: Callable[[np.ndarray], np.ndarray] = np.asarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The background's rows and the speaker of each; of as many utterances as fit in half a gigabyte."""
-    vectors, speakers, n = None, np.empty(data.n_rows, np.int64), 0
-    for utterance, rows in data:
-        if len(rows):
-            rows = transform(rows)
-            if vectors is None:
-                vectors = np.empty(
-                    (min(data.n_rows, max(_MOST_BYTES // rows[0].nbytes, len(rows))), rows.shape[1]), rows.dtype
-                )
-            if n + len(rows) > len(vectors):
-                break
-            vectors[n : n + len(rows)], speakers[n : n + len(rows)] = rows, utterance.speaker
-            n += len(rows)
-    if vectors is None:
+def in_blocks(
+    data: Background,
+    transform: Callable[[np.ndarray], np.ndarray] = np.array,
+    shifts: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> Blocks:
+    """All of the background's rows, as `transform` leaves them, with the `shifts` of each utterance's.
+
+    They are held if they fit in half a gigabyte. Otherwise each pass reads them again, a small block at a time.
+    """
+    row_bytes = next((transform(rows)[0].nbytes for _, rows in data if len(rows)), None)
+    if row_bytes is None:
         raise InputError("The background has no speech to learn from. Give other speakers with --background.")
-    return vectors[:n], speakers[:n]
+    held = data.n_rows * row_bytes <= _HELD_BYTES
+    most_rows = _HELD_ROWS if held and data.n_rows <= _HELD_ROWS else _BLOCK_BYTES // row_bytes
+
+    def joined(matrices: list[np.ndarray], speakers: list[int]) -> Block:
+        moved = np.concatenate([shifts(rows) for rows in matrices]) if shifts else None
+        return Block(np.concatenate(matrices), np.array(speakers), moved)
+
+    def read() -> Iterator[Block]:
+        matrices, speakers = list[np.ndarray](), list[int]()
+        for utterance, rows in data:
+            if not len(rows):
+                continue
+            if matrices and len(speakers) + len(rows) > most_rows:
+                yield joined(matrices, speakers)
+                matrices, speakers = [], []
+            matrices.append(transform(rows))
+            speakers += [utterance.speaker] * len(rows)
+        yield joined(matrices, speakers)
+
+    return list(read()).__iter__ if held else read
 
 
 @dataclass(frozen=True)
 class Backend(Fit):
+    """Learns from sums over every speaker. Past `most_utterances`, it takes only a few utterances of each."""
+
     name = "back-end"
-    version = 2
+    version = 3
 
     recipe: backend.Recipe
     most_utterances: int | None
@@ -64,20 +81,17 @@ class Backend(Fit):
         return self.recipe.learns
 
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
-        return spread(background, self.most_utterances or len(background)) if self.learns else []
+        if not self.learns:
+            return []
+        return spread(background, self.most_utterances or len(background), least_each=_UTTERANCES_EACH)
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
-        if not self.recipe.learns:
+        if not self.learns:
             return {}
-        return backend.train(*stacked(data), self.recipe, self._shifts(data) if self.recipe.nuisance_rank else None)
-
-    def _shifts(self, data: Background) -> np.ndarray | None:
-        """The vectors of copies in random conditions, each less its original's, from all over the background."""
-        variants = front_end(self.source)
-        if not isinstance(variants, Variants) or not variants.n_copies:
-            return None
-        sample = data.part(range(0, len(data.utterances), -(-data.n_rows // _SHIFT_ROWS)))
-        return np.concatenate([variants.shifts(rows) for _, rows in sample])
+        front, shifts = front_end(self.source), None
+        if self.recipe.nuisance_rank and isinstance(front, Variants) and front.n_copies:
+            shifts = front.shifts
+        return backend.train(in_blocks(data, shifts=shifts), self.recipe)
 
     def apply(self, vectors: np.ndarray, fitted: Fitted) -> np.ndarray:
         return backend.apply(fitted[self], vectors, self.recipe)

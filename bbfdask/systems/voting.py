@@ -97,14 +97,15 @@ class BoostingSystem(System):
         if self.refit and self.n_rounds > _MOST_REFIT:
             raise InputError(f"The refit takes up to {_MOST_REFIT:,} rounds. Lower n_rounds, or set refit=false.")
         frames = Classed(context.rate, spectral, context.phones) if self.sound_classes else spectral
+        n_classes = 2 if self.sound_classes else 1
         negatives = Negatives(training := vary(frames), self.background_speakers, self.background_frames, context.seed)
         boost = Boost(
             training, self.n_rounds, negatives, self.subset, self.client_share, self.n_thresholds, self.client_frames,
             self.booster,
-            self.brownboost_error if self.booster == "brownboost" else None, 1 + self.sound_classes,
+            self.brownboost_error if self.booster == "brownboost" else None, n_classes,
             context.seed,
         )  # fmt: skip
-        sessions = Sessions(training, context.seed) if self.refit else None
+        sessions = Sessions(training, n_classes * spectral.width, context.seed) if self.refit else None
         mask = Mask(*context.file(self.mask), spectral) if self.mask else None
         reweighed = sessions or mask or self.booster == "corrective"
         return Votes(frames, Reweigh(training, boost, sessions, mask) if reweighed else boost)
