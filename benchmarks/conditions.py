@@ -4,7 +4,7 @@
     python conditions.py OUT SYSTEM... [KEY=VALUE...]
 
 The systems train on libri's background and calibrate on cross-dev. Each condition of places.py is drawn three times,
-and each draw is put on a third of cross-eval's speakers. For CAM++, add `onnx model=FILE`.
+and each draw is put on a third of cross-eval's speakers. For CAM++, add `onnx model=FILE preset=3d-speaker`.
 """
 
 import sys

@@ -3,11 +3,10 @@
 import sys
 from importlib.util import find_spec
 
-import kaldi_native_fbank as knf
 import numpy as np
 import onnxruntime
 import pytest
-import soundfile as sf
+from reference import kaldi_filterbanks
 from support import scores, tasks
 
 import bbfdask
@@ -17,7 +16,7 @@ from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline import iterating
 from bbfdask.pipeline.settings import resolve
 from bbfdask.store.groups import read_group
-from bbfdask.systems.networks import Filterbanks
+from bbfdask.systems.networks import PRESETS, Filterbanks
 
 SMALL = {
     "layer_size": 24,
@@ -29,16 +28,6 @@ SMALL = {
     "norm": "none",
 }
 BACK_END = {"scoring": "plda", "wccn": True, "augment": 12, "cut_seconds": 0.75, "norm": "none"}
-
-
-def wespeaker_features(path):
-    samples, rate = sf.read(path)
-    options = knf.FbankOptions()
-    options.frame_opts.dither, options.frame_opts.window_type, options.mel_opts.num_bins = 0, "hamming", 80
-    bank = knf.OnlineFbank(options)
-    bank.accept_waveform(rate, (samples * 2**15).tolist())
-    frames = np.array([bank.get_frame(i) for i in range(bank.num_frames_ready)])
-    return frames - frames.mean(axis=0)
 
 
 @pytest.fixture(scope="module")
@@ -54,14 +43,8 @@ def exported(trained):
     return path
 
 
-def test_filterbanks_are_wespeakers(voices):
-    path = voices / "voice03/s0/0.flac"
-    found = Filterbanks.at(16000, 16000, "energy").compute(Waveform.of(*sf.read(path, dtype="float32")), "", {})
-    np.testing.assert_allclose(found, wespeaker_features(path), atol=5e-3)
-
-
 def test_a_narrowband_run_reaches_a_wideband_network_as_narrowband():
-    stage, time = Filterbanks.at(8000, 16000, "energy"), np.arange(8000) / 8000
+    stage, time = Filterbanks.at(8000, PRESETS["wespeaker"], "energy"), np.arange(8000) / 8000
     frames = stage.compute(Waveform.of(np.sin(6283 * time, dtype=np.float32) * (time > 0.5), stage.rate), "", {})
     assert (stage.rate, frames.shape) == (8000, (98, 80))
     assert mel_centres(80, 16000)[frames[-20].argmax()] == pytest.approx(1000, abs=60)
@@ -92,10 +75,14 @@ def test_training_resumes_to_the_same_network(trained, voices, run_lists, tmp_pa
 
 def test_the_export_runs_on_kaldis_features(trained, exported, voices, client):
     ours = bbfdask.embed(trained[0], voices, raw=True, cluster=client, quiet=True)["voice03/s0/0"]
-    feats = wespeaker_features(voices / "voice03/s0/0.flac").astype(np.float32)[None]
+    feats = kaldi_filterbanks(voices / "voice03/s0/0.flac", "hamming", 2**15).astype(np.float32)[None]
     (theirs,) = onnxruntime.InferenceSession(exported).run(["embs"], {"feats": feats})
     np.testing.assert_allclose(theirs[0], ours, atol=2e-3)
     assert b"tdnn.py" not in exported.read_bytes()
+    assert onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map == {
+        "framework": "wespeaker", "language": "unknown", "output_dim": "16", "sample_rate": "16000",
+        "window_type": "hamming", "normalize_samples": "0", "feature_normalize_type": "global-mean",
+    }  # fmt: skip
 
 
 def test_onnx_scores_like_the_network_and_is_keyed_on_the_file(trained, exported, voices, run_lists, tmp_path):

@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 
 from bbfdask.frontend.waveform import Waveform
 
-_FULL_SCALE = 32768  # Kaldi keeps 16-bit sample values
+FULL_SCALE = 32768  # Kaldi keeps 16-bit sample values
 _PREEMPHASIS, _LIFTER, _LOW_HZ = 0.97, 22, 20
 _FLOOR = np.finfo(np.float32).eps
 _NOISE_SHARE, _LEAST_GAIN = 0.1, 0.1  # the quietest frames that count as noise; the most that Wiener filtering takes
@@ -32,13 +32,13 @@ def mel_bank(n_mels: int, n_fft: int, rate: int) -> np.ndarray:
 
 
 def _spectra(
-    waveform: Waveform, window: int, shift: int, hamming: bool = False
+    waveform: Waveform, window: int, shift: int, hamming: bool = False, scale: float = FULL_SCALE
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     n_fft = 1 << (window - 1).bit_length()
-    taper = ((np.hamming(window) if hamming else np.hanning(window) ** 0.85) * _FULL_SCALE).astype(np.float32)
+    taper = ((np.hamming(window) if hamming else np.hanning(window) ** 0.85) * scale).astype(np.float32)
     for frames in waveform.frames(window, shift):
         frames = frames - frames.mean(axis=1, keepdims=True)
-        energy = np.einsum("ij,ij->i", frames, frames) * _FULL_SCALE**2
+        energy = np.einsum("ij,ij->i", frames, frames) * scale**2
         padded = np.zeros((len(frames), n_fft), np.float32)
         np.multiply(frames[:, :-1], -_PREEMPHASIS, out=padded[:, 1:window])
         padded[:, 0] = -_PREEMPHASIS * frames[:, 0]
@@ -76,9 +76,12 @@ def log_mel(power: np.ndarray, rate: int, n_mels: int) -> np.ndarray:
     return floored_log(power @ mel_bank(n_mels, 2 * power.shape[1] - 2, rate))
 
 
-def mel_bands(waveform: Waveform, window: int, shift: int, n_mels: int, *, hamming: bool = False) -> np.ndarray:
-    """Every frame's log mel bands (n, n_mels). The taper is Kaldi's own, unless `hamming`."""
-    batches = (log_mel(power, waveform.rate, n_mels) for power, _ in _spectra(waveform, window, shift, hamming))
+def mel_bands(
+    waveform: Waveform, window: int, shift: int, n_mels: int, *, hamming: bool = False, scale: float = FULL_SCALE
+) -> np.ndarray:
+    """Every frame's log mel bands (n, n_mels), of samples times `scale`. The taper is Povey's, unless `hamming`."""
+    spectra = _spectra(waveform, window, shift, hamming, scale)
+    batches = (log_mel(power, waveform.rate, n_mels) for power, _ in spectra)
     return np.concatenate([np.empty((0, n_mels), np.float32), *batches])
 
 

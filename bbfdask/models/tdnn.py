@@ -120,7 +120,7 @@ def extractor(state: Arrays) -> Callable[[np.ndarray], np.ndarray]:
     return extract
 
 
-def to_onnx(state: Arrays) -> bytes:
+def to_onnx(state: Arrays, metadata: dict[str, str]) -> bytes:
     """The network with WeSpeaker's names: `feats` (batch, frames, n_mels) in, and `embs` out."""
     example, free = torch.zeros(2, 200, state["frames.0.weight"].shape[1]), torch.export.Dim.DYNAMIC
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional packages that it does not find
@@ -132,4 +132,5 @@ def to_onnx(state: Arrays) -> bytes:
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with this machine's paths
+    program.model.metadata_props.update(metadata)
     return program.model_proto.SerializeToString()

@@ -1,40 +1,78 @@
-"""What neural extractors share: WeSpeaker's filterbanks in, and one vector out."""
+"""What neural extractors share: Kaldi's filterbanks in, and one vector out."""
 
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bbfdask.frontend.cepstra import mel_bands
+from bbfdask.frontend.cepstra import FULL_SCALE, mel_bands
 from bbfdask.frontend.trajectories import normalize
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.systems.features import Framed
 from bbfdask.systems.stages import Derived, Fitted, Resource
 
-N_MELS = 80
+N_MELS, WINDOW_MS, SHIFT_MS = 80, 25, 10
+USUAL_RATE = 16000
 _LEAST_FRAMES, _MOST_FRAMES = 25, 6000  # in one pass through a network
+
+Window = Literal["hamming", "povey"]
+Scale = Literal["16-bit", "unit"]
+FeatureNorm = Literal["mean", "none"]
+
+# For each part of a convention but its rate: the key of sherpa-onnx's metadata, and what its values mean.
+METADATA = {
+    "window": ("window_type", {"hamming": "hamming", "povey": "povey"}),
+    "scale": ("normalize_samples", {"0": "16-bit", "1": "unit"}),
+    "norm": ("feature_normalize_type", {"global-mean": "mean", "": "none"}),
+}
+
+
+class Convention(NamedTuple):
+    """How the filterbanks that a network was trained on are made."""
+
+    rate: int
+    window: Window
+    scale: Scale
+    norm: FeatureNorm
+
+    def metadata(self) -> dict[str, str]:
+        """The convention, as an ONNX file states it."""
+        stated = {"sample_rate": str(self.rate)}
+        for part, (key, meanings) in METADATA.items():
+            stated[key] = next(text for text, meaning in meanings.items() if meaning == getattr(self, part))
+        return stated
+
+
+PRESETS = {
+    "wespeaker": Convention(USUAL_RATE, "hamming", "16-bit", "mean"),
+    "3d-speaker": Convention(USUAL_RATE, "povey", "unit", "mean"),
+}
 
 
 @dataclass(frozen=True)
 class Filterbanks(Framed):
-    """Kaldi's log mel bands with a Hamming window, less their mean. The energy rule leaves the pauses in."""
+    """Kaldi's log mel bands, in a network's convention. The energy rule leaves the pauses in."""
 
     name = "filterbanks"
 
-    network_rate: int
+    convention: Convention
 
     @classmethod
-    def at(cls, rate: int, network_rate: int, vad: str) -> "Filterbanks":
-        """For a network of `network_rate`, with no more bandwidth than the run's `rate` has."""
-        return cls(min(rate, network_rate), 25, 10, vad, 50, network_rate)
+    def at(cls, rate: int, convention: Convention, vad: str) -> "Filterbanks":
+        """With no more bandwidth than the run's `rate` has."""
+        return cls(min(rate, convention.rate), WINDOW_MS, SHIFT_MS, vad, 50, convention)
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
-        if not (speech := self.speech(data := data.resampled(self.network_rate))).any():
+        rate, window, scale, norm = self.convention
+        if not (speech := self.speech(data := data.resampled(rate))).any():
             return np.empty((0, N_MELS), np.float32)
-        bands = mel_bands(data, *self.framing(data), N_MELS, hamming=True)
+        factor = FULL_SCALE if scale == "16-bit" else 1
+        bands = mel_bands(data, *self.framing(data), N_MELS, hamming=window == "hamming", scale=factor)
         keeps_pauses = self.vad == "energy" and data.regions is None
-        return normalize(bands if keeps_pauses else bands[speech], variance=False)
+        bands = bands if keeps_pauses else bands[speech]
+        return normalize(bands, variance=False) if norm == "mean" else bands
 
     @property
     def width(self) -> int:

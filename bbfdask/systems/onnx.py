@@ -1,31 +1,24 @@
-"""A pretrained extractor in an ONNX file, in WeSpeaker's convention."""
+"""A pretrained extractor in an ONNX file, on the filterbanks that it was trained on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from bbfdask.errors import InputError
+from bbfdask.systems import onnx_files
 from bbfdask.systems.base import Context
 from bbfdask.systems.features import VadSettings
-from bbfdask.systems.networks import N_MELS, Embed, Filterbanks
+from bbfdask.systems.networks import Convention, Embed, FeatureNorm, Filterbanks, Scale, Window
 from bbfdask.systems.stages import Arrays, Fitted, Imported, Scorer, prepared
 from bbfdask.systems.variants import VariantSettings
 from bbfdask.systems.vectors import CosineSystem
 
 
 def _extractor(arrays: Arrays) -> Callable[[np.ndarray], np.ndarray]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(arrays["model"].tobytes(), options, ["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
-    wanted, given = ["embs" if "embs" in names else names[-1]], session.get_inputs()[0].name
-    return lambda frames: np.asarray(session.run(wanted, {given: frames[None]})[0], np.float32).ravel()
+    return onnx_files.extractor(arrays["model"].tobytes())
 
 
 @dataclass(frozen=True)
@@ -33,16 +26,8 @@ class OnnxModel(Imported):
     name = "onnx-model"
 
     def parse(self, data: bytes) -> Arrays:
-        arrays, frames = {"model": np.frombuffer(data, np.uint8)}, np.random.default_rng(0).normal(size=(300, N_MELS))
-        wanted = f"one self-contained ONNX file that turns filterbanks (1, any length, {N_MELS}) into a vector"
-        try:
-            extractor = _extractor(arrays)
-            short, long = (extractor(frames[:n].astype(np.float32)) for n in (100, 300))
-        except Exception as error:  # those of onnxruntime share no other base
-            raise InputError(f"{self.path} cannot be run. Give {wanted}. onnxruntime says: {error}") from None
-        if len(short) != len(long) or len(short) < 2:
-            raise InputError(f"{self.path} gives no vector of a fixed length. Give {wanted}.")
-        return arrays
+        onnx_files.examine(self.path, data)
+        return {"model": np.frombuffer(data, np.uint8)}
 
 
 @dataclass(frozen=True)
@@ -61,13 +46,35 @@ class Onnx(CosineSystem, VadSettings, VariantSettings):
     extra = ("onnxruntime", "onnx")
 
     model: Path = Field(description="The ONNX file.")
-    model_rate: int = Field(16000, ge=8000, le=48000, description="The sample rate that it was trained at.")
+    preset: Literal["wespeaker", "3d-speaker"] | None = Field(
+        None, description="The toolkit whose filterbanks it was trained on, for a file that does not say."
+    )
+    model_rate: int | None = Field(
+        None, ge=onnx_files.LEAST_RATE, le=onnx_files.MOST_RATE,
+        description="The sample rate that it was trained at; auto means as its metadata says, or 16000.",
+    )  # fmt: skip
+    model_window: Window | None = Field(None, description="Its window; auto means by its metadata or family.")
+    model_scale: Scale | None = Field(None, description="Samples as 16-bit values or within 1; auto means likewise.")
+    model_norm: FeatureNorm | None = Field(None, description="Subtract the bands' mean or not; auto means likewise.")
 
     @property
     def learns(self) -> bool:
         return self.steps.learns
 
+    def convention(self, context: Context) -> Convention:
+        parts = {part: getattr(self, f"model_{part}") for part in Convention._fields}
+        chosen = {part: value for part, value in parts.items() if value is not None}
+        if chosen == parts:  # as in a stored system, whose file may be gone
+            return Convention(**chosen)
+        path, content = context.file(self.model)
+        return onnx_files.convention(path, onnx_files.declared(path, content), self.preset, chosen)
+
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        parts = self.convention(context)._asdict()
+        return super().in_effect(context) | {f"model_{part}": value for part, value in parts.items()}
+
     def recipe(self, context: Context) -> Scorer:
-        frames, model = Filterbanks.at(context.rate, self.model_rate, self.vad), OnnxModel(*context.file(self.model))
+        frames = Filterbanks.at(context.rate, self.convention(context), self.vad)
+        model = OnnxModel(*context.file(self.model))
         training = self.variants(frames, context) if self.steps.needs_sessions else frames
         return self.compared(OnnxVectors(frames, model), OnnxVectors(training, model))

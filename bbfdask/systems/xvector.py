@@ -11,14 +11,19 @@ from bbfdask.errors import InputError, require_extra
 from bbfdask.keys import number
 from bbfdask.systems.base import Context, Norm, System, changed
 from bbfdask.systems.features import VadSettings
-from bbfdask.systems.networks import N_MELS, Embed, Exportable, Filterbanks
+from bbfdask.systems.networks import N_MELS, PRESETS, Convention, Embed, Exportable, Filterbanks
 from bbfdask.systems.stages import Arrays, Background, Fitted, Scorer, Sequential, prepared
-from bbfdask.systems.variants import VariantSettings
+from bbfdask.systems.variants import Variants, VariantSettings
 from bbfdask.systems.vectors import BackendSettings
 
 _CROP_FRAMES = 200
 _PART_SECONDS = 10 * 3600  # of speech, copies included, that one task holds: 580 MB, and twice that for a moment
 _LARGE_SECONDS = 50 * 3600
+_FAMILY = "wespeaker"
+
+
+def _convention(rate: int) -> Convention:
+    return PRESETS[_FAMILY]._replace(rate=rate)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Network(Sequential, Exportable):
 
     name = "network"
 
+    source: Variants
     n_parts: int
     n_channels: int
     n_dims: int
@@ -71,7 +77,9 @@ class Network(Sequential, Exportable):
         require_extra("onnxscript", "torch")
         from bbfdask.models import tdnn
 
-        return tdnn.to_onnx(fitted[self])
+        # sherpa-onnx will not load a file that lacks one of these.
+        about = {"framework": _FAMILY, "language": "unknown", "output_dim": str(self.n_dims)}
+        return tdnn.to_onnx(fitted[self], about | _convention(self.source.rate).metadata())
 
 
 @dataclass(frozen=True)
@@ -102,7 +110,7 @@ class Xvector(System, VadSettings, VariantSettings, BackendSettings):
         return super().in_effect(context) | {"layer_size": size}
 
     def recipe(self, context: Context) -> Scorer:
-        variants = self.variants(frames := Filterbanks.at(context.rate, context.rate, self.vad), context)
+        variants = self.variants(frames := Filterbanks.at(context.rate, _convention(context.rate), self.vad), context)
         n_parts = int(context.seconds * (variants.n_copies + 1) // _PART_SECONDS) + 1
         size = self.in_effect(context)["layer_size"]
         network = Network(variants, self.n_epochs * n_parts, n_parts, size, self.n_dims, context.seed, self.threads)
