@@ -53,6 +53,7 @@ def assert_spans(rows, *spans):
         ("tmin,tmax", "0.5,2"),
         ("tbeg,tdur", "0.5,1.5"),
         ("t1,t2", "0.5,2"),
+        ("duration,end", "1.5,2"),
         ("startTime,endTime", "0:00.5,00:00:02"),
         ("seg_start,seg_end", '"00:00:00,500","00:00:02,000"'),
         ("Begin Time - ss.msec,End Time - ss.msec,Duration - msec", "0.500,2.000,1500"),
@@ -96,6 +97,7 @@ def test_columns_that_describe_whole_files_cut_nothing(home, header, values):
         ("start_frame,end_frame", "50,200", "start_frame looks like a part of a span"),
         ("offset,num_frames", "0.5,200", "num_frames looks like a part of a span"),
         ("vad_start,vad_end", "0.5,2", "without the word 'start'"),
+        ("startFrame,endFrame", "50,200", "startframe looks like a part of a span"),
         ("start,offset", "0.5,2", "start and offset give different times"),
         ("segment", "0.5-2.0", "looks like a span"),
         ("timestamps", '"[0.5, 2]"', "looks like a span"),
@@ -240,7 +242,8 @@ def test_lhotse_cuts_count_from_their_own_start(home):
         return {"id": name, "start": start, "duration": 1, "supervisions": supervisions} | audio
 
     cuts = [cut("c0", 0, supervision("u")), cut("c1", 1, supervision("u", start=-0.5), supervision("v", speaker="y"))]
-    write(home / "cuts_dev.jsonl.gz", cuts)
+    tracks = [{"cut": cuts[0], "type": "MonoCut"}, {"cut": {"id": "pad", "duration": 1}, "type": "PaddingCut"}]
+    write(home / "cuts_dev.jsonl.gz", [{"id": "padded", "tracks": tracks, "type": "MixedCut"}, cuts[1]])
     assert_spans(table(home).loc[["c0/u", "c1/u", "v"]], (0.5, 1), (1, 2), (1.5, 2))
 
 
@@ -279,11 +282,12 @@ def test_a_bad_supervision_is_named(home, source, changes, message):
         ('{"audio_filepath": "a.wav", "label": "x"}\n[1]', "line 2: expected a JSON object"),
         ('{"audio_filepath": "a.wav", "text": "x"}', r"\(no speaker\)"),
         ('{"audio_filepath": "a.wav", "label": "infer"}', "for diarization"),
+        ('{"u": {"wav": "a.wav"}, "u": {"wav": "b.wav"}}', "two different entries for 'u'"),
         ('{"a": ' + "[" * 10**5, "nested too deeply"),
         ("path,speaker,start\na.wav,x," + "9x" * 10**4, "neither a number"),
         ("path,session," + ",".join(f"c{i}" for i in range(2000)) + "\na.wav,1", r"\(no speaker\)"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_errors_are_short(home, content, message):
     with pytest.raises(InputError, match=message) as caught:

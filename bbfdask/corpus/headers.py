@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import soundfile as sf
 
-from bbfdask.corpus.probe import probe
 from bbfdask.corpus.sources import AudioError
 
 
 def measure(path: str) -> tuple[float, float]:
     """The sample rate and the seconds of a recording, found by decoding it; NaN if it cannot be used."""
+    from bbfdask.corpus.probe import probe  # slow to import, and commands that read only lists seldom come here
+
     try:
         facts = probe(Path(path))
     except (AudioError, OSError, ValueError):

@@ -55,19 +55,30 @@ class Rows:
 
 
 def is_json(path: Path) -> bool:
+    """By its name, or by how it starts."""
+    if path.name.removesuffix(".gz").endswith((".json", ".jsonl")):
+        return True
     with open_text(path) as file:
         start = "".join(file.read(4096).split())
     return start.startswith(('{"', "[{", "{}", "[]"))
 
 
-def _parsed(text: str, path: Path, first_line: int) -> Any:
+def _parsed(text: str, path: Path, line: int | None = None) -> Any:
+    """One line of a file, or without `line` all of it. There, the keys may be ids, so none may be lost."""
+
+    def as_record(pairs: list[tuple[str, Any]]) -> Record:
+        record: Record = {}
+        for key, value in pairs:
+            if record.setdefault(key, value) is not value and record[key] != value:
+                raise InputError(f"{path} has two different entries for {key[:60]!r} in one object. Keep one.")
+        return record
+
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=None if line else as_record)
     except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise InputError(f"{path}, line {line}: this is not valid JSON ({error.msg}).") from None
+        raise InputError(f"{path}, line {line or error.lineno}: this is not valid JSON ({error.msg}).") from None
     except (RecursionError, ValueError):
-        raise InputError(f"{path}, line {first_line}: this JSON is nested too deeply or has a huge number.") from None
+        raise InputError(f"{path}, line {line or 1}: this JSON is nested too deeply or has a huge number.") from None
 
 
 def _is_keyed(value: Any) -> bool:
@@ -92,7 +103,7 @@ def _values(path: Path, unit: str) -> Iterator[tuple[int, Any]]:
         if unit == "line":
             yield from ((n, _parsed(line.rstrip(), path, n)) for n, line in enumerate(file, 1) if line.strip())
             return
-        whole = _parsed(file.read(), path, 1)
+        whole = _parsed(file.read(), path)
     if _is_keyed(whole):
         whole = [{"id": key} | record | {"id": key} for key, record in whole.items()]
     yield from enumerate(whole if isinstance(whole, list) else [whole], 1)
@@ -150,6 +161,8 @@ def rows_of_records(path: Path, unit: str, records: Iterable[tuple[int, Record]]
 
 
 def _table(path: Path) -> Table:
+    if path.name.removesuffix(".gz").endswith((".yaml", ".yml")):
+        raise InputError(f"{path} is YAML. Give a CSV or JSON file; for lhotse, `lhotse copy` writes .jsonl.")
     return Table.open(path, {heading: heading for heading in _HEADINGS})
 
 

@@ -22,7 +22,7 @@ _ROLES = (
 # Words that mean a start and an end only when a manifest has both.
 _PAIRS = [
     ("onset", "offset"), ("from", "to"), ("in", "out"), ("first", "last"), ("tmin", "tmax"), ("xmin", "xmax"),
-    ("t0", "t1"), ("t1", "t2"),
+    ("t0", "t1"), ("t1", "t2"), ("from", "until"), ("from", "till"), ("st", "et"), ("stime", "etime"),
 ]  # fmt: skip
 _SAMPLES = 0.0  # in place of a unit's length, which for samples depends on the file
 _UNITS = (
@@ -42,7 +42,7 @@ _SYNONYMS = dict.fromkeys(["n_samples", "num_samples", "nsamples"], "duration_sa
     "seconds": "duration", "speech_start": "start", "speech_end": "end",
 }  # fmt: skip
 _OTHER_SCALES = {"date", "year", "month", "day", "age", "utc", "tz", "timezone", "dc", "db", "pitch", "text", "char"}
-_RANGE_NAME = re.compile(r"(?:time_?)?(?:span|segment|interval|range|region|time|timestamp|start_end)s?")
+_RANGE_NAME = re.compile(r"(?:time_?)?(?:vad|span|segment|interval|range|region|time|timestamp|start_end)s?")
 _RANGE = r"[\[(]+\s*[\d.:]+\s*[-,;]\s*[\d.:]+.*|\d+[.:][\d.:]+\s*(?:-+>?|–|,|;| |to)\s*\d[\d.:]*"  # noqa: RUF001
 _CLOCK = r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d*)?)"
 GROUPED = r"[1-9]\d{0,2}[.,]\d{3}"  # 1,500 and 1.500 may each be 1.5 or 1500
@@ -84,8 +84,16 @@ def _span_columns(cells: pd.DataFrame) -> Iterator[tuple[str, _Column]]:
         roles |= dict(zip(pair, ("start", "end"), strict=True))
     for column in sorted(named, key=lambda column: column.unit == _SAMPLES):  # seconds need no audio
         role = roles.get(column.word)
-        if role and (cells[column.name] != "").any():
+        if role == "start" or (role and (cells[column.name] != "").any()):
             yield role, column
+
+
+def _glued_start(name: str, names: pd.Index) -> str | None:
+    """The word for a start within a name like startframe or vadStart, if another column is named so for the end."""
+    for word in ("start", "begin", "onset"):
+        if word in name and any(name.replace(word, other) in names for other in ("end", "stop", "offset", "duration")):
+            return word
+    return None
 
 
 def _refuse_unread(rows: Rows, read: dict[str, list[_Column]]) -> None:
@@ -105,6 +113,8 @@ def _refuse_unread(rows: Rows, read: dict[str, list[_Column]]) -> None:
                 "Give it as the two columns start and end, or rename the column if it means something else.",
             )
         roles = {word: "duration" if word == "frames" else _ROLES.get(word) for word in words}
+        if glued := _glued_start(name, rows.cells.columns):
+            roles[glued] = "start"
         word = next((word for word, role in roles.items() if role and lacking[role]), None)
         if word and _OTHER_SCALES.isdisjoint(words) and _holds_times(text):
             raise rows.refuse(
@@ -180,8 +190,8 @@ class _Reader:
                 raise self._rows.refuse(
                     number,
                     f"the {column.name} is {self._rows.cells[column.name][number][:40]}, but the file lasts "
-                    f"{seconds:.2f} s. To use only that much of each file, add a column offset with zeros. "
-                    "To use whole files, delete or rename the column.",
+                    f"{seconds:.2f} s. To use only that much of each file, add a column offset, with zeros "
+                    "or the starts. To use whole files, delete or rename the column.",
                 )
 
 
@@ -214,7 +224,10 @@ def read_spans(rows: Rows, paths: pd.Series | None, *, durations_cut: bool = Fal
         duration[duration == -1] = np.nan
         end = np.where(np.isnan(end), (np.maximum(np.nan_to_num(start), 0) + duration).round(9), end)
         start[is_head] = np.nan
-    elif not columns["start"] and not columns["end"]:
+    elif columns["end"] and not columns["start"]:  # a duration that falls short of the end cannot be the whole file's
+        start = (end - reader.seconds(columns["duration"])).round(9)
+        start[start < _SLACK_SECONDS] = np.nan
+    elif not columns["start"]:
         for column in columns["duration"]:
             reader.refuse_partial(column)
     end[end == -1] = np.nan

@@ -148,7 +148,7 @@ def check(
     """
     settings = dict(settings or {})
     vectors = optional_path(settings.pop("vectors", None))
-    options = corpus_options(settings, "sample_rate", "seed", "max_trials")
+    options = corpus_options(settings, "sample_rate", "seed", "max_trials", "vectors")
     read = partial(read_corpus, Path(corpus), allow_commands=allow_commands, **options.selection)
     try:
         source = read(audio=vectors is None)

@@ -18,8 +18,10 @@ _LEAST_SAMPLES = 1000  # a longest span of fewer than these is no speech, so the
 
 def recognises(request: Request) -> bool:
     columns = request.columns
-    if "id" not in columns or not headings_for("path", columns):
+    if "id" not in columns:
         return False
+    if not headings_for("path", columns):  # it may go with vectors
+        return "spk_id" in columns
     has_its_columns = "wav" in columns and not {"duration", "stop", "spk_id"}.isdisjoint(columns)
     return has_its_columns or is_json(request.manifest or request.path)
 
