@@ -49,6 +49,7 @@ def tree(root, template, speakers, others):
         ("{s}_{o}/{n}", NAMES, "train test"),
         ("{s}-{o}/{n}", NUMBERED, "session1 session2"),
         ("{n}_{s}_{o}", NAMES, "0 1"),
+        ("{o}/{n}_speaker_{s}_x", "01 02 03", "train test"),
     ],
 )
 def test_folders_that_are_not_speakers_get_a_pattern_that_works(tmp_path, template, speakers, others):
@@ -64,6 +65,11 @@ def test_folders_of_the_sexes_give_the_sexes_and_keep_namesakes_apart(tmp_path):
     assert "look like sexes" in doubt
     rows = read_corpus(tmp_path, pattern=re.search("--pattern '(.*?)'", doubt)[1], sex="f").utterances
     assert set(rows["speaker"]) == {"f-01", "f-02"}
+
+
+def test_one_speaker_with_many_sessions_among_others_is_not_doubted(tmp_path):
+    tree(tree(tmp_path, "{s}/{n}", "bob cyd", "x"), "{s}/{o}/{n}", "ann", "oslo rome bern")
+    assert read_corpus(tmp_path).doubt == ""
 
 
 def test_subsets_among_speakers_are_noticed(tmp_path):

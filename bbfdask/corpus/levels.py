@@ -44,7 +44,8 @@ _SPEAKER_WORD = r"(?:spkr?|speaker|talker|subj(?:ect)?|user|actor|person|partici
 _SPEAKER = rf"{_SPEAKER_WORD}|voice[-_ ]?\d+|p\d{{3}}"
 _SERIAL = r"[a-z]?[-_]?\d{1,2}|[a-z]|(?:19|20)\d{2}(?:\d{4})?"  # s1, 02, b or a date: how sessions are told apart
 _WITH_SUFFIX = rf"(?i)^(.+)[-_ ](?:{_SPLIT}|(?:{_SITTING})[-_ ]?\d+)\d*$"  # ann_train, or ann-day2
-_LEAST_SPEAKERS = 4
+_LABELLED = r"(?i)((?:spkr?|speaker|talker|subject|user|actor)[-_ ])\d+([-_. ]*)"  # speaker_01
+_LEAST_SPEAKERS, _MOST_WORDS = 4, 6
 _FILES_LOOKED_AT = 20_000
 
 
@@ -99,54 +100,69 @@ def _files_name_speakers(top: pd.Series, files: pd.Series) -> bool:
     return bool(named.notna().mean() > 0.9 and named.nunique() > 1 and _recur(named, top))
 
 
+def _sample(names: pd.Series) -> pd.Series:
+    return names.iloc[:: len(names) // _FILES_LOOKED_AT + 1]
+
+
 def _levels(names: pd.Series) -> pd.DataFrame:
     """A column for each folder of the paths that are as deep as most, and a last one for the file's name."""
-    names = names.iloc[:: len(names) // _FILES_LOOKED_AT + 1]
+    names = _sample(names)
     depth = names.str.count("/")
     return without_suffix(names[depth == depth.mode()[0]]).str.split("/", expand=True)
 
 
-def _candidates(levels: pd.DataFrame, skip: int) -> Iterator[str]:
-    """Patterns with the speaker as a whole folder below the first `skip`, then as a word in a folder or a file name."""
-    fields, n_folders = {"sexes": "{sex}/", "sessions": "{session}/"}, levels.shape[1] - 1
+def _field_above(levels: pd.DataFrame, level: int) -> str:
+    """The start of a pattern that keeps what the folder above `level` says, if that is a sex or a session."""
+    kind = _kind(levels[level - 1]) if level else None
+    return {"sexes": "{sex}/", "sessions": "{session}/"}.get(kind or "", "")
+
+
+def _folder_patterns(levels: pd.DataFrame, skip: int) -> Iterator[str]:
+    """Patterns with the speaker as a whole folder, below the first `skip`."""
+    n_folders = levels.shape[1] - 1
     for level in range(skip, n_folders):
-        above = fields.get(_kind(levels[level - 1]) or "", "") if level else ""
-        below = ["*"] * (n_folders - level)
+        above, below = _field_above(levels, level), ["*"] * (n_folders - level)
         if len(below) > 1 and "session" not in above:
             below[0] = "{session}"
         yield above + "/".join(["{speaker}", *below])
+
+
+def _word_patterns(levels: pd.DataFrame) -> Iterator[tuple[str, bool]]:
+    """Patterns with the speaker as one word of a file's or folder's name, and whether the name says that it is."""
+    n_folders = levels.shape[1] - 1
     for level in range(n_folders, -1, -1):
-        above = fields.get(_kind(levels[level - 1]) or "", "") if level else ""
-        below, name = "/*" * (n_folders - level), levels[level].iloc[0]
-        # The mark within speaker_01 divides nothing.
-        marks = re.findall("[-_. ]+", re.sub(_SPEAKER_WORD, "x", name, flags=re.I))[:6]
-        if found := re.search(r"(?i)(?:spkr?|speaker|talker|subject|user|actor)[-_ ](?=\d)", name):
-            after = re.match(r"\d+([-_. ]*)", name[found.end() :])
-            yield f"{above}*{found[0]}{{speaker}}{after[1] + '*' if after and after[1] else ''}{below}"
-        for position in range(len(marks) + 1 if marks or level == n_folders else 0):
+        above, below, name = _field_above(levels, level), "/*" * (n_folders - level), levels[level].iloc[0]
+        if found := re.search(_LABELLED, name):
+            label, mark = found.groups()
+            yield f"{above}*{label}{{speaker}}{mark + '*' if mark else ''}{below}", True
+        marks = re.findall("[-_. ]+", name)[:_MOST_WORDS]
+        if not marks and level < n_folders:
+            continue  # that is the whole folder
+        for position in range(len(marks) + 1):
             before = "".join(f"{{word{i + 1}}}{mark}" for i, mark in enumerate(marks[:position]))
-            yield f"{above}{before}{{speaker}}{marks[position] + '*' if position < len(marks) else ''}{below}"
+            after = f"{marks[position]}*" if position < len(marks) else ""
+            yield f"{above}{before}{{speaker}}{after}{below}", False
 
 
-def _plausibility(speakers: pd.Series) -> int:
+def _plausibility(speakers: pd.Series, may_be_numbers: bool) -> int:
     """0 for values that cannot be the files' speakers; more for numbers, for names, and for the likes of `spk7`."""
     if speakers.isna().any() or not 2 <= speakers.nunique() < len(speakers) or _kind(speakers):
         return 0
     if _most_are(speakers, _SPEAKER):
         return 3
-    return 1 if _most_are(speakers, r"\d+") else 2
+    return 2 if may_be_numbers or not _most_are(speakers, r"\d+") else 1
 
 
 def _best_pattern(names: pd.Series, skip: int) -> tuple[str, pd.Series] | None:
     """The likeliest pattern that fits every path, and the speakers that it gives."""
-    levels = _levels(names)
-    sample, rated = names.iloc[:: len(names) // _FILES_LOOKED_AT + 1], {}
-    for pattern in _candidates(levels, skip):
-        if rating := _plausibility(match_pattern(sample, pattern)["speaker"]):
-            is_folder = re.search(r"(?:^|/)\{speaker\}/", pattern)
-            rated[pattern] = max(rating, 2) if is_folder or pattern.startswith("*") else rating
-    for pattern in sorted(rated, key=lambda pattern: -rated[pattern]):
-        if (speakers := match_pattern(names, pattern)["speaker"]).notna().all():
+    levels, sample = _levels(names), _sample(names)
+    candidates = [*((pattern, True) for pattern in _folder_patterns(levels, skip)), *_word_patterns(levels)]
+    ratings = {
+        pattern: _plausibility(match_pattern(sample, pattern)["speaker"], may_be_numbers)
+        for pattern, may_be_numbers in candidates
+    }
+    for pattern in sorted(ratings, key=lambda pattern: -ratings[pattern]):
+        if ratings[pattern] and (speakers := match_pattern(names, pattern)["speaker"]).notna().all():
             return pattern, speakers
     return None
 
@@ -174,7 +190,7 @@ def doubt_about(root: Path, names: pd.Series) -> str:
     """Why the top folders of `names`, paths under `root`, are not speakers, with the remedy; empty if they may be."""
     top = names.str.replace("/.*", "", regex=True)
     levels = _levels(names)
-    has_sessions, files = levels.shape[1] > 2, levels.iloc[:, -1]
+    has_sessions, files = levels.shape[1] > 2 and levels[0].nunique() > top.nunique() / 2, levels.iloc[:, -1]
     if kind := _kind(top):
         reason = f"look like {kind}, not speakers"
     elif len(splits := top[top.str.fullmatch(_PLAIN_SPLIT, case=False)].drop_duplicates()) > 1:
