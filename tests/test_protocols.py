@@ -1,5 +1,6 @@
 """Lists that the product makes, leaks that it refuses, and bad files."""
 
+import gzip
 import os
 import shutil
 
@@ -91,6 +92,23 @@ def test_saved_lists_follow_corrected_speakers_and_removed_files(corpus, run, tm
         assert any(note.startswith("Made") for note in run(corpus, tmp_path / "out")["notes"])
 
 
+def test_saved_lists_that_test_a_copy_are_made_anew(corpus, run, tmp_path):
+    run(corpus, tmp_path / "out")
+    tested = (tmp_path / "out/protocol/trials.txt").read_text().split()[1]
+    original = (tmp_path / "out/protocol/enroll.txt").read_text().split()[1]
+    manifest = pd.read_csv(corpus / "manifest.csv")
+    manifest["copy_of"] = np.where(manifest["path"] == f"{tested}.flac", original, "")
+    manifest.to_csv(corpus / "manifest.csv", index=False)
+    run(corpus, tmp_path / "out")
+    assert tested not in (tmp_path / "out/protocol/trials.txt").read_text().split()
+
+
+def test_a_gzipped_list_is_named_as_the_plain_one(corpus, run_lists, finished, tmp_path):
+    (packed := corpus / "eval.trials.gz").write_bytes(gzip.compress((corpus / "eval.trials").read_bytes()))
+    run_lists(corpus, tmp_path / "out", trials=packed)
+    assert score_text(tmp_path / "out") == score_text(finished)
+
+
 def test_unknown_sessions_are_called_optimistic(corpus, run, tmp_path):
     pd.read_csv(corpus / "manifest.csv")[["path", "speaker"]].to_csv(corpus / "manifest.csv", index=False)
     assert "Sessions are unknown, so the figures are probably optimistic." in list_notes(
@@ -178,7 +196,8 @@ def test_bad_files_are_named_together_or_counted(corpus, run_lists, finished, tm
 def test_speech_labels_replace_the_vad(voices, run_lists, tmp_path, line):
     names = pd.read_csv(voices / "manifest.csv")["path"].str[:-5]
     (tmp_path / "labels").write_text("".join(map(line.format, names)))
-    run_lists(voices, tmp_path / "out", {"speech_labels": tmp_path / "labels"})
+    # The setting channel is for files that have several, so these keep the labels of their only one.
+    run_lists(voices, tmp_path / "out", {"speech_labels": tmp_path / "labels", "channel": "B"})
     assert {item.n_rows for item in find_items(next(tmp_path.glob("out/store/features/*"))).values()} == {40}
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.clips import Clip
@@ -91,18 +92,22 @@ def find_clips(
     workspace: Workspace, runner: Runner, utterances: pd.DataFrame, options: Options
 ) -> tuple[dict[str, Clip], dict[str, str]]:
     """The clip of each usable utterance, and a line about each of the others."""
-    regions = None
-    if options.speech_labels:
-        regions = read_regions(options.speech_labels, utterances.replace({"channel": {"": options.channel or ""}}))
-    columns = [utterances[name].tolist() for name in ("path", "command", "channel", "start", "end")]
-    sources = [Command(command) if command else Path(path) for path, command in zip(*columns[:2], strict=True)]
+    sources = [
+        Command(command) if command else Path(path)
+        for path, command in zip(utterances["path"], utterances["command"], strict=True)
+    ]
     facts = _probe_all(workspace, runner, list(dict.fromkeys(sources)))
+    if options.channel:
+        has_several = [not isinstance(fact := facts[source], str) and len(fact[1].hashes) > 1 for source in sources]
+        unnamed = (utterances["channel"] == "") & np.array(has_several)
+        utterances = utterances.assign(channel=utterances["channel"].mask(unnamed, options.channel))
+    regions = read_regions(options.speech_labels, utterances) if options.speech_labels else None
+    columns = [utterances[name].tolist() for name in ("channel", "start", "end")]
     clips, problems = {}, {}
-    for name, source, channel, start, end in zip(utterances.index, sources, *columns[2:], strict=True):
+    for name, source, channel, start, end in zip(utterances.index, sources, *columns, strict=True):
         try:
             if isinstance(fact := facts[source], str):
                 raise AudioError(fact)
-            channel = channel or (options.channel if len(fact[1].hashes) > 1 else None)
             clips[name] = Clip.cut(
                 source, *fact, channel=channel,
                 start=None if math.isnan(start) else start, end=None if math.isnan(end) else end,

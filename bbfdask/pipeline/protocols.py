@@ -143,7 +143,8 @@ class Planner:
         )  # fmt: skip
         facts = self.utterances[["speaker", "session", "sex", *["phrase"] * needs.by_phrase]]
         self._store = SavedLists(workspace, self._given, basis, facts, self.notes, needs.prefix)
-        self._saved = self._store.reuse() if not self._is_whole(self._given) else None
+        copies = self.utterances.index[self.utterances["copy_of"] != ""]
+        self._saved = None if self._is_whole(self._given) else self._store.reuse(copies)
         self.protocol = self._saved or self._filled()
         self._check(self.protocol)
         self._check_labels(makes_background=background is None and corpus.protocol.background is None)

@@ -57,11 +57,15 @@ class SavedLists:
     def _facts_hash(self, protocol: Protocol) -> str:
         return rows_hash(self._facts.loc[self._used(protocol)].reset_index())
 
+    def _evaluates_any(self, names: pd.Index, protocol: Protocol, with_enrolment: bool) -> bool:
+        made = Protocol(enrolment=protocol.enrolment if with_enrolment else None, trials=protocol.trials)
+        return bool(evaluated(made, self._facts).isin(names).any())
+
     def _edited(self, path: Path) -> bool:
         return path.exists() and file_hash(path) != self._record.get("hashes", {}).get(path.name)
 
-    def reuse(self) -> Protocol | None:
-        """The whole protocol, unless the lists have to be made anew."""
+    def reuse(self, copies: pd.Index) -> Protocol | None:
+        """The whole protocol, unless the lists have to be made anew. Made trials may use none of the `copies`."""
         paths = {part: self._folder / self._files[part] for part in self._record.get("made", [])}
         if not paths or self._record["basis"] != self._basis or not all(path.exists() for path in paths.values()):
             return None
@@ -81,6 +85,8 @@ class SavedLists:
                 raise
             return None  # the corpus has lost something that they name
         if not edited and self._facts_hash(protocol) != self._record["facts"]:
+            return None
+        if not edited and "trials" in paths and self._evaluates_any(copies, protocol, "enrolment" in paths):
             return None
         self._notes.append(
             f"Reused the lists in {self._folder}{', as edited' * edited}. Delete them to have new ones made."

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bbfdask.corpus.sides import Sides
+from bbfdask.corpus.streams import shown_name
 from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.pipeline.experiment import Experiment
@@ -57,7 +58,7 @@ class ListNames:
 
     def give(self, trials: Trials) -> str:
         """The list's stem, unless that belongs to another list, of this run or an earlier one."""
-        path, stem = trials.path.resolve(), trials.path.stem
+        path, stem = trials.path.resolve(), shown_name(trials.path).stem
         from_workspace = Path(os.path.relpath(path, self._workspace.root.resolve())).as_posix()
         me = {"path": str(path), "from_workspace": from_workspace, "hash": trials.fingerprint()}
         candidates = (stem, f"{path.parent.name}-{stem}", *(f"{stem}-{n}" for n in range(2, len(self._owners) + 3)))
