@@ -12,7 +12,7 @@ from bbfdask.systems.vectors import CosineSystem
 class Embeddings(CosineSystem):
     """A vector for each utterance id, through the shared back end. No audio is read."""
 
-    vectors: Path = Field(description="The vectors: a Kaldi .ark or .scp, or an .npz.")
+    vectors: Path = Field(description="The vectors: a Kaldi .ark or .scp, an .npz, HDF5, or a text table.")
 
     @property
     def learns(self) -> bool:
