@@ -12,8 +12,8 @@ import psutil
 import soundfile as sf
 import soxr
 
-from bbfdask.corpus.lists import read_background, read_enrolment
-from bbfdask.corpus.manifest import read_manifest
+from bbfdask.corpus.formats.parts.manifest import read_manifest
+from bbfdask.corpus.lists.id_lists import read_background, read_enrolment
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
 

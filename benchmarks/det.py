@@ -8,7 +8,7 @@ from pathlib import Path
 
 from common import LIBRI
 
-from bbfdask.corpus.trial_files import read_key, read_trials
+from bbfdask.corpus.lists.trial_files import read_key, read_trials
 from bbfdask.evaluation.files import scores_for
 from bbfdask.evaluation.metrics import Roc
 from bbfdask.report.figures import det, save

@@ -14,10 +14,10 @@ import pandas as pd
 import soundfile as sf
 from common import child_peaks, machine, target, timed
 
-from bbfdask.corpus.manifest import read_manifest
+from bbfdask.corpus.formats.parts.manifest import read_manifest
+from bbfdask.corpus.lists.trials import Trials
+from bbfdask.corpus.lists.writing import write_scores, write_trials
 from bbfdask.corpus.synthetic import Voice, write_corpus
-from bbfdask.corpus.trials import Trials
-from bbfdask.corpus.writing import write_scores, write_trials
 
 COMMAND = [sys.executable, "-m", "bbfdask"]
 LLREVAL = """

@@ -8,9 +8,9 @@ import pytest
 import soundfile as sf
 import soxr
 
-from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.probe import probe
-from bbfdask.corpus.sources import AudioError, stamp
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.audio.probe import probe
+from bbfdask.corpus.audio.sources import AudioError, stamp
 from bbfdask.corpus.synthetic import Voice
 from bbfdask.errors import InputError
 from bbfdask.pipeline import tasks

@@ -15,11 +15,11 @@ import soundfile as sf
 import soxr
 from test_audio import clip, likeness, samples, speech
 
-from bbfdask.corpus import ffmpeg
-from bbfdask.corpus.clips import Clip, open_clip
-from bbfdask.corpus.containers import HEAD_BYTES, starts_like_audio
-from bbfdask.corpus.probe import probe
-from bbfdask.corpus.sources import AudioError, Command, file_of, stamp
+from bbfdask.corpus.audio import ffmpeg
+from bbfdask.corpus.audio.clips import Clip, open_clip
+from bbfdask.corpus.audio.containers import HEAD_BYTES, starts_like_audio
+from bbfdask.corpus.audio.probe import probe
+from bbfdask.corpus.audio.sources import AudioError, Command, file_of, stamp
 
 
 class Pipe:
@@ -313,7 +313,7 @@ def test_a_pipe_is_read_once_into_a_private_copy(tmp_path, saved):
 @pytest.mark.parametrize("name", ["-", "/dev/stdin"])
 def test_standard_input(name):
     program = (
-        "import sys, pathlib; from bbfdask.corpus.sources import as_source, file_of;"
+        "import sys, pathlib; from bbfdask.corpus.audio.sources import as_source, file_of;"
         "source = as_source(pathlib.Path(sys.argv[1])); print(file_of(source).read_text())"
     )
     assert subprocess.check_output([sys.executable, "-c", program, name], input="sound", text=True) == "sound\n"

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 import soundfile as sf
 
-from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.design import Designer, enrol_for, evaluated
-from bbfdask.corpus.leaks import Overlaps
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.lists.design import Designer, enrol_for, evaluated
+from bbfdask.corpus.lists.leaks import Overlaps
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Protocol
 from bbfdask.corpus.reading import read_corpus
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 
 NAMES = "ann bob cyd dee"

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 import bbfdask
+from bbfdask.corpus.audio.regions import read_regions
 from bbfdask.corpus.model import utterance_table
 from bbfdask.corpus.reading import read_corpus
-from bbfdask.corpus.regions import read_regions
 from bbfdask.errors import InputError
 from bbfdask.pipeline.needs import Needs
 from bbfdask.pipeline.protocols import Lists, Planner

@@ -13,10 +13,10 @@ import pytest
 from support import COMMAND
 
 import bbfdask
-from bbfdask.corpus.columns import BACKGROUND, ENROLMENT, Columns
-from bbfdask.corpus.lists import read_background, read_enrolment
+from bbfdask.corpus.lists.columns import BACKGROUND, ENROLMENT, Columns
+from bbfdask.corpus.lists.id_lists import read_background, read_enrolment
+from bbfdask.corpus.lists.trial_files import read_key, read_trials
 from bbfdask.corpus.model import utterance_table
-from bbfdask.corpus.trial_files import read_key, read_trials
 from bbfdask.errors import InputError
 from bbfdask.evaluation.metrics import Roc
 

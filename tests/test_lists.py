@@ -12,13 +12,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bbfdask.corpus import tables, trial_files
+from bbfdask.corpus import tables
+from bbfdask.corpus.formats.parts.manifest import read_manifest
 from bbfdask.corpus.ids import locate
-from bbfdask.corpus.lists import read_background, read_enrolment
-from bbfdask.corpus.manifest import read_manifest
-from bbfdask.corpus.trial_files import read_trials
-from bbfdask.corpus.trials import Trials
-from bbfdask.corpus.writing import write_enrolment, write_scores, write_trials
+from bbfdask.corpus.lists import trial_files
+from bbfdask.corpus.lists.id_lists import read_background, read_enrolment
+from bbfdask.corpus.lists.trial_files import read_trials
+from bbfdask.corpus.lists.trials import Trials
+from bbfdask.corpus.lists.writing import write_enrolment, write_scores, write_trials
 from bbfdask.errors import InputError
 
 MANIFEST = [

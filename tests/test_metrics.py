@@ -14,9 +14,9 @@ from scipy.stats import t as student
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
+from bbfdask.corpus.lists.sides import Sides
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import utterance_table
-from bbfdask.corpus.sides import Sides
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.evaluation import bootstrap
 from bbfdask.evaluation.assessment import Scored, assess

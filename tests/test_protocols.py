@@ -10,9 +10,9 @@ import pytest
 import soundfile as sf
 from support import score_text, scores, tasks
 
-from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.design import Designer
-from bbfdask.corpus.leaks import Overlaps
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.lists.design import Designer
+from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.corpus.model import Protocol, utterance_table
 from bbfdask.errors import InputError
 from bbfdask.report.summary import list_notes

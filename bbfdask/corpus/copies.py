@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from bbfdask.corpus.headers import read_headers
+from bbfdask.corpus.audio.headers import read_headers
+from bbfdask.corpus.lists.sides import sessions
 from bbfdask.corpus.model import Corpus
-from bbfdask.corpus.sides import sessions
 
 _FACTOR = r"sp(?:0\.[5-9]|1\.[0-5])\d?"
 _EFFECT = r"(?:reverb|rvb|rev\d|noise|music|babble|aug)\d*"

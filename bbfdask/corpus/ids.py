@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.containers import AUDIO_SUFFIXES
+from bbfdask.corpus.audio.containers import AUDIO_SUFFIXES
 
 _SUFFIX = rf"(?i)(?:\.(?:{'|'.join(AUDIO_SUFFIXES)}))+"
 

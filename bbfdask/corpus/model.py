@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bbfdask.corpus.trials import Trials
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.errors import InputError
 
 MAX_UTTERANCES = 10_000_000

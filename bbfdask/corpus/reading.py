@@ -5,10 +5,10 @@ from pathlib import Path
 
 from bbfdask.corpus.copies import with_copies_marked
 from bbfdask.corpus.formats import common_voice, folders, kaldi, lhotse, nemo, nist, plain, speechbrain, timit
-from bbfdask.corpus.manifest import headings_for
+from bbfdask.corpus.formats.parts.manifest import headings_for
+from bbfdask.corpus.formats.parts.request import Request
+from bbfdask.corpus.formats.parts.rows import columns_of, is_json
 from bbfdask.corpus.model import Corpus
-from bbfdask.corpus.request import Request
-from bbfdask.corpus.rows import columns_of, is_json
 from bbfdask.corpus.streams import is_pipe
 from bbfdask.errors import InputError
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bbfdask.corpus.sides import Sides
+from bbfdask.corpus.lists.sides import Sides
 from bbfdask.evaluation import bootstrap
 from bbfdask.evaluation.costs import OperatingPoint
 from bbfdask.evaluation.identification import identify

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.bosaris import write_bosaris
-from bbfdask.corpus.columns import SCORES, Columns
 from bbfdask.corpus.ids import sided, without_suffix
+from bbfdask.corpus.lists.bosaris import write_bosaris
+from bbfdask.corpus.lists.columns import SCORES, Columns
+from bbfdask.corpus.lists.trial_files import read_trials
+from bbfdask.corpus.lists.trials import Trials
+from bbfdask.corpus.lists.writing import write_columns, write_scores
 from bbfdask.corpus.streams import is_written_in_place
-from bbfdask.corpus.trial_files import read_trials
-from bbfdask.corpus.trials import Trials
-from bbfdask.corpus.writing import write_columns, write_scores
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import operating_point
 from bbfdask.files import File, refuse_overwriting

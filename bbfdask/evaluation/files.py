@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bbfdask.corpus.lists.trials import Trials
+from bbfdask.corpus.lists.writing import write_columns, write_scores
 from bbfdask.corpus.streams import is_written_in_place, shown_name
-from bbfdask.corpus.trials import Trials
-from bbfdask.corpus.writing import write_columns, write_scores
 from bbfdask.errors import InputError
 from bbfdask.evaluation.assessment import Scored, assess, shared_reason
 from bbfdask.evaluation.calibration import train_calibration

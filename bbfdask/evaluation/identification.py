@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from bbfdask.corpus.trials import Trials
+from bbfdask.corpus.lists.trials import Trials
 
 _FALSE_ALARM_RATES = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _RANKS = 20

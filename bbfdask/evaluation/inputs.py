@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from bbfdask.corpus.agreement import require_agreement
-from bbfdask.corpus.columns import ENROLMENT, SCORES, TRIALS, Columns
-from bbfdask.corpus.finding import match_files
-from bbfdask.corpus.lists import read_enrolment, require_listed
+from bbfdask.corpus.lists.agreement import require_agreement
+from bbfdask.corpus.lists.columns import ENROLMENT, SCORES, TRIALS, Columns
+from bbfdask.corpus.lists.finding import match_files
+from bbfdask.corpus.lists.id_lists import read_enrolment, require_listed
+from bbfdask.corpus.lists.sides import Sides
+from bbfdask.corpus.lists.trial_files import read_key, read_trials
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.reading import read_corpus
-from bbfdask.corpus.sides import Sides
-from bbfdask.corpus.trial_files import read_key, read_trials
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.files import File, optional_path
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.audio.clips import Clip
 from bbfdask.frontend.conditions import CALIBRATION, Condition
 from bbfdask.frontend.decoy import decoy
 from bbfdask.frontend.vad import marked

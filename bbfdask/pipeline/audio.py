@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.probe import Probe, prober_id
-from bbfdask.corpus.regions import read_regions
-from bbfdask.corpus.sources import MISSING, AudioError, Command, Source, stamp
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.audio.probe import Probe, prober_id
+from bbfdask.corpus.audio.regions import read_regions
+from bbfdask.corpus.audio.sources import MISSING, AudioError, Command, Source, stamp
 from bbfdask.errors import InputError, listing
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.engine import batches

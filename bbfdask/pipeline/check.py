@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.design import Designer, evaluated
-from bbfdask.corpus.leaks import Overlaps
-from bbfdask.corpus.lists import require_listed
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.lists.design import Designer, evaluated
+from bbfdask.corpus.lists.id_lists import require_listed
+from bbfdask.corpus.lists.leaks import Overlaps
+from bbfdask.corpus.lists.sides import sessions
 from bbfdask.corpus.model import Corpus, NoAudioError
 from bbfdask.corpus.reading import read_corpus
-from bbfdask.corpus.sides import sessions
 from bbfdask.errors import InputError
 from bbfdask.files import File, optional_path
 from bbfdask.pipeline.audio import bandwidth_notes, choose_rate, find_clips, no_speech

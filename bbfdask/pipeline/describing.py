@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.audio.clips import Clip
 from bbfdask.frontend.description import WIDTH, Descriptions
 from bbfdask.pipeline.engine import Engine, Enrollee
 from bbfdask.store.packs import Item, read_items

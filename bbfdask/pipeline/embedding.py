@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.vectors import check_target, write_vectors
 from bbfdask.errors import InputError

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.design import evaluated
-from bbfdask.corpus.leaks import Overlaps, resolve
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.lists.design import evaluated
+from bbfdask.corpus.lists.leaks import Overlaps, resolve
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Protocol
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError, listing
 from bbfdask.keys import digest, number
 from bbfdask.pipeline.engine import Enrollee

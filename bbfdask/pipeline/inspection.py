@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.clips import Clip, open_clip
+from bbfdask.corpus.audio.clips import Clip, open_clip
 from bbfdask.errors import InputError
 from bbfdask.files import File, replacing, write_csv
 from bbfdask.frontend.vad import levels, speech_mask

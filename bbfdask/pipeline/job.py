@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.reading import read_corpus
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.files import File, optional_path
 from bbfdask.pipeline.audio import bandwidth_notes

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.leaks import resolve
-from bbfdask.corpus.trials import Trials
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.lists.leaks import resolve
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.evaluation.conditional import Kind
 from bbfdask.frontend.channels import log_uniform
 from bbfdask.keys import number

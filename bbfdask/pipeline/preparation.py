@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.leaks import Overlaps
-from bbfdask.corpus.phones import with_vowels
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.audio.phones import with_vowels
+from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.errors import InputError
 from bbfdask.files import file_hash
 from bbfdask.pipeline.audio import choose_rate, find_clips, no_speech, refuse_bad

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from bbfdask.corpus.agreement import require_agreement
-from bbfdask.corpus.columns import BACKGROUND, ENROLMENT, TRIALS, Columns
-from bbfdask.corpus.design import Designer, enrol_for, evaluated
-from bbfdask.corpus.finding import match_files
-from bbfdask.corpus.leaks import Overlaps
-from bbfdask.corpus.lists import read_background, read_enrolment, require_listed
+from bbfdask.corpus.lists.agreement import require_agreement
+from bbfdask.corpus.lists.columns import BACKGROUND, ENROLMENT, TRIALS, Columns
+from bbfdask.corpus.lists.design import Designer, enrol_for, evaluated
+from bbfdask.corpus.lists.finding import match_files
+from bbfdask.corpus.lists.id_lists import read_background, read_enrolment, require_listed
+from bbfdask.corpus.lists.leaks import Overlaps
+from bbfdask.corpus.lists.trial_files import read_key, read_trials
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Corpus, Protocol
 from bbfdask.corpus.reading import is_corpus, read_corpus
 from bbfdask.corpus.streams import is_pipe, shown_name
-from bbfdask.corpus.trial_files import read_key, read_trials
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.files import File, optional_path
 from bbfdask.files import paths as as_paths

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bbfdask.corpus.writing import write_scores
+from bbfdask.corpus.lists.writing import write_scores
 from bbfdask.evaluation.assessment import Scored, assess, shared_reason
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.evaluation.evidence import Ratios

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus import writing
-from bbfdask.corpus.design import evaluated
-from bbfdask.corpus.lists import read_background, read_enrolment, require_listed
+from bbfdask.corpus.lists import writing
+from bbfdask.corpus.lists.design import evaluated
+from bbfdask.corpus.lists.id_lists import read_background, read_enrolment, require_listed
+from bbfdask.corpus.lists.trial_files import read_trials
 from bbfdask.corpus.model import Protocol
-from bbfdask.corpus.trial_files import read_trials
 from bbfdask.errors import InputError
 from bbfdask.files import file_hash
 from bbfdask.store.workspace import REPORT_FILES, Workspace

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.audio.clips import Clip
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.engine import Engine, Enrollee
 from bbfdask.store.groups import DamagedError

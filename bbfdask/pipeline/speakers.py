@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
-from bbfdask.corpus.clips import open_clip
-from bbfdask.corpus.phones import label_file
-from bbfdask.corpus.sources import file_of
+from bbfdask.corpus.audio.clips import open_clip
+from bbfdask.corpus.audio.phones import label_file
+from bbfdask.corpus.audio.sources import file_of
 from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.evaluation.costs import OperatingPoint, operating_point
 from bbfdask.evaluation.evidence import Doubt

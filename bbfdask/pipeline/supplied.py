@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.ids import locate
 from bbfdask.corpus.vectors import read_vectors
 from bbfdask.errors import InputError

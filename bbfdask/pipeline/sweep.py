@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from bbfdask.corpus.sides import Sides
-from bbfdask.corpus.trials import Trials
+from bbfdask.corpus.lists.sides import Sides
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.files import File, replacing, write_csv
 from bbfdask.keys import number

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache, cached
 
-from bbfdask.corpus.clips import Clip
-from bbfdask.corpus.probe import Probe, probe
-from bbfdask.corpus.sources import AudioError, MissingError, Source
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.audio.probe import Probe, probe
+from bbfdask.corpus.audio.sources import AudioError, MissingError, Source
 from bbfdask.errors import InputError
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline.alterations import as_altered

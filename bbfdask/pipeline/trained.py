@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bbfdask.corpus.clips import Clip, open_clip
-from bbfdask.corpus.phones import with_vowels
+from bbfdask.corpus.audio.clips import Clip, open_clip
+from bbfdask.corpus.audio.phones import with_vowels
 from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.evaluation.evidence import Evidence, Ratios
 from bbfdask.evaluation.normalization import NEEDS, normalize

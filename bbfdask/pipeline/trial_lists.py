@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from bbfdask.corpus.sides import Sides
+from bbfdask.corpus.lists.sides import Sides
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.streams import shown_name
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.job import Track

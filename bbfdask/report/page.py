@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from bbfdask.corpus.sides import Sides
+from bbfdask.corpus.lists.sides import Sides
 from bbfdask.evaluation.assessment import Scored
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.evaluation.metrics import Roc

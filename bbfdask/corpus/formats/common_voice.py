@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from bbfdask.corpus.manifest import absolute, folder_of, joined, located, with_standard_names
+from bbfdask.corpus.formats.parts.manifest import absolute, folder_of, joined, located, with_standard_names
+from bbfdask.corpus.formats.parts.request import Request
+from bbfdask.corpus.formats.parts.rows import read_rows
 from bbfdask.corpus.model import Corpus
-from bbfdask.corpus.request import Request
-from bbfdask.corpus.rows import read_rows
 
 _SPLITS = ("train.tsv", "dev.tsv", "test.tsv")  # parts of validated.tsv
 

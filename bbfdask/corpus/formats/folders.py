@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from bbfdask.corpus.folder import audio_files
+from bbfdask.corpus.formats.parts.folder import audio_files
+from bbfdask.corpus.formats.parts.levels import advice, doubt_about
+from bbfdask.corpus.formats.parts.patterns import match_pattern
+from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.ids import without_suffix
-from bbfdask.corpus.levels import advice, doubt_about
 from bbfdask.corpus.model import SEXES, Corpus, NoAudioError, utterance_table
-from bbfdask.corpus.patterns import match_pattern
-from bbfdask.corpus.request import Request
 from bbfdask.corpus.tables import lines
 from bbfdask.errors import InputError, listing
 

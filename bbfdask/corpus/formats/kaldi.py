@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bbfdask.corpus.commands import plain_file, refuse_commands
-from bbfdask.corpus.folder import recipe_places
+from bbfdask.corpus.formats.parts.commands import plain_file, refuse_commands
+from bbfdask.corpus.formats.parts.folder import recipe_places
+from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.model import Corpus, as_sexes, utterance_table
-from bbfdask.corpus.request import Request
 from bbfdask.corpus.tables import lines
 from bbfdask.errors import InputError, listing
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.commands import plain_file, refuse_commands
-from bbfdask.corpus.folder import recipe_places
-from bbfdask.corpus.manifest import absolute, folder_of, headings_for, joined, utterances_of
+from bbfdask.corpus.formats.parts.commands import plain_file, refuse_commands
+from bbfdask.corpus.formats.parts.folder import recipe_places
+from bbfdask.corpus.formats.parts.manifest import absolute, folder_of, headings_for, joined, utterances_of
+from bbfdask.corpus.formats.parts.request import Request
+from bbfdask.corpus.formats.parts.rows import Record, columns_of, is_json, json_records, rows_of_records
 from bbfdask.corpus.model import SPAN_COLUMNS, TEXT_COLUMNS, Corpus
-from bbfdask.corpus.request import Request
-from bbfdask.corpus.rows import Record, columns_of, is_json, json_records, rows_of_records
 from bbfdask.corpus.tables import column_name
 from bbfdask.errors import InputError
 

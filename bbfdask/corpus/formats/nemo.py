@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from bbfdask.corpus.folder import recipe_places
-from bbfdask.corpus.manifest import absolute, folder_of, headings_for, located, with_standard_names
+from bbfdask.corpus.formats.parts.folder import recipe_places
+from bbfdask.corpus.formats.parts.manifest import absolute, folder_of, headings_for, located, with_standard_names
+from bbfdask.corpus.formats.parts.request import Request
+from bbfdask.corpus.formats.parts.rows import read_rows
 from bbfdask.corpus.model import Corpus
-from bbfdask.corpus.request import Request
-from bbfdask.corpus.rows import read_rows
 from bbfdask.errors import InputError
 
 # NeMo counts channels from 0.

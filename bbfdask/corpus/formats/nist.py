@@ -1,8 +1,8 @@
 """A NIST SRE tree, known by its training lists and SPHERE files."""
 
+from bbfdask.corpus.formats.parts.request import Request
+from bbfdask.corpus.formats.parts.sre import read_sre
 from bbfdask.corpus.model import Corpus
-from bbfdask.corpus.request import Request
-from bbfdask.corpus.sre import read_sre
 
 
 def recognises(request: Request) -> bool:

@@ -1,8 +1,8 @@
 """A manifest of no toolkit in particular: a table or JSON file with a path and a speaker in each row."""
 
-from bbfdask.corpus.manifest import read_manifest
+from bbfdask.corpus.formats.parts.manifest import read_manifest
+from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.model import Corpus
-from bbfdask.corpus.request import Request
 
 
 def recognises(request: Request) -> bool:

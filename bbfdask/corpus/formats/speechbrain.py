@@ -5,12 +5,12 @@ import re
 
 import pandas as pd
 
-from bbfdask.corpus.folder import likeliest, recipe_places
-from bbfdask.corpus.manifest import absolute, folder_of, headings_for, located, with_standard_names
+from bbfdask.corpus.formats.parts.folder import likeliest, recipe_places
+from bbfdask.corpus.formats.parts.manifest import absolute, folder_of, headings_for, located, with_standard_names
+from bbfdask.corpus.formats.parts.request import Request
+from bbfdask.corpus.formats.parts.rows import Rows, is_json, read_rows
+from bbfdask.corpus.formats.parts.spans import GROUPED
 from bbfdask.corpus.model import Corpus
-from bbfdask.corpus.request import Request
-from bbfdask.corpus.rows import Rows, is_json, read_rows
-from bbfdask.corpus.spans import GROUPED
 
 _PLACEHOLDER = r"^(?:\$\{?[\w.]+\}?|\{\w+\})"  # $data_root in CSV, and {data_root} in JSON
 _LEAST_SAMPLES = 1000  # a longest span of fewer than these is no speech, so the numbers are seconds

@@ -4,9 +4,9 @@ import re
 
 import pandas as pd
 
+from bbfdask.corpus.formats.parts.request import Request
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Corpus, Protocol, utterance_table
-from bbfdask.corpus.request import Request
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.keys import number
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.ids import locate, plain, without_suffix
-from bbfdask.corpus.trials import Trials
+from bbfdask.corpus.lists.trials import Trials
 
 _SIDE = ":[abAB]$"
 

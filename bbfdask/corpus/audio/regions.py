@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.clips import Regions
+from bbfdask.corpus.audio.clips import Regions
 from bbfdask.corpus.ids import locate, without_suffix
 from bbfdask.corpus.tables import Table, find_delimiter, lines, split
 from bbfdask.errors import InputError

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import soxr
 
-from bbfdask.corpus.sources import refuse_overlong
+from bbfdask.corpus.audio.sources import refuse_overlong
 from bbfdask.errors import InputError
 
 BLOCK = 2**18  # samples read at once

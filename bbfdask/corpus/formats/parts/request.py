@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bbfdask.corpus.folder import walk
-from bbfdask.corpus.rows import columns_of
+from bbfdask.corpus.formats.parts.folder import walk
+from bbfdask.corpus.formats.parts.rows import columns_of
 
 _MANIFESTS = ("manifest.csv", "manifest.tsv", "manifest.csv.gz", "manifest.tsv.gz")
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bbfdask.corpus.headers import measure, read_headers
-from bbfdask.corpus.rows import Rows
+from bbfdask.corpus.audio.headers import measure, read_headers
+from bbfdask.corpus.formats.parts.rows import Rows
 from bbfdask.corpus.tables import NUMBER
 
 _ROLES = (

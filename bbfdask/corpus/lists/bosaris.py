@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bbfdask.corpus.lists.trials import Trials, used
 from bbfdask.corpus.streams import open_bytes
-from bbfdask.corpus.trials import Trials, used
 from bbfdask.errors import InputError
 from bbfdask.files import replacing
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bbfdask.corpus import layouts
+from bbfdask.corpus.lists import layouts
 from bbfdask.corpus.streams import is_hdf5
 from bbfdask.corpus.tables import column_name
 from bbfdask.errors import InputError

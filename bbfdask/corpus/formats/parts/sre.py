@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.ids import sided
-from bbfdask.corpus.lists import read_training_list
+from bbfdask.corpus.lists.id_lists import read_training_list
+from bbfdask.corpus.lists.trial_files import read_trials
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Corpus, Protocol, utterance_table
 from bbfdask.corpus.tables import lines
-from bbfdask.corpus.trial_files import read_trials
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError
 
 _USUAL_TASKS = ("core-core", "short2-short3")

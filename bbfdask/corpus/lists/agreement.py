@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.ids import locate
-from bbfdask.corpus.trials import Trials
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.errors import InputError, listing
 
 _EXAMPLES = 3

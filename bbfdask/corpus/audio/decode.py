@@ -16,10 +16,10 @@ import numpy as np
 import soundfile as sf
 from cachetools import LRUCache
 
-from bbfdask.corpus.containers import part_starts, parts, starts_like_mpeg
-from bbfdask.corpus.decoded import BLOCK, Decoded
-from bbfdask.corpus.lengths import refuse_cut, refuse_short, runs_past_its_header
-from bbfdask.corpus.sources import AudioError, Command, Source, opened, read_at, refuse_overlong, size_of, stamp
+from bbfdask.corpus.audio.containers import part_starts, parts, starts_like_mpeg
+from bbfdask.corpus.audio.decoded import BLOCK, Decoded
+from bbfdask.corpus.audio.lengths import refuse_cut, refuse_short, runs_past_its_header
+from bbfdask.corpus.audio.sources import AudioError, Command, Source, opened, read_at, refuse_overlong, size_of, stamp
 
 _UNKNOWN_LENGTH = 2**63 - 1
 _MPEG_PADDING_SAMPLES = 3 * 1152  # what an encoder adds at the two ends, and a decoder may take off
@@ -147,7 +147,7 @@ def _mpeg_seconds(file: IO[bytes]) -> float | None:
     """How long the frames of `file` last, if it is MPEG audio. Raises `NotPlainError` if it is several joined."""
     if not starts_like_mpeg(file):
         return None
-    from bbfdask.corpus import ffmpeg
+    from bbfdask.corpus.audio import ffmpeg
 
     try:
         extent = ffmpeg.mpeg_extent(file)

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.streams import writing
-from bbfdask.corpus.trials import Trials
 from bbfdask.files import write_text
 
 _ROWS_AT_ONCE = 500_000

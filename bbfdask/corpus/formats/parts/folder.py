@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from bbfdask.corpus.containers import AUDIO_SUFFIXES, HEAD_BYTES, VIDEO_SUFFIXES, starts_like_audio
+from bbfdask.corpus.audio.containers import AUDIO_SUFFIXES, HEAD_BYTES, VIDEO_SUFFIXES, starts_like_audio
 from bbfdask.corpus.model import MAX_UTTERANCES
 from bbfdask.errors import InputError, listing
 from bbfdask.files import reading

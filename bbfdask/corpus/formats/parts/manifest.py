@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.folder import likeliest
+from bbfdask.corpus.formats.parts.folder import likeliest
+from bbfdask.corpus.formats.parts.rows import RARER_SPELLINGS, SPELLINGS, Rows, read_rows
+from bbfdask.corpus.formats.parts.spans import read_spans
 from bbfdask.corpus.ids import without_suffix
 from bbfdask.corpus.model import SPAN_COLUMNS, Corpus, NoAudioError, as_sexes, utterance_table
-from bbfdask.corpus.rows import RARER_SPELLINGS, SPELLINGS, Rows, read_rows
-from bbfdask.corpus.spans import read_spans
 from bbfdask.corpus.streams import is_pipe
 from bbfdask.errors import InputError, listing
 

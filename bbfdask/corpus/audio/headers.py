@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import soundfile as sf
 
-from bbfdask.corpus.sources import AudioError
+from bbfdask.corpus.audio.sources import AudioError
 
 
 def measure(path: str) -> tuple[float, float]:
     """The sample rate and the seconds of a recording, found by decoding it; NaN if it cannot be used."""
-    from bbfdask.corpus.probe import probe  # slow to import, and commands that read only lists seldom come here
+    from bbfdask.corpus.audio.probe import probe  # slow to import, and commands that read only lists seldom come here
 
     try:
         facts = probe(Path(path))

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from bbfdask.corpus import layouts
-from bbfdask.corpus.bosaris import read_bosaris
-from bbfdask.corpus.columns import NO_COLUMNS, Columns
+from bbfdask.corpus.lists import layouts
+from bbfdask.corpus.lists.bosaris import read_bosaris
+from bbfdask.corpus.lists.columns import NO_COLUMNS, Columns
+from bbfdask.corpus.lists.trials import Trials, used
 from bbfdask.corpus.streams import is_hdf5
 from bbfdask.corpus.tables import Table, lines
-from bbfdask.corpus.trials import Trials, used
 from bbfdask.errors import InputError, abridge
 
 MAX_TRIALS = 200_000_000

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.tables import lines
 from bbfdask.errors import InputError
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.ids import locate
-from bbfdask.corpus.leaks import Overlaps, resolve
-from bbfdask.corpus.lists import first_lines, require_known
+from bbfdask.corpus.lists.id_lists import first_lines, require_known
+from bbfdask.corpus.lists.leaks import Overlaps, resolve
+from bbfdask.corpus.lists.sides import sessions
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Protocol
-from bbfdask.corpus.sides import sessions
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError, listing
 from bbfdask.keys import digest
 

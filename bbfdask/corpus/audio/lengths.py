@@ -5,7 +5,7 @@ from typing import IO
 
 import soundfile as sf
 
-from bbfdask.corpus.sources import AudioError, read_at, size_of
+from bbfdask.corpus.audio.sources import AudioError, read_at, size_of
 
 TRUNCATED = "is truncated: it ends before its header says it should"
 CUT = "is truncated: it ends in the middle of its sound"

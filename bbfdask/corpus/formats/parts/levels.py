@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from bbfdask.corpus.formats.parts.patterns import match_pattern
 from bbfdask.corpus.ids import without_suffix
 from bbfdask.corpus.model import SEXES
-from bbfdask.corpus.patterns import match_pattern
 
 _SPLIT = (
     "train(?:ing)?|dev(?:el(?:opment)?)?|test(?:s|ing)?|eval(?:uation)?|val(?:id(?:ation)?)?|"

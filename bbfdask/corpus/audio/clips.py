@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from bbfdask.corpus.bandwidth import NARROWBAND_HERTZ
-from bbfdask.corpus.decode import decoded, open_in_place
-from bbfdask.corpus.decoded import resampled
-from bbfdask.corpus.probe import Probe, probe
-from bbfdask.corpus.sources import AudioError, Source, as_source, name_of, stamp
+from bbfdask.corpus.audio.bandwidth import NARROWBAND_HERTZ
+from bbfdask.corpus.audio.decode import decoded, open_in_place
+from bbfdask.corpus.audio.decoded import resampled
+from bbfdask.corpus.audio.probe import Probe, probe
+from bbfdask.corpus.audio.sources import AudioError, Source, as_source, name_of, stamp
 from bbfdask.errors import InputError
 from bbfdask.keys import digest
 

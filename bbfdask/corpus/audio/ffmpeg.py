@@ -11,8 +11,8 @@ from typing import IO, NamedTuple
 import av
 import numpy as np
 
-from bbfdask.corpus.lengths import CUT, TRUNCATED
-from bbfdask.corpus.sources import AudioError, refuse_overlong
+from bbfdask.corpus.audio.lengths import CUT, TRUNCATED
+from bbfdask.corpus.audio.sources import AudioError, refuse_overlong
 
 Write = Callable[[int, np.ndarray], None]  # takes a rate, and the next float32 samples (n, n_channels)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import IO
 
-from bbfdask.corpus.sources import read_at, size_of
+from bbfdask.corpus.audio.sources import read_at, size_of
 
 VIDEO_SUFFIXES = ("mp4", "m4v", "mov", "3gp", "3gpp", "3g2", "mkv", "webm", "avi", "wmv", "flv", "mts", "mpg", "ogv")
 AUDIO_SUFFIXES = (

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.clips import Clip
+from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.ids import locate
-from bbfdask.corpus.trials import Trials
+from bbfdask.corpus.lists.trials import Trials
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.columns import NAMES, NO_COLUMNS, Columns
-from bbfdask.corpus.finding import spelt_as_corpus
 from bbfdask.corpus.ids import locate
+from bbfdask.corpus.lists.columns import NAMES, NO_COLUMNS, Columns
+from bbfdask.corpus.lists.finding import spelt_as_corpus
+from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.tables import column_name, find_delimiter, lines, split
-from bbfdask.corpus.trials import Trials
 from bbfdask.errors import InputError, abridge, listing
 from bbfdask.files import reading
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import soundfile as sf
 
-from bbfdask.corpus.bandwidth import NARROWBAND_HERTZ, bandwidth
-from bbfdask.corpus.decode import InPlace, NotPlainError, decoded, open_in_place
-from bbfdask.corpus.decoded import Decoded
-from bbfdask.corpus.mixing import Levels, choose
-from bbfdask.corpus.sources import AudioError, Source
-from bbfdask.corpus.spectra import Spectra, power_of
+from bbfdask.corpus.audio.bandwidth import NARROWBAND_HERTZ, bandwidth
+from bbfdask.corpus.audio.decode import InPlace, NotPlainError, decoded, open_in_place
+from bbfdask.corpus.audio.decoded import Decoded
+from bbfdask.corpus.audio.mixing import Levels, choose
+from bbfdask.corpus.audio.sources import AudioError, Source
+from bbfdask.corpus.audio.spectra import Spectra, power_of
 
 MIN_RATE = 4000
 _VERSION = 2  # raise it with any change to what `probe` finds, so that no workspace trusts what it found before

@@ -1,0 +1,1 @@
+"""Recordings: decoding them, finding their faults, and naming their samples by content."""

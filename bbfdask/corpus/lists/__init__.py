@@ -1,0 +1,1 @@
+"""Trial, enrolment and background lists: reading, checking, making and writing them."""
