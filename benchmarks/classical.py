@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.models import gmm, subspace
-from bbfdask.systems.cepstral import CepstralSettings
+from bbfdask.stages.cepstral import CepstralSettings
 
 N_GAUSSIANS, REPEATS = 128, 5
 

@@ -13,10 +13,10 @@ from common import child_peaks
 import bbfdask
 from bbfdask.keys import number
 from bbfdask.pipeline.clusters import Local
+from bbfdask.stages.boosting import Boost
+from bbfdask.stages.voting import Votes
 from bbfdask.systems import SYSTEMS
 from bbfdask.systems.bbf_classic import BbfClassic
-from bbfdask.systems.boosting import Boost
-from bbfdask.systems.voting import Votes
 
 N_FRAMES, N_FEATURES, N_COHORT = 10_000, 384, 32
 

@@ -15,7 +15,7 @@ import bbfdask
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.models.linear import unit
 from bbfdask.report.summary import eer
-from bbfdask.systems.networks import PRESETS, Filterbanks
+from bbfdask.stages.networks import PRESETS, Filterbanks
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from reference import kaldi_filterbanks

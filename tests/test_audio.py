@@ -18,8 +18,8 @@ from bbfdask.pipeline.audio import _probe_all, bandwidth_notes, choose_rate
 from bbfdask.pipeline.clusters import Borrowed
 from bbfdask.pipeline.progress import Progress
 from bbfdask.pipeline.runner import Runner
+from bbfdask.stages.describing import Describe
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems.describing import Describe
 
 FORMATS = [
     *(("WAV", subtype) for subtype in ("PCM_16", "PCM_24", "FLOAT", "ULAW", "ALAW", "GSM610")),

@@ -7,7 +7,7 @@ from bbfdask.corpus.synthetic import Voice
 from bbfdask.frontend import cepstra, trajectories
 from bbfdask.frontend.augment import augment
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.systems.cepstral import CepstralSettings
+from bbfdask.stages.cepstral import CepstralSettings
 
 
 def speech(rate=16000):

@@ -12,10 +12,10 @@ from support import cli, scores
 import bbfdask
 from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.evaluation.normalization import normalize
+from bbfdask.stages.boosting import Boost
 from bbfdask.store.groups import read_array, read_attributes, read_group
 from bbfdask.systems import SYSTEMS
 from bbfdask.systems.bbf_classic import BbfClassic
-from bbfdask.systems.boosting import Boost
 
 TAKES = ["voice01/s0/0.flac", "voice01/s0/1.flac"]
 TEST = "voice01/s1/0"

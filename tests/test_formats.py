@@ -11,12 +11,12 @@ from support import ROOT, scores
 import bbfdask
 from bbfdask.errors import WorkspaceError
 from bbfdask.pipeline.config import unset_words
+from bbfdask.stages.features import MelSettings
+from bbfdask.stages.kinds import Stage
+from bbfdask.stages.system import Context
 from bbfdask.store.groups import read_group
 from bbfdask.store.workspace import FORMAT
 from bbfdask.systems import SYSTEMS, system_class
-from bbfdask.systems.base import Context
-from bbfdask.systems.features import MelSettings
-from bbfdask.systems.stages import Stage
 
 N_SYSTEMS = {"": 11, "-wideband": 9}
 FORMATS = range(1, FORMAT + 1)

@@ -15,8 +15,8 @@ from bbfdask.frontend.cepstra import mel_centres
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline import iterating
 from bbfdask.pipeline.settings import resolve
+from bbfdask.stages.networks import PRESETS, Filterbanks
 from bbfdask.store.groups import read_group
-from bbfdask.systems.networks import PRESETS, Filterbanks
 
 SMALL = {
     "layer_size": 24,

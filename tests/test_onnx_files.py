@@ -12,8 +12,8 @@ import bbfdask
 from bbfdask.errors import InputError
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.keys import digest
+from bbfdask.stages.system import Context
 from bbfdask.store.groups import read_group
-from bbfdask.systems.base import Context
 from bbfdask.systems.onnx import Onnx
 
 onnx = pytest.importorskip("onnx", reason="needs the extra 'torch'")

@@ -12,7 +12,7 @@ from bbfdask.bbf.boost import Booster
 from bbfdask.bbf.boosters import Brown, Corrective
 from bbfdask.errors import InputError
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.systems.features import BandSettings, Classed
+from bbfdask.stages.features import BandSettings, Classed
 
 
 def grown(booster, n_rounds):

@@ -18,7 +18,7 @@ from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.models import backend, linear
 from bbfdask.models.sums import Block
-from bbfdask.systems.features import BandSettings
+from bbfdask.stages.features import BandSettings
 
 SMALL = {"n_rounds": 48, "n_features": 256, "cut_seconds": 0.75}
 NAMES = ["bbf-vector", "bbf"]

@@ -15,11 +15,11 @@ from bbfdask.errors import InputError
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline.settings import resolve
+from bbfdask.stages.kinds import Enrolment
+from bbfdask.stages.system import Context
 from bbfdask.store.groups import discard, read_attributes, read_group
 from bbfdask.store.packs import find_items, read_items, write_pack
 from bbfdask.systems import system_class
-from bbfdask.systems.base import Context
-from bbfdask.systems.stages import Enrolment
 
 
 @pytest.fixture

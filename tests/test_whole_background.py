@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from bbfdask.systems import gsv_svm, system_class, vectors
-from bbfdask.systems.base import Context
-from bbfdask.systems.coverage import learnt_from
-from bbfdask.systems.sampling import drawn, sessions, spread
-from bbfdask.systems.stages import Supplied, Utterance, resources
-from bbfdask.systems.variants import joined
+from bbfdask.stages import vectors
+from bbfdask.stages.coverage import learnt_from
+from bbfdask.stages.kinds import Supplied, Utterance, resources
+from bbfdask.stages.sampling import drawn, sessions, spread
+from bbfdask.stages.system import Context
+from bbfdask.stages.variants import joined
+from bbfdask.systems import gsv_svm, system_class
 
 
 @dataclass

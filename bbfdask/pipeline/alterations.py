@@ -11,8 +11,8 @@ from bbfdask.frontend.decoy import decoy
 from bbfdask.frontend.vad import marked
 from bbfdask.frontend.waveform import Waveform, inside
 from bbfdask.keys import number
-from bbfdask.systems.features import Framed
-from bbfdask.systems.stages import Scorer, upstream
+from bbfdask.stages.features import Framed
+from bbfdask.stages.kinds import Scorer, upstream
 
 _DECOY_SECONDS = 20
 

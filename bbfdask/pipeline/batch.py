@@ -29,7 +29,7 @@ from pydantic import ConfigDict, Field
 from bbfdask.errors import ClusterError, InputError
 from bbfdask.pipeline.clusters import PAGES, Cluster, Say, announce, own_scheduler
 from bbfdask.pipeline.config import build, read_toml
-from bbfdask.systems.base import Settings
+from bbfdask.stages.system import Settings
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -16,7 +16,7 @@ from bbfdask.pipeline.pairing import Lessons, Pairing
 from bbfdask.pipeline.records import Calibrated
 from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.trial_lists import TrialList, spans
-from bbfdask.systems.base import System
+from bbfdask.stages.system import System
 
 _MOST_LESSONS = 50_000  # of the development list's targets, and of its nontargets, for a conditional calibration
 _CONDITIONS_A_SPEAKER, _MOST_CONDITIONS = 10, 200

@@ -7,9 +7,9 @@ import numpy as np
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.frontend.description import WIDTH, Descriptions
 from bbfdask.pipeline.engine import Engine, Enrollee
+from bbfdask.stages.describing import Describe, DescribeEnrolment
+from bbfdask.stages.kinds import FromAudio, PerUtterance
 from bbfdask.store.packs import Item, read_items
-from bbfdask.systems.describing import Describe, DescribeEnrolment
-from bbfdask.systems.stages import FromAudio, PerUtterance
 
 
 def _gathered(items: Sequence[Item]) -> Descriptions:

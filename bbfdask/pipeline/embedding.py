@@ -20,9 +20,9 @@ from bbfdask.pipeline.progress import Progress
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.settings import corpus_options
 from bbfdask.pipeline.trained import Trained
+from bbfdask.stages.networks import Exportable
+from bbfdask.stages.vectors import Similarity
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems.networks import Exportable
-from bbfdask.systems.vectors import Similarity
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -18,11 +18,8 @@ from bbfdask.keys import digest
 from bbfdask.pipeline import iterating, split, tasks
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.settings import Options
-from bbfdask.store.groups import intact_groups, read_shape, write_group
-from bbfdask.store.packs import Item, find_items, write_pack
-from bbfdask.store.workspace import Workspace
-from bbfdask.systems.describing import Describe, DescribeEnrolment
-from bbfdask.systems.stages import (
+from bbfdask.stages.describing import Describe, DescribeEnrolment
+from bbfdask.stages.kinds import (
     Checkpointed,
     Derived,
     Fit,
@@ -38,6 +35,9 @@ from bbfdask.systems.stages import (
     Supplied,
     Utterance,
 )
+from bbfdask.store.groups import intact_groups, read_shape, write_group
+from bbfdask.store.packs import Item, find_items, write_pack
+from bbfdask.store.workspace import Workspace
 
 T = TypeVar("T")
 KINDS: dict[type[Stage], str] = {

@@ -12,7 +12,7 @@ from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.job import Job
 from bbfdask.pipeline.pairing import Lessons, Pairing, with_conditions, without_silence
 from bbfdask.pipeline.trial_lists import TrackLists, TrialList
-from bbfdask.systems.base import System
+from bbfdask.stages.system import System
 
 _LEAST_SECONDS = 0.09  # of speech in a cut: more than a frame
 

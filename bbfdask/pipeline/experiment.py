@@ -20,8 +20,8 @@ from bbfdask.keys import digest, number
 from bbfdask.pipeline.engine import Enrollee
 from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.supplied import fingerprint
-from bbfdask.systems.base import Context, System
-from bbfdask.systems.stages import PerUtterance, Utterance, front_end
+from bbfdask.stages.kinds import PerUtterance, Utterance, front_end
+from bbfdask.stages.system import Context, System
 
 _LEAST_COHORT, _LEAST_SECONDS = 3, 0.5
 

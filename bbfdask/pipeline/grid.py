@@ -11,8 +11,8 @@ from pydantic import Field
 from bbfdask.errors import InputError
 from bbfdask.pipeline.config import build, flattened, read_toml, unknown
 from bbfdask.pipeline.settings import Options, resolve
+from bbfdask.stages.system import Settings, System
 from bbfdask.systems import DEFAULT, SYSTEMS, system_class
-from bbfdask.systems.base import Settings, System
 
 MOST_POINTS = 1000
 MEASURES = ("eer", "eer_low", "eer_high", "eer_change", "change_low", "change_high", "min_dcf", "min_cllr")

@@ -17,11 +17,11 @@ from bbfdask.pipeline.config import build
 from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.trained import Model, Trained
 from bbfdask.report.views import FeatureMaps, TrialView
+from bbfdask.stages.explaining import Explaining
+from bbfdask.stages.kinds import front_end
 from bbfdask.store.privacy import private_folder
 from bbfdask.store.voices import Voices, inspection_name
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
-from bbfdask.systems.explaining import Explaining
-from bbfdask.systems.stages import front_end
 
 _MOST_MODELS = 200  # that the maps pool
 _MOST_SECONDS = 600  # of a test that is explained

@@ -8,8 +8,8 @@ import numpy as np
 
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.runner import Runner
+from bbfdask.stages.kinds import Arrays, Checkpointed, Iterative
 from bbfdask.store.groups import discard, intact_groups, read_group, write_group
-from bbfdask.systems.stages import Arrays, Checkpointed, Iterative
 
 _BLOCK_BYTES = 2**25
 

@@ -20,9 +20,9 @@ from bbfdask.pipeline.protocols import Lists, Planner
 from bbfdask.pipeline.runner import Runner, WorkersLostError
 from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.unused import has_phrases, idle_cohort_notes, makes_trials, refuse_unused
+from bbfdask.stages.system import System
 from bbfdask.store.groups import DamagedError, discard
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems.base import System
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bbfdask.pipeline.settings import Options
-from bbfdask.systems.base import System
+from bbfdask.stages.system import System
 
 PHRASE_PREFIX = "phrase-"
 

@@ -26,9 +26,9 @@ from bbfdask.pipeline.protocols import Planner
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.settings import Options
 from bbfdask.pipeline.supplied import find_vectors, stand_ins
+from bbfdask.stages.kinds import PerUtterance, upstream
+from bbfdask.stages.system import System
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems.base import System
-from bbfdask.systems.stages import PerUtterance, upstream
 
 
 class _Source(NamedTuple):

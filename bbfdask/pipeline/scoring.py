@@ -9,10 +9,10 @@ import numpy as np
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.engine import Engine, Enrollee
+from bbfdask.stages.kinds import Scorer
 from bbfdask.store.groups import DamagedError
 from bbfdask.store.packs import Item
 from bbfdask.store.scores import read_scores
-from bbfdask.systems.stages import Scorer
 
 _CHUNK_TRIALS = 250_000
 _CHUNK_WORK = 3e7  # test rows times models: a few seconds

@@ -10,8 +10,8 @@ from pydantic import Field, field_validator
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.pipeline.config import build, flattened, read_toml, unknown
+from bbfdask.stages.system import Settings, System
 from bbfdask.systems import DEFAULT, SYSTEMS, system_class
-from bbfdask.systems.base import Settings, System
 
 
 class Options(Settings):

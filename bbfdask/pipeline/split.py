@@ -11,8 +11,8 @@ import numpy as np
 
 from bbfdask.pipeline import tasks
 from bbfdask.pipeline.runner import Runner, WorkersLostError
+from bbfdask.stages.kinds import Stepper, Stepwise
 from bbfdask.store.packs import Item
-from bbfdask.systems.stages import Stepper, Stepwise
 
 # What a step's messages cost, and what each part adds: see benchmarks/split.py and benchmarks/scaling.py.
 _ROUND_TRIP_SECONDS, _PART_SECONDS = 0.015, 0.007

@@ -16,8 +16,8 @@ from bbfdask.pipeline.records import FUSION
 from bbfdask.pipeline.saved_lists import rows_hash
 from bbfdask.pipeline.trial_lists import TrackLists
 from bbfdask.pipeline.version import build_id
+from bbfdask.stages.system import System
 from bbfdask.store.workspace import REPORT_FILES, Workspace
-from bbfdask.systems.base import System
 
 _REPORT = "/report"  # no list can have this name
 _SHAPE_SCORES = {"seed", "enroll_seconds", "test_seconds", "calibration_prior", "calibration_conditions"}

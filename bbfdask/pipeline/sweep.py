@@ -26,8 +26,8 @@ from bbfdask.pipeline.sweep_table import SweepTable
 from bbfdask.pipeline.system_run import SystemRun
 from bbfdask.pipeline.trial_lists import ListNames, TrackLists, TrialList, spans
 from bbfdask.report.summary import as_rows
+from bbfdask.stages.kinds import Stepwise, upstream
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems.stages import Stepwise, upstream
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -13,13 +13,13 @@ from bbfdask.pipeline.experiment import Experiment
 from bbfdask.pipeline.pairing import Pairing
 from bbfdask.pipeline.runner import Runner
 from bbfdask.pipeline.scoring import Sheet, score
+from bbfdask.stages.coverage import learnt_from
+from bbfdask.stages.describing import Describe
+from bbfdask.stages.kinds import PerModel, Stepwise, resources, upstream
+from bbfdask.stages.system import System
 from bbfdask.store.groups import intact_groups
 from bbfdask.store.packs import find_items
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems.base import System
-from bbfdask.systems.coverage import learnt_from
-from bbfdask.systems.describing import Describe
-from bbfdask.systems.stages import PerModel, Stepwise, resources, upstream
 
 
 def _grid(rows: np.ndarray, columns: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -19,10 +19,7 @@ from bbfdask.errors import InputError
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.pipeline.alterations import as_altered
 from bbfdask.pipeline.runner import UnseenFileError
-from bbfdask.store.groups import discard, read_group, write_group
-from bbfdask.store.packs import Item, find_items, read_items, write_pack
-from bbfdask.store.scores import write_scores
-from bbfdask.systems.stages import (
+from bbfdask.stages.kinds import (
     Arrays,
     Derived,
     Enrolment,
@@ -40,6 +37,9 @@ from bbfdask.systems.stages import (
     Utterance,
     front_end,
 )
+from bbfdask.store.groups import discard, read_group, write_group
+from bbfdask.store.packs import Item, find_items, read_items, write_pack
+from bbfdask.store.scores import write_scores
 
 Fits = Mapping[Resource, Path]
 MODEL_BYTES = 2**27  # of models in one scoring task

@@ -18,15 +18,8 @@ from bbfdask.pipeline import tasks
 from bbfdask.pipeline.alterations import Decoy, WithoutPauses, altered
 from bbfdask.pipeline.engine import Enrollee
 from bbfdask.pipeline.records import Calibrated, trained_systems
-from bbfdask.store.groups import DamagedError, discard, discarding_damage, read_group, write_group
-from bbfdask.store.packs import find_items, read_items
-from bbfdask.store.records import DamagedRecordError
-from bbfdask.store.voices import Voice, Voices
-from bbfdask.store.workspace import Workspace
-from bbfdask.systems import system_class
-from bbfdask.systems.base import Context
-from bbfdask.systems.describing import Describe
-from bbfdask.systems.stages import (
+from bbfdask.stages.describing import Describe
+from bbfdask.stages.kinds import (
     Enrolment,
     Fitted,
     PerUtterance,
@@ -34,6 +27,13 @@ from bbfdask.systems.stages import (
     Stepwise,
     resources,
 )
+from bbfdask.stages.system import Context
+from bbfdask.store.groups import DamagedError, discard, discarding_damage, read_group, write_group
+from bbfdask.store.packs import find_items, read_items
+from bbfdask.store.records import DamagedRecordError
+from bbfdask.store.voices import Voice, Voices
+from bbfdask.store.workspace import Workspace
+from bbfdask.systems import system_class
 
 
 class Model(NamedTuple):

@@ -10,7 +10,7 @@ from bbfdask.pipeline.engine import Engine
 from bbfdask.pipeline.entries import Entry
 from bbfdask.pipeline.job import Job
 from bbfdask.pipeline.system_run import SystemRun
-from bbfdask.systems.describing import Describe, DescribeEnrolment
+from bbfdask.stages.describing import Describe, DescribeEnrolment
 
 _BACKGROUND_DESCRIBED = 5000  # recordings, which is plenty to show how usual ones differ
 

@@ -6,7 +6,7 @@ from bbfdask.corpus.model import Corpus
 from bbfdask.errors import InputError
 from bbfdask.pipeline.protocols import Lists
 from bbfdask.pipeline.settings import Options
-from bbfdask.systems.base import Settings, System
+from bbfdask.stages.system import Settings, System
 
 
 def _is_changed(settings: Settings, key: str) -> bool:

@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bbfdask.systems.base import System
+    from bbfdask.stages.system import System
 
 SYSTEMS = {
     "bbf-vector": "bbfdask.systems.bbf_vector:BbfVector",

@@ -1,10 +1,10 @@
 """Boosting for each client, made to hold up when the channel changes."""
 
-from bbfdask.systems.base import Context, changed
-from bbfdask.systems.features import BandSettings
-from bbfdask.systems.stages import Scorer
-from bbfdask.systems.variants import VariantSettings
-from bbfdask.systems.voting import BoostingSystem
+from bbfdask.stages.features import BandSettings
+from bbfdask.stages.kinds import Scorer
+from bbfdask.stages.system import Context, changed
+from bbfdask.stages.variants import VariantSettings
+from bbfdask.stages.voting import BoostingSystem
 
 
 class Bbf(BoostingSystem, BandSettings, VariantSettings):

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from bbfdask.systems.base import Context, changed
-from bbfdask.systems.features import ContextSettings, FramingSettings, Spectrogram
-from bbfdask.systems.stages import Scorer
-from bbfdask.systems.voting import BoostingSystem
+from bbfdask.stages.features import ContextSettings, FramingSettings, Spectrogram
+from bbfdask.stages.kinds import Scorer
+from bbfdask.stages.system import Context, changed
+from bbfdask.stages.voting import BoostingSystem
 
 
 class BbfClassic(BoostingSystem, ContextSettings, FramingSettings):

@@ -9,11 +9,9 @@ from pydantic import Field
 
 from bbfdask.bbf.evidence import attribute, by_class
 from bbfdask.models import backend, linear
-from bbfdask.systems.base import Context, changed
-from bbfdask.systems.explaining import Explaining
-from bbfdask.systems.features import BandSettings
-from bbfdask.systems.sampling import sessions, some_speakers, spread
-from bbfdask.systems.stages import (
+from bbfdask.stages.explaining import Explaining
+from bbfdask.stages.features import BandSettings
+from bbfdask.stages.kinds import (
     Arrays,
     Background,
     Derived,
@@ -25,8 +23,10 @@ from bbfdask.systems.stages import (
     Utterance,
     prepared,
 )
-from bbfdask.systems.variants import VariantSettings
-from bbfdask.systems.vectors import Backend, CosineSystem, MeanVector, Similarity
+from bbfdask.stages.sampling import sessions, some_speakers, spread
+from bbfdask.stages.system import Context, changed
+from bbfdask.stages.variants import VariantSettings
+from bbfdask.stages.vectors import Backend, CosineSystem, MeanVector, Similarity
 
 if TYPE_CHECKING:
     from bbfdask.bbf.bank import Bank

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbfdask.systems.base import Context, System
-from bbfdask.systems.cepstral import CepstralSettings
-from bbfdask.systems.stages import Enrolment, Fitted, PerModel, Scorer, Tests
-from bbfdask.systems.variants import joined, parted
+from bbfdask.stages.cepstral import CepstralSettings
+from bbfdask.stages.kinds import Enrolment, Fitted, PerModel, Scorer, Tests
+from bbfdask.stages.system import Context, System
+from bbfdask.stages.variants import joined, parted
 
 
 @dataclass(frozen=True)

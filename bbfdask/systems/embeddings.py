@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from bbfdask.systems.base import Context
-from bbfdask.systems.stages import Scorer, Supplied
-from bbfdask.systems.vectors import CosineSystem
+from bbfdask.stages.kinds import Scorer, Supplied
+from bbfdask.stages.system import Context
+from bbfdask.stages.vectors import CosineSystem
 
 
 class Embeddings(CosineSystem):

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from bbfdask.keys import number
 from bbfdask.models import gmm
-from bbfdask.systems.base import Context, Norm, System, changed
-from bbfdask.systems.stages import Enrolment, Fitted, PerModel, Scorer, Tests, prepared
-from bbfdask.systems.ubm import Ubm, UbmSettings
+from bbfdask.stages.kinds import Enrolment, Fitted, PerModel, Scorer, Tests, prepared
+from bbfdask.stages.system import Context, Norm, System, changed
+from bbfdask.stages.ubm import Ubm, UbmSettings
 
 _FRAMES_A_GAUSSIAN = 50
 

@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from bbfdask.models import svm
-from bbfdask.systems.base import Context, Norm, System, changed
-from bbfdask.systems.sampling import drawn, some_speakers, spread
-from bbfdask.systems.stages import Arrays, Background, Enrolment, Fit, Fitted, PerModel, Scorer, Tests, Utterance
-from bbfdask.systems.ubm import SessionSettings, Statistics, Ubm
-from bbfdask.systems.vectors import in_blocks
+from bbfdask.stages.kinds import Arrays, Background, Enrolment, Fit, Fitted, PerModel, Scorer, Tests, Utterance
+from bbfdask.stages.sampling import drawn, some_speakers, spread
+from bbfdask.stages.system import Context, Norm, System, changed
+from bbfdask.stages.ubm import SessionSettings, Statistics, Ubm
+from bbfdask.stages.vectors import in_blocks
 
 _MOST_IMPOSTORS, _IMPOSTOR_BYTES = 2000, 2**28
 

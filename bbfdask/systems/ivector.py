@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from bbfdask.systems.base import Context, Norm, System, changed
-from bbfdask.systems.factors import Loadings
-from bbfdask.systems.stages import Derived, Fitted, Scorer
-from bbfdask.systems.ubm import FullUbm, SessionSettings
-from bbfdask.systems.vectors import BackendSettings
+from bbfdask.stages.factors import Loadings
+from bbfdask.stages.kinds import Derived, Fitted, Scorer
+from bbfdask.stages.system import Context, Norm, System, changed
+from bbfdask.stages.ubm import FullUbm, SessionSettings
+from bbfdask.stages.vectors import BackendSettings
 
 
 @dataclass(frozen=True)

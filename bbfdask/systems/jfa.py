@@ -9,10 +9,10 @@ from pydantic import Field
 
 from bbfdask.errors import InputError
 from bbfdask.models import jfa, subspace
-from bbfdask.systems.base import Context, Norm, System, changed
-from bbfdask.systems.factors import Loadings
-from bbfdask.systems.stages import Arrays, Background, Enrolment, Fitted, Iterative, PerModel, Scorer, Tests
-from bbfdask.systems.ubm import SessionSettings, by_speaker
+from bbfdask.stages.factors import Loadings
+from bbfdask.stages.kinds import Arrays, Background, Enrolment, Fitted, Iterative, PerModel, Scorer, Tests
+from bbfdask.stages.system import Context, Norm, System, changed
+from bbfdask.stages.ubm import SessionSettings, by_speaker
 
 
 @dataclass(frozen=True)

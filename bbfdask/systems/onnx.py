@@ -8,13 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from bbfdask.systems import onnx_files
-from bbfdask.systems.base import Context
-from bbfdask.systems.features import VadSettings
-from bbfdask.systems.networks import Convention, Embed, FeatureNorm, Filterbanks, Scale, Window
-from bbfdask.systems.stages import Arrays, Fitted, Imported, Scorer, prepared
-from bbfdask.systems.variants import VariantSettings
-from bbfdask.systems.vectors import CosineSystem
+from bbfdask.stages import onnx_files
+from bbfdask.stages.features import VadSettings
+from bbfdask.stages.kinds import Arrays, Fitted, Imported, Scorer, prepared
+from bbfdask.stages.networks import Convention, Embed, FeatureNorm, Filterbanks, Scale, Window
+from bbfdask.stages.system import Context
+from bbfdask.stages.variants import VariantSettings
+from bbfdask.stages.vectors import CosineSystem
 
 
 def _extractor(arrays: Arrays) -> Callable[[np.ndarray], np.ndarray]:

@@ -9,11 +9,11 @@ from bbfdask.frontend.pitch import VOICED, pitch
 from bbfdask.frontend.trajectories import with_deltas
 from bbfdask.frontend.vad import levels
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.systems.base import Context, Norm, System, changed
-from bbfdask.systems.features import Framed, FramingSettings
-from bbfdask.systems.gmm_ubm import AdaptationSettings
-from bbfdask.systems.stages import Fitted, Scorer
-from bbfdask.systems.ubm import MixtureSettings
+from bbfdask.stages.adaptation import AdaptationSettings
+from bbfdask.stages.features import Framed, FramingSettings
+from bbfdask.stages.kinds import Fitted, Scorer
+from bbfdask.stages.system import Context, Norm, System, changed
+from bbfdask.stages.ubm import MixtureSettings
 
 
 @dataclass(frozen=True)

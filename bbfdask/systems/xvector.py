@@ -9,12 +9,12 @@ from pydantic import Field
 
 from bbfdask.errors import InputError, require_extra
 from bbfdask.keys import number
-from bbfdask.systems.base import Context, Norm, System, changed
-from bbfdask.systems.features import VadSettings
-from bbfdask.systems.networks import N_MELS, PRESETS, Convention, Embed, Exportable, Filterbanks
-from bbfdask.systems.stages import Arrays, Background, Fitted, Scorer, Sequential, prepared
-from bbfdask.systems.variants import Variants, VariantSettings
-from bbfdask.systems.vectors import BackendSettings
+from bbfdask.stages.features import VadSettings
+from bbfdask.stages.kinds import Arrays, Background, Fitted, Scorer, Sequential, prepared
+from bbfdask.stages.networks import N_MELS, PRESETS, Convention, Embed, Exportable, Filterbanks
+from bbfdask.stages.system import Context, Norm, System, changed
+from bbfdask.stages.variants import Variants, VariantSettings
+from bbfdask.stages.vectors import BackendSettings
 
 _CROP_FRAMES = 200
 _PART_SECONDS = 10 * 3600  # of speech, copies included, that one task holds: 580 MB, and twice that for a moment

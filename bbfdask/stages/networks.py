@@ -10,8 +10,8 @@ import numpy as np
 from bbfdask.frontend.cepstra import FULL_SCALE, mel_bands
 from bbfdask.frontend.trajectories import normalize
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.systems.features import Framed
-from bbfdask.systems.stages import Derived, Fitted, Resource
+from bbfdask.stages.features import Framed
+from bbfdask.stages.kinds import Derived, Fitted, Resource
 
 N_MELS, WINDOW_MS, SHIFT_MS = 80, 25, 10
 USUAL_RATE = 16000

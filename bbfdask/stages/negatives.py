@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbfdask.systems.sampling import sessions, some_speakers, spread
-from bbfdask.systems.stages import Arrays, Background, Fit, Fitted, Utterance
+from bbfdask.stages.kinds import Arrays, Background, Fit, Fitted, Utterance
+from bbfdask.stages.sampling import sessions, some_speakers, spread
 
 _UTTERANCES_EACH = 20
 _LEAST_SESSIONS, _MOST_SESSIONS, _SESSION_BYTES = 12, 3000, 2**28

@@ -12,7 +12,7 @@ import numpy as np
 
 from bbfdask.errors import InputError
 from bbfdask.files import reading
-from bbfdask.systems.networks import METADATA, N_MELS, PRESETS, SHIFT_MS, USUAL_RATE, WINDOW_MS, Convention
+from bbfdask.stages.networks import METADATA, N_MELS, PRESETS, SHIFT_MS, USUAL_RATE, WINDOW_MS, Convention
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession

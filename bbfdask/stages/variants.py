@@ -15,8 +15,8 @@ from bbfdask.frontend.augment import augment
 from bbfdask.frontend.conditions import Condition
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.keys import number
-from bbfdask.systems.base import Context, Settings
-from bbfdask.systems.stages import Fitted, FromAudio
+from bbfdask.stages.kinds import Fitted, FromAudio
+from bbfdask.stages.system import Context, Settings
 
 _MOST_CUTS, _MOST_SECONDS = 8, 600  # of one utterance; a longer one gets longer cuts
 _PLENTY_SECONDS = 20 * 3600

@@ -10,13 +10,13 @@ from pydantic import Field
 
 from bbfdask.bbf.evidence import attribute
 from bbfdask.errors import InputError
-from bbfdask.systems.base import Context, System
-from bbfdask.systems.boosting import Boost
-from bbfdask.systems.explaining import Explaining
-from bbfdask.systems.features import Classed, Spectral
-from bbfdask.systems.negatives import Negatives, Sessions
-from bbfdask.systems.reweighing import Mask, Reweigh
-from bbfdask.systems.stages import Fitted, FromAudio, Scorer, Tests
+from bbfdask.stages.boosting import Boost
+from bbfdask.stages.explaining import Explaining
+from bbfdask.stages.features import Classed, Spectral
+from bbfdask.stages.kinds import Fitted, FromAudio, Scorer, Tests
+from bbfdask.stages.negatives import Negatives, Sessions
+from bbfdask.stages.reweighing import Mask, Reweigh
+from bbfdask.stages.system import Context, System
 
 _MOST_REFIT = 4096  # it holds their covariance
 

@@ -15,8 +15,8 @@ from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.trajectories import spans
 from bbfdask.frontend.vad import marked, speech_mask
 from bbfdask.frontend.waveform import Waveform, inside
-from bbfdask.systems.base import Context, Settings, changed
-from bbfdask.systems.stages import Fitted, FromAudio
+from bbfdask.stages.kinds import Fitted, FromAudio
+from bbfdask.stages.system import Context, Settings, changed
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbfdask.systems.features import Spectral
-from bbfdask.systems.stages import Fitted, Resource, Scorer, upstream
+from bbfdask.stages.features import Spectral
+from bbfdask.stages.kinds import Fitted, Resource, Scorer, upstream
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bbfdask.frontend.description import describe, pooled
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.systems.stages import Enrolment, Fitted, FromAudio, PerModel
+from bbfdask.stages.kinds import Enrolment, Fitted, FromAudio, PerModel
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bbfdask.keys import number
-from bbfdask.systems.stages import Background, PerUtterance, Utterance
+from bbfdask.stages.kinds import Background, PerUtterance, Utterance
 
 _SESSION_FRAMES = 500
 

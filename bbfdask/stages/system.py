@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from bbfdask.errors import require_extra
-from bbfdask.systems.stages import Scorer
+from bbfdask.stages.kinds import Scorer
 
 Norm = Literal["none", "z", "t", "zt", "s", "as"]
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from bbfdask.errors import InputError
-from bbfdask.systems.boosting import Boost
-from bbfdask.systems.features import Spectral
-from bbfdask.systems.negatives import Sessions
-from bbfdask.systems.stages import Arrays, Enrolment, Fitted, Imported, Refined
+from bbfdask.stages.boosting import Boost
+from bbfdask.stages.features import Spectral
+from bbfdask.stages.kinds import Arrays, Enrolment, Fitted, Imported, Refined
+from bbfdask.stages.negatives import Sessions
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,7 @@ from pydantic import Field
 from bbfdask.errors import InputError
 from bbfdask.models import backend, linear, plda
 from bbfdask.models.sums import Block, Blocks
-from bbfdask.systems.base import Norm, Settings, System, changed
-from bbfdask.systems.sampling import spread
-from bbfdask.systems.stages import (
+from bbfdask.stages.kinds import (
     Arrays,
     Background,
     Enrolment,
@@ -25,7 +23,9 @@ from bbfdask.systems.stages import (
     Utterance,
     front_end,
 )
-from bbfdask.systems.variants import Variants
+from bbfdask.stages.sampling import spread
+from bbfdask.stages.system import Norm, Settings, System, changed
+from bbfdask.stages.variants import Variants
 
 _HELD_BYTES, _HELD_ROWS = 2**29, 8000
 _BLOCK_BYTES = 2**25

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bbfdask.models import subspace
-from bbfdask.systems.stages import Arrays, Background, Fitted, Iterative, prepared
-from bbfdask.systems.ubm import Statistics
+from bbfdask.stages.kinds import Arrays, Background, Fitted, Iterative, prepared
+from bbfdask.stages.ubm import Statistics
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bbfdask.systems.stages import Fit, Scorer, Utterance, resources
+from bbfdask.stages.kinds import Fit, Scorer, Utterance, resources
 
 
 def learnt_from(scorer: Scorer, background: Sequence[Utterance]) -> dict[str, list[Utterance]]:

@@ -11,11 +11,11 @@ from pydantic import Field
 
 from bbfdask.errors import InputError
 from bbfdask.models import gmm
-from bbfdask.systems.base import Context, Settings
-from bbfdask.systems.cepstral import CepstralSettings
-from bbfdask.systems.features import Framed
-from bbfdask.systems.stages import Arrays, Background, Derived, Fitted, Iterative, Utterance, prepared
-from bbfdask.systems.variants import VariantSettings
+from bbfdask.stages.cepstral import CepstralSettings
+from bbfdask.stages.features import Framed
+from bbfdask.stages.kinds import Arrays, Background, Derived, Fitted, Iterative, Utterance, prepared
+from bbfdask.stages.system import Context, Settings
+from bbfdask.stages.variants import VariantSettings
 
 _SAMPLE_FRAMES = 300  # for each Gaussian, to grow the first mixture on
 _LEAST_FRAMES = 5

@@ -9,9 +9,9 @@ from pydantic import Field
 from bbfdask.errors import InputError
 from bbfdask.frontend import cepstra, trajectories
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.systems.base import Context, changed
-from bbfdask.systems.features import Framed, MelSettings
-from bbfdask.systems.stages import Fitted
+from bbfdask.stages.features import Framed, MelSettings
+from bbfdask.stages.kinds import Fitted
+from bbfdask.stages.system import Context, changed
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bbfdask.keys import number
-from bbfdask.systems.negatives import Negatives
-from bbfdask.systems.stages import Enrolment, Fitted, Resource, Stepwise
+from bbfdask.stages.kinds import Enrolment, Fitted, Resource, Stepwise
+from bbfdask.stages.negatives import Negatives
 
 if TYPE_CHECKING:
     from bbfdask.bbf.boosters import ByClass

@@ -1,0 +1,47 @@
+"""Speaker models whose means are adapted from a universal background model, and their scoring."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from bbfdask.models import gmm
+from bbfdask.stages.kinds import Enrolment, Fitted, PerModel, Scorer, Tests
+from bbfdask.stages.system import Settings
+from bbfdask.stages.ubm import Statistics, Ubm
+
+
+@dataclass(frozen=True)
+class Adapt(PerModel):
+    name = "adapt"
+    dims = ("gaussian", "feature")
+
+    n_gaussians: int
+    relevance: float
+
+    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
+        return gmm.map_offsets(np.concatenate(enrolment.data).sum(axis=0), self.n_gaussians, self.relevance)
+
+
+@dataclass(frozen=True)
+class TopGaussians(Scorer):
+    name = "top-gaussians"
+
+    ubm: Ubm
+    top: int
+
+    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+        from bbfdask.models.adapted import AdaptedModels
+
+        ready = AdaptedModels(gmm.Mixture(fitted[self.ubm]), models, self.top)
+        return (ready.score(frames, chosen) for frames, chosen in tests)
+
+
+class AdaptationSettings(Settings):
+    relevance: float = Field(16, gt=0, description="The frames that move a mean half way.")
+    top_gaussians: int = Field(5, ge=1, description="The Gaussians that each frame is scored on.")
+
+    def adapted(self, ubm: Ubm) -> Scorer:
+        models = Adapt(Statistics(ubm.source, ubm), ubm.n_gaussians, self.relevance)
+        return TopGaussians(ubm.source, models, ubm, self.top_gaussians)
