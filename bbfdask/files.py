@@ -7,7 +7,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -101,3 +101,12 @@ def write_json(path: Path, value: object) -> None:
         scratch.write_text(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
         flush_to_disk(scratch)
     flush_to_disk(path.parent)
+
+
+def size_on_disk(path: Path) -> int:
+    """The bytes of a file, or of all the files under a folder."""
+    total = 0
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        with suppress(FileNotFoundError):  # a run may be at work
+            total += file.stat().st_size if file.is_file() else 0
+    return total

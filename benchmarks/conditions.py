@@ -18,8 +18,8 @@ import soundfile as sf
 from common import LIBRI, row, target
 
 import bbfdask
+from bbfdask.engine.trained import Trained
 from bbfdask.evaluation.metrics import Roc
-from bbfdask.pipeline.trained import Trained
 from bbfdask.store.workspace import Workspace
 
 N_DRAWS = 3

@@ -11,8 +11,8 @@ import soundfile as sf
 from common import child_peaks
 
 import bbfdask
+from bbfdask.cluster.clusters import Local
 from bbfdask.keys import number
-from bbfdask.pipeline.clusters import Local
 from bbfdask.stages.boosting import Boost
 from bbfdask.stages.voting import Votes
 from bbfdask.systems import SYSTEMS

@@ -15,8 +15,8 @@ from common import LIBRI, libri, lists_of, machine, target, timed
 from threadpoolctl import threadpool_limits
 
 import bbfdask
+from bbfdask.engine.trained import Trained
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.pipeline.trained import Trained
 from bbfdask.store.workspace import Workspace
 
 MOST = {"libri": {"bbf": 8.5, "bbf-vector": 6.0}, "phone": {"bbf": 20, "bbf-vector": 13.9}}

@@ -8,9 +8,9 @@ from pathlib import Path
 from common import machine, target
 from generated import experiment
 
-from bbfdask.pipeline.clusters import Local
-from bbfdask.pipeline.progress import Progress
-from bbfdask.pipeline.runner import Runner
+from bbfdask.cluster.clusters import Local
+from bbfdask.cluster.runner import Runner
+from bbfdask.progress import Progress
 
 # Models, segments and trials. The stages that each tenfold step adds work to are timed apart from the fixed start-up.
 BASE = (200, 60, 1200)

@@ -7,7 +7,7 @@ from pathlib import Path
 from common import LIBRI, LISTS, machine
 
 import bbfdask
-from bbfdask.pipeline.clusters import Local
+from bbfdask.cluster.clusters import Local
 
 
 def main(folder, client):

@@ -4,8 +4,8 @@ import pytest
 from support import FAST, SHARED
 
 import bbfdask
+from bbfdask.cluster.clusters import Local
 from bbfdask.corpus.synthetic import write_corpus
-from bbfdask.pipeline.clusters import Local
 
 
 @pytest.fixture(scope="session")

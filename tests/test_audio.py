@@ -8,16 +8,16 @@ import pytest
 import soundfile as sf
 import soxr
 
+from bbfdask.cluster.clusters import Borrowed
+from bbfdask.cluster.runner import Runner
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.audio.probe import probe
 from bbfdask.corpus.audio.sources import AudioError, stamp
 from bbfdask.corpus.synthetic import Voice
+from bbfdask.engine import tasks
 from bbfdask.errors import InputError
-from bbfdask.pipeline import tasks
-from bbfdask.pipeline.audio import _probe_all, bandwidth_notes, choose_rate
-from bbfdask.pipeline.clusters import Borrowed
-from bbfdask.pipeline.progress import Progress
-from bbfdask.pipeline.runner import Runner
+from bbfdask.experiment.survey import _probe_all, bandwidth_notes, choose_rate
+from bbfdask.progress import Progress
 from bbfdask.stages.describing import Describe
 from bbfdask.store.workspace import Workspace
 

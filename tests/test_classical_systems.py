@@ -4,8 +4,8 @@ import pytest
 from support import scores, tasks
 
 import bbfdask
+from bbfdask.engine import iterating
 from bbfdask.errors import InputError
-from bbfdask.pipeline import iterating
 
 NAMES = ["gmm", "gmm-ubm", "gsv-svm", "jfa", "ivector"]
 TOLERANCE = 1e-3

@@ -12,9 +12,9 @@ import pytest
 from distributed import Client, LocalCluster, Security
 from support import ROOT, cli, read_until, run_args, score_text, started
 
+from bbfdask.cluster.batch import Jobs
+from bbfdask.cluster.clusters import Remote, own_scheduler
 from bbfdask.errors import ClusterError, InputError
-from bbfdask.pipeline.batch import Jobs
-from bbfdask.pipeline.clusters import Remote, own_scheduler
 
 
 def test_a_local_run_listens_on_loopback_only(voices, tmp_path):

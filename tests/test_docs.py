@@ -12,10 +12,10 @@ from support import ROOT
 from typer.testing import CliRunner
 
 from bbfdask.cli import app
+from bbfdask.cluster import clusters
 from bbfdask.corpus.synthetic import write_corpus
-from bbfdask.pipeline import clusters
-from bbfdask.pipeline.reference import settings_page
-from bbfdask.pipeline.settings import resolve
+from bbfdask.experiment.options import resolve
+from bbfdask.experiment.reference import settings_page
 
 # In this order, each page finds what the earlier ones made.
 PAGES = [

@@ -4,7 +4,7 @@ import pytest
 
 import bbfdask
 from bbfdask.errors import InputError
-from bbfdask.pipeline.audio import refuse_bad
+from bbfdask.experiment.survey import refuse_bad
 
 ROWS = "a x 0.5 target\nb x 0.1 nontarget\nc x 0.2 nontarget\n"
 HUGE = {

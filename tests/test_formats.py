@@ -9,8 +9,8 @@ import pytest
 from support import ROOT, scores
 
 import bbfdask
+from bbfdask.config import unset_words
 from bbfdask.errors import WorkspaceError
-from bbfdask.pipeline.config import unset_words
 from bbfdask.stages.features import MelSettings
 from bbfdask.stages.kinds import Stage
 from bbfdask.stages.system import Context

@@ -14,9 +14,9 @@ from bbfdask.corpus.audio.regions import read_regions
 from bbfdask.corpus.model import utterance_table
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.errors import InputError
-from bbfdask.pipeline.needs import Needs
-from bbfdask.pipeline.protocols import Lists, Planner
-from bbfdask.pipeline.settings import resolve
+from bbfdask.experiment.needs import Needs
+from bbfdask.experiment.options import resolve
+from bbfdask.experiment.protocols import Lists, Planner
 from bbfdask.store.workspace import Workspace
 
 PEOPLE = ("ann", "bob", "cat")

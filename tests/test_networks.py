@@ -10,11 +10,11 @@ from reference import kaldi_filterbanks
 from support import scores, tasks
 
 import bbfdask
+from bbfdask.engine import iterating
 from bbfdask.errors import InputError
+from bbfdask.experiment.options import resolve
 from bbfdask.frontend.cepstra import mel_centres
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.pipeline import iterating
-from bbfdask.pipeline.settings import resolve
 from bbfdask.stages.networks import PRESETS, Filterbanks
 from bbfdask.store.groups import read_group
 

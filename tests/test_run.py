@@ -12,9 +12,9 @@ from support import cli, run_args, score_text, scores, tasks
 
 import bbfdask
 from bbfdask.errors import InputError
+from bbfdask.experiment.options import resolve
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.pipeline.settings import resolve
 from bbfdask.stages.kinds import Enrolment
 from bbfdask.stages.system import Context
 from bbfdask.store.groups import discard, read_attributes, read_group

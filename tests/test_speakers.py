@@ -85,7 +85,7 @@ def test_identify_keeps_names_with_their_models_while_another_comes_and_goes(voi
 
 
 def test_a_speaker_who_goes_while_the_gallery_is_loaded_leaves_the_others_their_names(voices, out, monkeypatch):
-    from bbfdask.pipeline.trained import Trained
+    from bbfdask.engine.trained import Trained
 
     model_of, removed = Trained.model_of, []
 
@@ -112,7 +112,7 @@ def test_beside_a_replacement_every_call_sees_the_old_enrolment_or_the_new(voice
 
 
 def test_the_old_enrolment_stays_until_the_new_one_is_whole(voices, out, monkeypatch):
-    from bbfdask.pipeline.trained import Trained
+    from bbfdask.engine.trained import Trained
 
     def full_disk(*_):
         raise OSError(28, "No space left on device")

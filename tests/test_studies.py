@@ -12,11 +12,11 @@ import xarray as xr
 from support import ROOT, cli, scores
 
 import bbfdask
+from bbfdask.cluster.runner import Runner
 from bbfdask.errors import InputError
+from bbfdask.experiment.grid import read_grid
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.pipeline.grid import read_grid
-from bbfdask.pipeline.runner import Runner
 from bbfdask.store.groups import read_group
 
 GRID = """

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import score_text
 
-from bbfdask.pipeline.system_run import SystemRun
+from bbfdask.experiment.system_run import SystemRun
 
 SETTINGS = {"calibration_conditions": 0}
 TWO = ["bbf-classic", "dtw"]

@@ -10,7 +10,7 @@ from bbfdask.errors import InputError
 from bbfdask.systems import DEFAULT, SYSTEMS
 
 if TYPE_CHECKING:
-    from bbfdask.pipeline.clusters import Cluster
+    from bbfdask.cluster.clusters import Cluster
 
 Corpus = Annotated[
     Path, Argument(metavar="CORPUS", help="A folder of audio, a manifest, a Kaldi directory, TIMIT or SRE.")
@@ -66,8 +66,8 @@ def cluster_of(
     *tls: Path | None,
     dry_run: bool = False,
 ) -> "Cluster":
-    from bbfdask.pipeline.batch import Jobs
-    from bbfdask.pipeline.clusters import Local, Remote
+    from bbfdask.cluster.batch import Jobs
+    from bbfdask.cluster.clusters import Local, Remote
 
     if sum(choice is not None for choice in (workers, profile, scheduler)) > 1:
         raise InputError("Give only one of --workers, --cluster and --scheduler.")

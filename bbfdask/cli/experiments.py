@@ -45,7 +45,7 @@ def demo(
     out: Annotated[Path, Option(help="Where to put it all.")] = Path("bbfdask-demo"), workers: Workers = None
 ) -> None:
     """Run the whole job on a small synthetic corpus."""
-    from bbfdask.pipeline.clusters import Local
+    from bbfdask.cluster.clusters import Local
 
     print_run(bbfdask.demo(out, cluster=Local(workers)), out)
 
@@ -110,7 +110,7 @@ def check(
 
     Exits with 1 if there is one.
     """
-    from bbfdask.pipeline.clusters import Local
+    from bbfdask.cluster.clusters import Local
 
     found = bbfdask.check(
         corpus, settings=settings_of(sets, pattern=pattern), allow_commands=allow_commands, cluster=Local(workers)
@@ -165,6 +165,6 @@ def clean(workspace: Workspace) -> None:
 @app.command()
 def settings() -> None:
     """List every setting, with its default."""
-    from bbfdask.pipeline.reference import settings_page
+    from bbfdask.experiment.reference import settings_page
 
     print(settings_page(), end="")

@@ -24,7 +24,7 @@ _TELEPHONE_RATE = 8000
 @dataclass(frozen=True)
 class Clip:
     """Samples [start, stop) of the mean of `channels` of `source`. `regions` of speech and `vowels` count
-    seconds from `start`. `alterations` are JSON-like, and say what the pipeline does to the samples once they are read.
+    seconds from `start`. `alterations` are JSON-like, and say what the engine does to the samples once they are read.
     """
 
     source: Source

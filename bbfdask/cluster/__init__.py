@@ -1,0 +1,1 @@
+"""Where workers come from, and running a plan on them. The only package that imports Dask."""

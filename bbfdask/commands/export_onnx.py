@@ -1,0 +1,18 @@
+"""Taking a trained network to other tools."""
+
+from pathlib import Path
+
+from bbfdask.engine.trained import Trained
+from bbfdask.errors import InputError
+from bbfdask.files import File, replacing
+from bbfdask.stages.networks import Exportable
+from bbfdask.store.workspace import Workspace
+
+
+def export_onnx(folder: File, out: File, *, system: str | None = None) -> None:
+    """Write the network that `system` trained in `folder` to `out`, in WeSpeaker's convention."""
+    trained = Trained.open(Workspace.open(Path(folder)), system)
+    if not (networks := [stage for stage in trained.fits if isinstance(stage, Exportable)]):
+        raise InputError(f"{trained.name} trains no network. Choose a --system that does, such as xvector.")
+    with replacing(Path(out)) as scratch:
+        scratch.write_bytes(networks[0].to_onnx(trained.fitted(networks)))

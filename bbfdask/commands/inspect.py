@@ -1,0 +1,155 @@
+"""Looking inside models of binary features."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bbfdask.config import build
+from bbfdask.corpus.audio.clips import Clip, open_clip
+from bbfdask.engine.trained import Model, Trained
+from bbfdask.errors import InputError
+from bbfdask.experiment.options import Options
+from bbfdask.files import File, replacing, write_csv
+from bbfdask.frontend.vad import levels, speech_mask
+from bbfdask.frontend.waveform import Waveform
+from bbfdask.report.views import FeatureMaps, TrialView
+from bbfdask.stages.explaining import Explaining
+from bbfdask.stages.kinds import front_end
+from bbfdask.store.privacy import private_folder
+from bbfdask.store.voices import Voices, inspection_name
+from bbfdask.store.workspace import Workspace, explaining_disk_errors
+
+_MOST_MODELS = 200  # that the maps pool
+_MOST_SECONDS = 600  # of a test that is explained
+_VAD_RANGES, _MOMENT_SECONDS, _N_SHOWN = (15, 20, 30), 0.1, 5
+
+
+def _explaining(trained: Trained) -> Explaining:
+    if not isinstance(trained.scorer, Explaining):
+        raise InputError(f"{trained.name} has no binary features. Choose a --system that has: bbf, for one.")
+    return trained.scorer
+
+
+def _features(trained: Trained, models: Sequence[Model]) -> list[np.ndarray]:
+    scorer = _explaining(trained)
+    fitted = trained.fitted([*scorer.fits(), *scorer.described_by])
+    return [scorer.features(model.matrix, fitted) for model in models]
+
+
+def _maps(trained: Trained, models: Sequence[Model] = ()) -> FeatureMaps:
+    """Of `models`, or else of the run's own."""
+    models = models or trained.models_of_run(trained.run_models[:_MOST_MODELS])
+    return FeatureMaps.of(_features(trained, models), _explaining(trained).spectral.hertz)
+
+
+def feature_maps(workspace: Workspace, records: Mapping[str, dict[str, Any]]) -> dict[str, FeatureMaps]:
+    """For each of a run's systems that has binary features."""
+    systems = (Trained(workspace, name, record) for name, record in records.items())
+    return {each.name: _maps(each) for each in systems if isinstance(each.scorer, Explaining)}
+
+
+def _model(workspace: Workspace, trained: Trained, name: str) -> Model:
+    """Of the enrolled speaker `name` or, failing one, the run's own of that name."""
+    if enrolled := Voices(workspace.root).snapshot(trained.model_of, name):
+        return next(iter(enrolled.values()))
+    if name not in trained.run_models:
+        raise InputError(f"{name!r} is neither enrolled nor a model of the run, such as {trained.run_models[0]!r}.")
+    return trained.models_of_run([name])[0]
+
+
+def _table(trained: Trained, model: Model) -> pd.DataFrame:
+    """The heaviest feature first. `round` is its place in the model."""
+    scorer, (rows,) = _explaining(trained), _features(trained, [model])
+    spectral, columns = scorer.spectral, {"round": np.arange(1, len(rows) + 1)}
+    for side, k in zip("12", rows[:, :2].T.astype(int), strict=True):
+        later, own = np.divmod(k % spectral.width, len(spectral.hertz))
+        columns |= {
+            f"hertz{side}": spectral.hertz[own].round(1),
+            f"ms{side}": later * spectral.context_step * spectral.shift_ms,
+        }
+    sounds = np.array(scorer.sounds(trained.fitted(scorer.described_by)))[rows[:, 0].astype(int) // spectral.width]
+    table = pd.DataFrame(columns | {"threshold": rows[:, 2], "weight": rows[:, 3], "sound": sounds})
+    return table.sort_values("weight", key=np.abs, ascending=False, kind="stable")
+
+
+def _view(trained: Trained, model: Model, clip: Clip) -> TrialView:
+    scorer = _explaining(trained)
+    spectral, frames = scorer.spectral, trained.apply(front_end(scorer.source), clip)
+    waveform = Waveform(spectral.rate, partial(clip.read, spectral.rate))
+    speech, framing = spectral.speech(waveform), spectral.framing(waveform)
+    evidence = np.full((len(speech), len(spectral.hertz)), np.nan)
+    evidence[speech] = scorer.evidence(model.matrix, frames, trained.fitted(trained.fits))
+    masks = {f"{db:g} dB": speech_mask(waveform, *framing, db) for db in sorted({*_VAD_RANGES, spectral.vad_db})}
+    masks["Detector"] = speech_mask(waveform, *framing, spectral.vad_db, neural=True)
+    used = "Detector" if spectral.vad == "neural" else f"{spectral.vad_db:g} dB"
+    times = spectral.times(waveform, np.arange(len(speech)))
+    return TrialView(times, spectral.hertz, evidence, levels(waveform, *framing), masks, used)
+
+
+def _strongest(places: np.ndarray, amounts: np.ndarray, unit: str) -> list[dict[str, float]]:
+    sums = pd.Series(amounts).groupby(places).sum()
+    return [{unit: place, "evidence": sums[place]} for place in sums.abs().nlargest(_N_SHOWN).index]
+
+
+def inspect(
+    folder: File,
+    name: str | None = None,
+    audio: File | None = None,
+    *,
+    system: str | None = None,
+    out: File | None = None,
+    beside: File | None = None,
+    channel: str | None = None,
+) -> dict[str, Any]:
+    """Draw the features of a run's models, or of the model `name`, and what made its score for `audio`.
+
+    The files go to `out`, or under `folder`/inspect. `beside` is another workspace, whose map is drawn too. Returns
+    the `files`; with a name, the model's `features`; with audio, the `score`, and the strongest `bands` and `moments`.
+    """
+    from bbfdask.report import features as figures  # Matplotlib is slow to import
+    from bbfdask.report.figures import save
+
+    workspace = Workspace.open(Path(folder))
+    trained = Trained.open(workspace, system)
+    if audio and not name:
+        raise InputError("A trial needs the name of a model as well as audio.")
+    if channel and not audio:
+        raise InputError("--channel chooses a side of the audio. Give a name and a recording, or leave it out.")
+    models = [_model(workspace, trained, name)] if name else []
+    maps, found = _maps(trained, models), dict[str, Any](system=trained.name)
+    drawn = {"pairs": figures.pairs(maps), "weights": figures.weights(maps), "thresholds": figures.thresholds(maps)}
+    if beside:
+        other = _maps(Trained.open(Workspace.open(Path(beside)), trained.name))
+        drawn["pairs-beside"] = figures.pairs_beside({str(folder): maps, str(beside): other})
+    if audio:
+        clip = open_clip(Path(audio), build(Options, {"channel": channel or trained.channel}).channel)
+        if clip.seconds > _MOST_SECONDS:
+            raise InputError(f"{audio} is over the {_MOST_SECONDS} s that can be drawn. Cut out a part.")
+        score = float(trained.answer(models, clip).scores[0])
+        view = _view(trained, models[0], clip)
+        drawn |= {"vad": figures.vad(view), "trial": figures.trial(view)}
+        moments = (view.times // _MOMENT_SECONDS * _MOMENT_SECONDS).round(3)
+        found |= {
+            "score": score,
+            "evidence": float(np.nansum(view.evidence)),
+            "bands": _strongest(view.hertz.round(), np.nansum(view.evidence, axis=0), "hertz"),
+            "moments": _strongest(moments, np.nansum(view.evidence, axis=1), "seconds"),
+        }
+    with explaining_disk_errors(Path(out or workspace.root)):
+        target = Path(out) if out else private_folder(workspace.root, "inspect") / trained.name
+        if name and not out:
+            target /= inspection_name(name)
+        private = bool(name and out)  # outside the workspace, no folder guards a speaker's files
+        files = [path for kind, figure in drawn.items() for path in save(figure, target / kind, private=private)]
+        files.append(target / "pairs.npz")
+        with replacing(files[-1], private=private) as scratch, scratch.open("wb") as file:
+            np.savez(file, hertz=maps.hertz, counts=maps.counts, weights=maps.weights)
+        if models:
+            files.append(target / "features.csv")
+            write_csv(files[-1], table := _table(trained, models[0]), private=private)
+            found["features"] = table.to_dict("records")
+    return found | {"files": [str(path) for path in files]}

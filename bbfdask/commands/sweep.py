@@ -1,0 +1,166 @@
+"""A grid of settings as one job. Its points share every stage that they have in common, through the store."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from bbfdask.cluster.clusters import Cluster
+from bbfdask.corpus.lists.sides import Sides
+from bbfdask.corpus.lists.trials import Trials
+from bbfdask.errors import InputError
+from bbfdask.experiment.experiment import Experiment
+from bbfdask.experiment.grid import Grid, Point, read_grid
+from bbfdask.experiment.job import Job, open_job, persist, refuse_shortened_vectors
+from bbfdask.experiment.pairing import Pairing
+from bbfdask.experiment.protocols import Lists
+from bbfdask.experiment.survey import choose_rate
+from bbfdask.experiment.sweep_table import SweepTable
+from bbfdask.experiment.system_run import SystemRun
+from bbfdask.experiment.trial_lists import ListNames, TrackLists, TrialList, spans
+from bbfdask.files import File, replacing, write_csv
+from bbfdask.keys import number
+from bbfdask.report.summary import as_rows
+from bbfdask.stages.kinds import Stepwise, upstream
+from bbfdask.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def _labelled_lists(job: Job, n_clients: int | None) -> list[TrialList]:
+    """The labelled trials that every point can score.
+
+    With `n_clients`, each list keeps so many of its models, first those that have targets in the most lists.
+    """
+    (track,), names = job.tracks, ListNames(job.workspace)
+    whole, experiment = TrackLists.of(track, names), track.shared
+    usable = [whole.usable(each) for each in {id(each): each for each in track.experiments.values()}.values()]
+    lists = whole.keeping([np.all(rows, axis=0) for rows in zip(*usable, strict=True)], experiment, "all points")
+    names.save()
+    kept: list[Trials] = [each.sides.trials for each in lists]
+    if unfit := [trials.path for trials in kept if not trials.measurable]:
+        raise InputError(f"{unfit[0]}: a sweep needs labelled target and nontarget trials. Give --key.")
+    if n_clients:
+        targeted = [set(trials.model[trials.label]) for trials in kept]
+        keys = {name: client.key for name, client in experiment.clients.items()}
+
+        def place(name: str) -> tuple[int, int]:
+            return -sum(name in each for each in targeted), number(experiment.options.seed, keys.get(name, name))
+
+        kept = [
+            trials[trials.model.isin(sorted(own, key=place)[:n_clients])]
+            for trials, own in zip(kept, targeted, strict=True)
+        ]
+        if unfit := [trials.path for trials in kept if not trials.measurable]:
+            raise InputError(f"{unfit[0]} has no nontarget trial among {n_clients} models. Raise --clients.")
+    return [
+        replace(each, trials=trials, sides=Sides.of(trials, experiment.utterances, experiment.enrolment))
+        for each, trials in zip(lists, kept, strict=True)
+    ]
+
+
+def _under(experiment: Experiment, point: Point) -> Experiment:
+    if point.options == experiment.options:
+        return experiment
+    return replace(experiment, options=point.options, rate=choose_rate(experiment.clips, point.options.sample_rate))
+
+
+def _label(i: int) -> str:
+    """What a grid's point is called among the job's systems."""
+    return f"point {i + 1}"
+
+
+def _score(
+    job: Job, experiment: Experiment, point: Point, lists: Sequence[TrialList]
+) -> tuple[list[np.ndarray], dict[str, float]]:
+    experiment = _under(experiment, point)
+    pairing = Pairing.of([each.trials for each in lists], experiment)
+    run = SystemRun(experiment.suited(point.system), experiment, pairing, job.workspace, job.runner)
+    scores = run.scores().normalized
+    return [scores[span] for span in spans(lists)], run.costs()
+
+
+def _measure(job: Job, grid: Grid, lists: Sequence[TrialList]) -> xr.Dataset:
+    progress, table = job.runner.progress, SweepTable(grid, lists)
+    experiments = [job.tracks[0].experiments[_label(i)] for i in range(len(grid.points))]
+
+    def n_steps(i: int) -> int:
+        stages = upstream(grid.points[i].system.recipe(experiments[i].context))
+        return sum(stage.n_steps for stage in stages if isinstance(stage, Stepwise))
+
+    # The longest models go first, so that the shorter ones are their prefixes.
+    for done, i in enumerate(sorted(range(len(grid.points)), key=n_steps, reverse=True)):
+        named = ", ".join(f"{axis} = {label}" for axis, label in zip(grid.axes, grid.points[i].labels, strict=True))
+        job.workspace.record("run", {"state": f"at point {done + 1} of {len(grid.points)} of a sweep"})
+        progress.say(f"Point {done + 1} of {len(grid.points)}: {named}")
+        table.add(i, *persist(partial(_score, job, experiments[i], grid.points[i], lists), job.workspace, progress))
+    return table.dataset()
+
+
+def _write(table: xr.Dataset, workspace: Workspace, name: str, say: Callable[[str], None]) -> None:
+    from bbfdask.report.sweeps import write_plots  # Matplotlib is slow to import
+
+    folder = workspace.root / "sweeps" / name
+    is_repeat = False
+    with suppress(OSError, ValueError, TypeError):  # there is no readable table yet
+        is_repeat = xr.load_dataset(folder / "table.nc", engine="scipy").equals(table)
+    if not is_repeat:
+        workspace.supersede([folder])
+    if workspace.superseded.exists():
+        say(f"Results that this sweep displaces are kept in {workspace.superseded}.")
+    write_csv(folder / "table.csv", as_rows(table))
+    with replacing(folder / "table.nc") as scratch:
+        table.to_netcdf(scratch, engine="scipy")
+    write_plots(table, folder)
+
+
+def sweep(
+    grid: File,
+    corpus: File,
+    out: File,
+    *,
+    clients: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    background: File | None = None,
+    enroll: File | None = None,
+    trials: Sequence[File] | File = (),
+    key: File | None = None,
+    columns: Sequence[str] | str = (),
+    cluster: "Cluster | Client | None" = None,
+    skip_bad: bool = False,
+    allow_overlap: bool = False,
+    allow_commands: bool = False,
+    quiet: bool = False,
+) -> xr.Dataset:
+    """Measure every point of the TOML file `grid`, and write the table and its plots to `out`/sweeps/<its stem>.
+
+    `clients` keeps only so many models, where all would be too slow. The other arguments are those of `run`. Returns
+    the table, with a dimension for each axis and one for the lists.
+    """
+    chosen, lists = read_grid(Path(grid), settings or {}), Lists.of(background, enroll, trials, None, key, columns)
+    if clients is not None and clients < 2:
+        raise InputError("--clients must be at least 2.")
+    for point in chosen.points:
+        refuse_shortened_vectors(point.options, point.system)
+    systems = {_label(i): point.system for i, point in enumerate(chosen.points)}
+    with open_job(
+        corpus, out, systems, chosen.options, lists, one_track=True,
+        cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands, quiet=quiet,
+    ) as job:  # fmt: skip
+        measured = _labelled_lists(job, clients)
+        table = _measure(job, chosen, measured)
+        job.runner.close()
+        experiments = {id(each): each for each in job.tracks[0].experiments.values()}.values()
+        table.attrs |= {
+            "skipped_utterances": len({name for each in experiments for name in each.problems}),
+            "skipped_trials": sum(int(np.count_nonzero(~each.kept)) for each in measured),
+            "overlap": int(any(each.leaks(True) for each in experiments)),
+        }
+        _write(table, job.workspace, Path(grid).stem, job.runner.progress.say)
+    return table

@@ -1,0 +1,151 @@
+"""What `run` and `sweep` both start with: a locked workspace, a cluster, and experiments that are ready."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from bbfdask.cluster.clusters import Cluster, as_cluster
+from bbfdask.cluster.runner import Runner, WorkersLostError
+from bbfdask.config import unknown
+from bbfdask.corpus.lists.trials import Trials
+from bbfdask.corpus.reading import read_corpus
+from bbfdask.errors import InputError
+from bbfdask.experiment.experiment import Experiment
+from bbfdask.experiment.needs import PHRASE_PREFIX, Needs
+from bbfdask.experiment.options import Options
+from bbfdask.experiment.preparation import Preparation
+from bbfdask.experiment.protocols import Lists, Planner
+from bbfdask.experiment.survey import bandwidth_notes
+from bbfdask.experiment.unused import has_phrases, idle_cohort_notes, makes_trials, refuse_unused
+from bbfdask.files import File, optional_path
+from bbfdask.progress import Progress
+from bbfdask.stages.system import System
+from bbfdask.store.groups import DamagedError, discard
+from bbfdask.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+T = TypeVar("T")
+_FRUITLESS_TRIES = 3
+
+
+def persist(attempt: Callable[[], T], workspace: Workspace, progress: Progress) -> T:
+    """Try again after lost workers or damaged files, for as long as the tries add to the store or find new damage."""
+    seen, damaged, n_fruitless = set[Path](), set[Path](), 0
+    while True:
+        try:
+            return attempt()
+        except (DamagedError, WorkersLostError) as error:
+            stored = set(workspace.store.glob("*/*/*.zarr"))
+            is_new_damage = isinstance(error, DamagedError) and error.path not in damaged
+            n_fruitless, seen = 0 if stored - seen or is_new_damage else n_fruitless + 1, seen | stored
+            if n_fruitless >= _FRUITLESS_TRIES:
+                raise
+            if isinstance(error, DamagedError):
+                damaged.add(error.path)
+                discard(error.path)
+                progress.say(f"{error.path} is damaged; computing it again.")
+
+
+class Track(NamedTuple):
+    """Systems that are measured on the same lists, each with its own experiment. `shared` is the lists' own."""
+
+    systems: dict[str, System]
+    experiments: dict[str, Experiment]
+    shared: Experiment
+    key: Trials | None
+
+
+class Job(NamedTuple):
+    """There is a second track only for text-dependent systems beside others. `notes` are for the user."""
+
+    workspace: Workspace
+    runner: Runner
+    tracks: list[Track]
+    notes: list[str]
+
+
+def refuse_shortened_vectors(options: Options, system: System) -> None:
+    if system.supplied and (options.enroll_seconds or options.test_seconds):
+        raise InputError("Vectors cannot be shortened, so enroll_seconds and test_seconds do not go with them.")
+
+
+def _by_prefix(systems: Mapping[str, System], splits: bool) -> dict[str, dict[str, System]]:
+    """The systems of each track, by the prefix of its lists. If it `splits`, text-dependent ones get their own."""
+    by_phrase = {name: system for name, system in systems.items() if system.text_dependent}
+    others = {name: system for name, system in systems.items() if name not in by_phrase}
+    return {"": others, PHRASE_PREFIX: by_phrase} if splits and by_phrase and others else {"": dict(systems)}
+
+
+def _settled(preparation: Preparation, progress: Progress) -> Track:
+    """The track, once its audio is checked and the lists that it lacked are saved."""
+    planner = preparation.planner
+    shared, experiments = persist(preparation.prepared, preparation.workspace, progress)
+    saved = planner.save(shared.protocol, list(shared.problems))
+    moved = {id(each): each.with_lists_of(saved) for each in (shared, *experiments.values())}
+    experiments = {name: moved[id(each)] for name, each in experiments.items()}
+    systems = {name: experiments[name].suited(system) for name, system in preparation.systems.items()}
+    if any(system.norm != preparation.systems[name].norm for name, system in systems.items()):
+        planner.notes.append("The background has too few speakers for a cohort, so scores are not normalized.")
+    planner.notes += bandwidth_notes(shared.clips, shared.rate)
+    return Track(systems, experiments, moved[id(shared)], planner.key)
+
+
+@contextmanager
+def open_job(
+    corpus: File,
+    out: File,
+    systems: Mapping[str, System],
+    options: Options,
+    lists: Lists,
+    *,
+    one_track: bool = False,
+    cluster: "Cluster | Client | None",
+    skip_bad: bool,
+    allow_overlap: bool,
+    allow_commands: bool,
+    quiet: bool,
+    performance_report: File | None = None,
+) -> Iterator[Job]:
+    """With `one_track`, text-dependent systems take the same lists as the others."""
+    progress, reads_audio = Progress(quiet=quiet), Needs.of(systems.values(), options).audio
+    for system in systems.values():
+        refuse_shortened_vectors(options, system)
+    source = read_corpus(Path(corpus), allow_commands=allow_commands, audio=reads_audio, **options.selection)
+    if strange := [column for column in options.by if column not in source.utterances or column in ("start", "end")]:
+        raise unknown("text column in the corpus named", strange[0], source.utterances.columns.drop(["start", "end"]))
+    refuse_unused(options, systems.values(), lists, source)
+    notes = idle_cohort_notes(systems.values())
+    splits = options.by_phrase is None and not one_track and makes_trials(lists, source) and has_phrases(source)
+    if PHRASE_PREFIX in (groups := _by_prefix(systems, splits)):
+        notes.append(
+            f"{', '.join(groups[PHRASE_PREFIX])} is measured on lists by phrase, and the other systems on their own. "
+            "To compare and fuse them all on the same lists, set by_phrase to true or false."
+        )
+    workers, workspace = as_cluster(cluster), Workspace.open(Path(out), create=True)
+    report = optional_path(performance_report)
+    runner = Runner(workers, workspace.marker, progress, timeout=options.worker_timeout, report=report)
+    with workspace.locked(progress.say):
+        preparations = []
+        for prefix, group in groups.items():
+            needs = Needs.of(group.values(), options, prefix)
+            preparations.append(
+                Preparation(
+                    systems=group, options=options, needs=needs, workspace=workspace, runner=runner,
+                    planner=Planner(source, lists, options, needs, workspace, allow_commands),
+                    has_given_background=bool(lists.background), skip_bad=skip_bad, allow_overlap=allow_overlap,
+                )
+            )  # fmt: skip
+        source.require_speakers()  # after the lists are read, whose labels may show the cause better
+        workspace.record("run", {"state": "checking the audio"})
+        with runner:
+            if report:
+                runner.client  # noqa: B018 - the report is written even if there is nothing to compute
+            tracks = [_settled(each, progress) for each in preparations]
+            notes = list(dict.fromkeys([*notes, *(line for each in preparations for line in each.planner.notes)]))
+            for line in notes:
+                progress.say(line)
+            yield Job(workspace, runner, tracks, notes)
+        workspace.record("run", workspace.recall("run") | {"state": "finished"})

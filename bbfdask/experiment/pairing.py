@@ -1,0 +1,136 @@
+"""The trials that a run scores, as models and clips: those of its lists, and those that it makes for calibration."""
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.lists.leaks import resolve
+from bbfdask.corpus.lists.trials import Trials
+from bbfdask.engine.alterations import InCondition, altered
+from bbfdask.engine.planner import Enrollee
+from bbfdask.evaluation.conditional import Kind
+from bbfdask.experiment.experiment import Experiment
+from bbfdask.frontend.channels import log_uniform
+from bbfdask.keys import number
+
+_N_TARGETS, _N_NONTARGETS = 2, 4  # tests in one condition
+_MOST_SECONDS, _LEAST_ENROLMENT_SECONDS, _LEAST_TEST_SECONDS = 30, 2, 0.6
+_SHORTENED_TESTS = 0.3
+
+
+class Pairing(NamedTuple):
+    """Trial i is ``clients[model[i]]`` against ``tests[test[i]]``. Clients that no list names have no name."""
+
+    clients: list[Enrollee]
+    tests: list[Clip]
+    model: np.ndarray
+    test: np.ndarray
+
+    @classmethod
+    def of(cls, lists: Sequence[Trials], experiment: Experiment) -> "Pairing":
+        """The trials of `lists`, one list after another."""
+        spelt = [resolve(each, experiment.enrolment, experiment.utterances.index) for each in lists]
+        models, tests = (pd.Index(np.concatenate(side)).unique() for side in zip(*spelt, strict=True))
+        model, test = [], []
+        for (own_models, own_tests), each in zip(spelt, lists, strict=True):
+            model.append(models.get_indexer(own_models).astype(np.int32)[each.model.codes])
+            test.append(tests.get_indexer(own_tests).astype(np.int32)[each.test.codes])
+        clients, clips = [experiment.clients[name] for name in models], [experiment.test(name) for name in tests]
+        return cls(clients, clips, np.concatenate(model), np.concatenate(test))
+
+    @property
+    def clips(self) -> list[Clip]:
+        return [*self.tests, *(clip for client in self.clients for clip in client.clips)]
+
+    def part(self, rows: np.ndarray) -> "Pairing":
+        """Those trials, with only the clients and tests that they need, in their order."""
+        (models, model), (tests, test) = (
+            np.unique(side[rows], return_inverse=True) for side in (self.model, self.test)
+        )
+        clients, clips = [self.clients[i] for i in models], [self.tests[i] for i in tests]
+        return Pairing(clients, clips, model.astype(np.int32), test.astype(np.int32))
+
+    def in_content_order(self, rows: np.ndarray) -> np.ndarray:
+        """The positions within `rows` that sort those trials by their audio, whatever their names and order were."""
+        models = pd.factorize(np.array([client.key for client in self.clients]), sort=True)[0]
+        tests = pd.factorize(np.array([clip.content for clip in self.tests]), sort=True)[0]
+        return np.lexsort((tests[self.test[rows]], models[self.model[rows]]))
+
+
+class Lessons(NamedTuple):
+    """The `rows` of a pairing that calibration learns from, with the label and the `Kind` of each."""
+
+    rows: np.ndarray
+    is_target: np.ndarray
+    kind: np.ndarray
+
+    def part(self, positions: np.ndarray) -> "Lessons":
+        return Lessons(*(column[positions] for column in self))
+
+
+def _any_length(least: float, most: float, rng: np.random.Generator) -> float:
+    most = min(most, _MOST_SECONDS)
+    return log_uniform(rng, min(least, most), most)
+
+
+def _enrolled_in(client: Enrollee, condition: InCondition, rng: np.random.Generator) -> Enrollee:
+    """`client` in `condition`, on a random part of their audio."""
+    seconds = _any_length(_LEAST_ENROLMENT_SECONDS, sum(clip.seconds for clip in client.ordered), rng)
+    clips: list[Clip] = []
+    for i in rng.permutation(len(client.ordered)):
+        if not clips or seconds > _LEAST_TEST_SECONDS:
+            clips.append(altered(client.ordered[i].head(seconds), condition))
+            seconds -= clips[-1].seconds
+    return replace(client, name="", clips=tuple(clips))
+
+
+def _tested_in(clip: Clip, condition: InCondition, rng: np.random.Generator) -> Clip:
+    is_short = rng.random() < _SHORTENED_TESTS
+    return altered(
+        clip.head(_any_length(_LEAST_TEST_SECONDS, clip.seconds, rng) if is_short else _MOST_SECONDS), condition
+    )
+
+
+def with_conditions(pairing: Pairing, dev: Lessons, n_conditions: int, seed: int) -> tuple[Pairing, Lessons]:
+    """`pairing` and `dev`, with trials added that are development trials in `n_conditions` random conditions.
+
+    Each two conditions take one model and a few of its tests. Every way of hearing the two sides, in either condition
+    or as they were, makes a trial.
+    """
+    model, test = pairing.model[dev.rows], pairing.test[dev.rows]
+    able = pd.unique(model[np.isin(model, model[dev.is_target]) & np.isin(model, model[~dev.is_target])])
+    if not len(able) or not n_conditions:
+        return pairing, dev
+    rng, clients, tests, made = np.random.default_rng(seed), pairing.clients[:], pairing.tests[:], []
+    for turn, own in enumerate(np.resize(rng.permutation(able), -(-n_conditions // 2))):
+        conditions = [InCondition(number(seed, turn, which)) for which in range(2)]
+        clients += [_enrolled_in(clients[own], each, rng) for each in conditions]
+        versions_of_model = [own, len(clients) - 2, len(clients) - 1]
+        for is_target, most in ((True, _N_TARGETS), (False, _N_NONTARGETS)):
+            for theirs in rng.permutation(test[(model == own) & (dev.is_target == is_target)])[:most]:
+                tests += [_tested_in(tests[theirs], each, rng) for each in conditions]
+                versions_of_test = [theirs, len(tests) - 2, len(tests) - 1]
+                made += [
+                    (versions_of_model[i], versions_of_test[j], is_target, Kind.SHARED if i == j else Kind.UNSHARED)
+                    for i, j in product(range(3), repeat=2)
+                    if (i, j) != (0, 0)  # both as recorded: the list has that trial already
+                ]
+    new_model, new_test, labels, kinds = np.array(made, np.int32).T
+    longer = Pairing(clients, tests, np.append(pairing.model, new_model), np.append(pairing.test, new_test))
+    rows = np.append(dev.rows, len(pairing.model) + np.arange(len(made)))
+    return longer, Lessons(rows, np.append(dev.is_target, labels.astype(bool)), np.append(dev.kind, kinds))
+
+
+def without_silence(pairing: Pairing, lessons: Lessons, silent: Container[str]) -> tuple[Pairing, Lessons]:
+    """Without the clips whose content is `silent`, as a random cut may be, and the trials that then lack a side."""
+    clients = [replace(each, clips=tuple(c for c in each.clips if c.content not in silent)) for each in pairing.clients]
+    has_model = np.array([bool(client.clips) for client in clients])
+    has_test = np.array([clip.content not in silent for clip in pairing.tests])
+    kept = has_model[pairing.model] & has_test[pairing.test]
+    rows, is_target, kind = lessons.part(kept[lessons.rows])
+    return pairing._replace(clients=clients).part(kept), Lessons(np.cumsum(kept)[rows] - 1, is_target, kind)

@@ -1,0 +1,172 @@
+"""From a corpus and its lists to an experiment for each system, stopping at whatever is wrong before any training.
+
+A system's experiment is the one that it would have alone: what only another system cannot use stays in it.
+"""
+
+import math
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bbfdask.cluster.runner import Runner
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.audio.phones import with_vowels
+from bbfdask.corpus.lists.leaks import Overlaps
+from bbfdask.engine.planner import Engine
+from bbfdask.errors import InputError
+from bbfdask.experiment.describing import of_recordings
+from bbfdask.experiment.experiment import Experiment
+from bbfdask.experiment.needs import Needs, needs_background
+from bbfdask.experiment.options import Options
+from bbfdask.experiment.protocols import Planner
+from bbfdask.experiment.supplied import find_vectors, stand_ins
+from bbfdask.experiment.survey import choose_rate, find_clips, no_speech, refuse_bad
+from bbfdask.files import file_hash
+from bbfdask.stages.kinds import PerUtterance, upstream
+from bbfdask.stages.system import System
+from bbfdask.store.workspace import Workspace
+
+
+class _Source(NamedTuple):
+    """The audio, or one file of `vectors`: a clip for each usable utterance, and a line about each of the others."""
+
+    clips: dict[str, Clip]
+    problems: dict[str, str]
+    vectors: dict[Path, dict[str, np.ndarray]]
+
+
+class Prepared(NamedTuple):
+    """`shared` is the experiment that the lists were made on, before any one system's limits.
+
+    Systems that can use the same utterances have one and the same object in `experiments`.
+    """
+
+    shared: Experiment
+    experiments: dict[str, Experiment]
+
+
+def _all_problems(*parts: Mapping[str, str]) -> dict[str, str]:
+    """For `refuse_bad`, which names each line: one utterance may be bad in several ways."""
+    return {line: line for part in parts for line in part.values()}
+
+
+@dataclass(frozen=True)
+class Preparation:
+    systems: Mapping[str, System]
+    options: Options
+    needs: Needs
+    planner: Planner
+    workspace: Workspace
+    runner: Runner
+    has_given_background: bool
+    skip_bad: bool
+    allow_overlap: bool
+
+    def _sources(self) -> dict[Path | None, _Source]:
+        """By the file of vectors, with the audio first, under None."""
+        needed, sources = self.planner.needed, dict[Path | None, _Source]()
+        if self.needs.audio:
+            clips, problems = find_clips(self.workspace, self.runner, needed, self.options)
+            if self.needs.phones:
+                clips = {name: with_vowels(clip) for name, clip in clips.items()}
+            sources[None] = _Source(clips, problems, {})
+        for path in dict.fromkeys(system.supplied for system in self.systems.values() if system.supplied):
+            vectors, problems = find_vectors(path, needed.index)
+            sources[path] = _Source(stand_ins(path, vectors), problems, {path: vectors})
+        return sources
+
+    def _bound(self) -> dict[Path | None, Experiment]:
+        """For each source, the protocol bound to its usable utterances. Missing lists are made on the first."""
+        sources, files = self._sources(), {str(path): file_hash(path) for path in self.needs.files}
+        problems = _all_problems(*(source.problems for source in sources.values()))
+        try:
+            refuse_bad({} if all(source.clips for source in sources.values()) else problems)
+            protocol = self.planner.complete(Overlaps(next(iter(sources.values())).clips))
+            bound = {
+                key: Experiment(
+                    self.planner.utterances, protocol, source.clips, source.problems,
+                    choose_rate(source.clips, self.options.sample_rate), self.options, files, source.vectors,
+                )
+                for key, source in sources.items()
+            }  # fmt: skip
+            for experiment in bound.values():
+                experiment.leaks(self.allow_overlap)
+            for system in self.systems.values():
+                experiment = bound[system.supplied]
+                experiment.divide(experiment.suited(system))
+        except InputError:
+            refuse_bad({} if self.skip_bad else problems)  # the likelier cause
+            raise
+        return bound
+
+    def _state_size(self, bound: Mapping[Path | None, Experiment]) -> None:
+        recipes = [system.recipe(bound[system.supplied].context) for system in self.systems.values()]
+        stages = {stage for recipe in recipes for stage in upstream(recipe) if isinstance(stage, PerUtterance)}
+        experiment, say = next(iter(bound.values())), self.runner.progress.say
+        seconds = [clip.seconds for clip in experiment.used.values()]
+        n_trials = sum(len(each) for each in experiment.protocol.lists)
+        needed = sum(stage.nbytes(float(np.mean(seconds))) for stage in stages) * len(seconds)
+        audio = f" ({sum(seconds) / 3600:.2f} h at {experiment.rate} Hz)" if self.needs.audio else ""
+        say(
+            f"{len(seconds):,} utterances{audio}, {len(experiment.clients):,} models, {n_trials:,} trials, "
+            f"{experiment.context.n_speakers:,} background speakers."
+        )
+        say(
+            f"Disk: needs up to about {(needed + 100 * n_trials * len(recipes)) / 1e9:.2f} GB in all; "
+            f"{shutil.disk_usage(self.workspace.root).free / 1e9:.1f} GB is free."
+        )
+
+    def _past_limits(self, system: System, experiment: Experiment) -> dict[str, str]:
+        """The evaluated utterances that `system` cannot take."""
+        cut_to = max(self.options.enroll_seconds or math.inf, self.options.test_seconds or math.inf)
+        needs_labels = system.reads_phones and experiment.context.phones and experiment.background
+        if cut_to <= system.max_seconds and not needs_labels:
+            return {}
+        faults = {}
+        for utterance in experiment.evaluated:
+            clip = experiment.clips[utterance]
+            if min(clip.seconds, cut_to) > system.max_seconds:
+                limit = f"the {system.max_seconds:g} s that a system of this run takes"
+                faults[utterance] = f"{clip.source}: utterance {utterance} is over {limit}"
+            elif needs_labels and clip.vowels is None:
+                faults[utterance] = f"{clip.source} has no .phn file beside it, as the background's recordings have"
+        return faults
+
+    def _unusable_audio(self, heard: Experiment, known: Mapping[str, str]) -> dict[str, dict[str, str]]:
+        """For each system that reads audio, the utterances that are past its limits or have no speech for it."""
+        systems = {name: system for name, system in self.systems.items() if not system.supplied}
+        faults = {name: self._past_limits(system, heard) for name, system in systems.items()}
+        if any(faults.values()) and not self.skip_bad:
+            refuse_bad(_all_problems(known, *faults.values()))
+        engine, clips = Engine(self.workspace, self.runner, self.options, {}, {}), list(heard.used.values())
+        fronts = heard.front_ends(systems.values())
+        seconds = of_recordings(engine, heard.rate, clips, fronts).seconds
+        silent = {}
+        for stage in fronts:
+            found = zip(heard.used.items(), engine.utterances(stage, clips), seconds, strict=True)
+            silent[stage] = {u: no_speech(u, clip) for (u, clip), item, speech in found if not (item.n_rows and speech)}
+        return {name: faults[name] | silent[heard.front_ends([system])[0]] for name, system in systems.items()}
+
+    def _own(self, system: System, experiment: Experiment, faults: Mapping[str, str]) -> Experiment:
+        if not (needs_background(system) or self.has_given_background) and experiment.background:
+            # That background was made for other systems.
+            experiment = experiment.on(replace(experiment.protocol, background=experiment.utterances.index[:0]))
+        return experiment.without(faults) if faults else experiment
+
+    def prepared(self) -> Prepared:
+        self._state_size(bound := self._bound())
+        known = _all_problems(*(each.problems for each in bound.values()))
+        faults = self._unusable_audio(bound[None], known) if self.needs.audio else {}
+        refuse_bad({} if self.skip_bad else _all_problems(known, *faults.values()))
+        distinct, experiments = dict[tuple, Experiment](), {}
+        for name, system in self.systems.items():
+            own_faults = faults.get(name, {})
+            likeness = (system.supplied, needs_background(system), frozenset(own_faults.items()))
+            if likeness not in distinct:
+                distinct[likeness] = self._own(system, bound[system.supplied], own_faults)
+            experiments[name] = distinct[likeness]
+        return Prepared(next(iter(bound.values())), experiments)

@@ -1,0 +1,100 @@
+"""From each system's evidence to the score files, likelihood ratios and metrics of a track's lists."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bbfdask.corpus.lists.writing import write_scores
+from bbfdask.evaluation.assessment import Scored, assess, shared_reason
+from bbfdask.evaluation.costs import operating_points
+from bbfdask.evaluation.evidence import Ratios
+from bbfdask.experiment.calibrating import calibrate
+from bbfdask.experiment.entries import Entry
+from bbfdask.experiment.fusing import Member, fuse
+from bbfdask.experiment.options import Options
+from bbfdask.experiment.records import FUSION, Calibrated
+from bbfdask.experiment.training import Outcome
+from bbfdask.experiment.trial_lists import TrialList, spans
+from bbfdask.store.workspace import Workspace
+
+
+class Column(NamedTuple):
+    """A system's `scores` for the trials of all lists, NaN where it skipped one; and what its calibration gave."""
+
+    scores: np.ndarray
+    ratios: Ratios | None = None
+    calibrated: Calibrated | None = None
+
+
+def _spread(values: np.ndarray, places: np.ndarray, size: int, blank: float = np.nan) -> np.ndarray:
+    """An array of `size` with the first `values` at `places`, and `blank` elsewhere."""
+    if len(places) == size:
+        return values[:size]
+    whole = np.full(size, blank, values.dtype)
+    whole[places] = values[: len(places)]
+    return whole
+
+
+def columns_of(
+    lists: Sequence[TrialList],
+    entries: Sequence[Entry],
+    outcomes: Mapping[str, Outcome],
+    options: Options,
+    fused: Sequence[str],
+) -> dict[str, Column]:
+    """Each system's column, calibrated if there is a development list, and then the fusion's of those `fused`."""
+    size, columns, members = spans(lists)[-1].stop, {}, {}
+
+    def column(calibrated: Calibrated, places: np.ndarray, scores: np.ndarray, ratios: Ratios) -> Column:
+        spread = Ratios(_spread(ratios.llr, places, size), _spread(ratios.doubt, places, size, 0))
+        return Column(_spread(scores, places, size), spread, calibrated)
+
+    for entry in entries:
+        places = entry.places_in(lists)
+        for name, system in entry.systems.items():
+            evidence, background = outcomes[name].evidence, outcomes[name].background
+            if entry.dev and entry.lessons:
+                calibrated, ratios = calibrate(system, evidence, entry.dev, entry.lessons, background, options)
+                members[name] = Member(entry, places, evidence, calibrated, ratios)
+                columns[name] = column(calibrated, places, evidence.score, ratios)
+            else:
+                columns[name] = Column(_spread(evidence.score, places, size))
+    columns = {name: columns[name] for name in outcomes if name in columns}
+    if fused:
+        columns[FUSION] = column(*fuse([members[name] for name in fused], options))
+    return columns
+
+
+def write_lists(
+    workspace: Workspace, lists: Sequence[TrialList], columns: Mapping[str, Column], options: Options
+) -> tuple[dict[str, Any], dict[str, Scored]]:
+    """Write each list's score files. Returns its metrics, and what the report draws."""
+    dev, metrics, drawn = next((each for each in lists if each.is_dev), None), {}, {}
+    for each, span in zip(lists, spans(lists), strict=True):
+        scores = {name: column.scores[span] for name, column in columns.items()}
+        ratios = {name: column.ratios.part(span) for name, column in columns.items() if column.ratios}
+        llrs, n_scored = {name: values.trusted for name, values in ratios.items()}, {}
+        for name, values in scores.items():
+            scored = ~np.isnan(values)
+            trials, folder = each.trials if scored.all() else each.trials[scored], workspace.root / "scores" / each.name
+            n_scored[name] = len(trials)
+            write_scores(folder / f"{name}.txt", trials, values[scored])
+            if name in llrs:
+                write_scores(folder / f"{name}.llr.txt", trials, llrs[name][scored])
+        facts = each.facts | {
+            "scored": n_scored,
+            "undecided": {name: int(np.count_nonzero(values.doubt)) for name, values in ratios.items()},
+        }
+        reason = shared_reason(each.sides, dev.sides) if dev else "there is no development list (--dev-trials)"
+        if reason and FUSION in scores:  # its weights have seen these speakers
+            del scores[FUSION]
+            facts["fusion_not_measured"] = reason
+        drawn[each.name] = Scored(
+            each.sides,
+            {name: values[each.measured] for name, values in scores.items()},
+            {name: reason or llrs[name][each.measured] for name in scores},
+        )
+        points = operating_points(options.costs)
+        metrics[each.name] = facts | assess(drawn[each.name], points, by=options.by, seed=options.seed)
+    return metrics, drawn

@@ -1,0 +1,56 @@
+"""Settings that a run would not act on. They are refused, so that nobody believes that they had an effect."""
+
+from collections.abc import Collection
+
+from bbfdask.corpus.model import Corpus
+from bbfdask.errors import InputError
+from bbfdask.experiment.options import Options
+from bbfdask.experiment.protocols import Lists
+from bbfdask.stages.system import Settings, System
+
+
+def _is_changed(settings: Settings, key: str) -> bool:
+    return getattr(settings, key) != type(settings).model_fields[key].default
+
+
+def makes_trials(lists: Lists, corpus: Corpus) -> bool:
+    return not (lists.trials or lists.key or corpus.protocol.trials)
+
+
+def has_phrases(corpus: Corpus) -> bool:
+    return bool((corpus.utterances["phrase"] != "").any())
+
+
+def refuse_unused(options: Options, systems: Collection[System], lists: Lists, corpus: Corpus) -> None:
+    reasons: dict[str, str] = {}
+    if all(system.supplied for system in systems):
+        reasons |= dict.fromkeys(("sample_rate", "channel", "speech_labels"), "this run reads vectors, and no audio")
+    if options.by_phrase and not has_phrases(corpus):
+        reasons["by_phrase"] = "the corpus has no phrase column"
+    if not makes_trials(lists, corpus):
+        reasons["max_trials"] = "it limits only the lists that a run makes, and this one's trials are given"
+        if options.by_phrase:
+            reasons["by_phrase"] = "it shapes only the lists that a run makes, and this one's trials are given"
+        if not lists.dev_trials:
+            reasons["calibration_prior"] = "there is no development list (--dev-trials) to calibrate on"
+            if options.calibration_conditions:
+                reasons["calibration_conditions"] = reasons["calibration_prior"]
+    if not (lists.background and lists.background.is_dir()):
+        reasons["background_pattern"] = "--background names no folder"
+    for key, reason in reasons.items():
+        if _is_changed(options, key):
+            raise InputError(f"The setting {key} would have no effect: {reason}. Leave it out.")
+
+
+def idle_cohort_notes(systems: Collection[System]) -> list[str]:
+    """A line for each setting of the cohort that `norm` leaves idle. It is no error, since `norm` is often varied."""
+    users = {
+        "cohort_size": [system for system in systems if system.norm != "none"],
+        "cohort_apart": [system for system in systems if system.norm != "none"],
+        "cohort_top": [system for system in systems if system.norm == "as"],
+    }
+    return [
+        f"The setting {key} has no effect with this run's norm."
+        for key, theirs in users.items()
+        if not theirs and any(_is_changed(system, key) for system in systems)
+    ]

@@ -1,1 +1,0 @@
-"""Running stages on a cluster, with a cache. The only package that imports Dask."""
