@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tarfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,13 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 FAST = {"n_rounds": 16}
 COMMAND = [sys.executable, "-m", "bbfdask"]
+
+
+def unpack(name, folder):
+    """Made by data/make_workspace.py, from synthetic voices. "ann" is enrolled like the first trial's model."""
+    with tarfile.open(ROOT / f"tests/data/format-{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
 
 
 def score_text(out, name="eval", system="bbf-classic"):

@@ -2,11 +2,10 @@
 
 import json
 import shutil
-import tarfile
 from importlib.util import find_spec
 
 import pytest
-from support import ROOT, scores
+from support import scores, unpack
 
 import bbfdask
 from bbfdask.config import unset_words
@@ -20,13 +19,6 @@ from bbfdask.systems import SYSTEMS, system_class
 
 N_SYSTEMS = {"": 11, "-wideband": 9}
 FORMATS = range(1, FORMAT + 1)
-
-
-def unpack(name, folder):
-    """Made by data/make_workspace.py, from synthetic voices. "ann" is enrolled like the first trial's model."""
-    with tarfile.open(ROOT / f"tests/data/format-{name}.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder
 
 
 def first_trial(folder, system):

@@ -9,8 +9,7 @@ import soundfile as sf
 import soxr
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
-from support import cli, scores
-from test_formats import unpack
+from support import cli, scores, unpack
 
 import bbfdask
 from bbfdask.corpus.synthetic import write_corpus
