@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bbfdask.errors import InputError
-from bbfdask.files import reading
 from bbfdask.stages.networks import METADATA, N_MELS, PRESETS, SHIFT_MS, USUAL_RATE, WINDOW_MS, Convention
 
 if TYPE_CHECKING:
@@ -88,10 +87,8 @@ def examine(path: str, data: bytes) -> Declared:
 
 @lru_cache(8)
 def declared(path: str, content: str) -> Declared:
-    """`examine`, once for a file whose hash is `content`."""
-    with reading(Path(path)):
-        data = Path(path).read_bytes()
-    return examine(path, data)
+    """`examine`, once for a file whose hash is `content`. Hashing it has shown that it can be read."""
+    return examine(path, Path(path).read_bytes())
 
 
 def _family(path: str, said: Declared, preset: str | None) -> str:
