@@ -159,7 +159,7 @@ def _mpeg_seconds(file: IO[bytes]) -> float | None:
 
 
 def _by_ffmpeg(file: IO[bytes]) -> Decoded:
-    from bbfdask.corpus import ffmpeg  # slow to import, and most corpora do without
+    from bbfdask.corpus.audio import ffmpeg  # slow to import, and most corpora do without
 
     ignore_length = False
     if read_at(file, 8, 4) == b"WAVE":
