@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from bbfdask.errors import InputError
 
 
@@ -22,6 +24,11 @@ class OperatingPoint(NamedTuple):
         """Of the miss and false-alarm rates, scaled so that the better fixed decision costs one."""
         miss, false_alarm = self.c_miss * self.p_target, self.c_fa * (1 - self.p_target)
         return miss / min(miss, false_alarm), false_alarm / min(miss, false_alarm)
+
+    def cost(self, miss: np.ndarray, false_alarm: np.ndarray) -> np.ndarray:
+        """Return the normalized detection cost of these miss and false-alarm rates."""
+        miss_weight, false_alarm_weight = self.weights
+        return miss_weight * miss + false_alarm_weight * false_alarm
 
 
 STANDARD = {

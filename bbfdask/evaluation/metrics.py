@@ -50,10 +50,17 @@ class Roc:
     def hull(self) -> "Roc":
         """The convex hull, by pooling adjacent violators."""
         sizes = self.targets + self.nontargets
-        starts = isotonic_regression(self.targets / sizes, weights=sizes).blocks[:-1]
-        return Roc(
-            self.thresholds[starts], *(np.add.reduceat(each, starts) for each in (self.targets, self.nontargets))
-        )
+        return self._pooled(isotonic_regression(self.targets / sizes, weights=sizes).blocks[:-1])
+
+    def corners(self) -> "Roc":
+        """Return the same curve with fewer points, by joining neighbouring bins that hold only the same class."""
+        no_targets, no_nontargets = self.targets == 0, self.nontargets == 0
+        continues = (no_targets[1:] & no_targets[:-1]) | (no_nontargets[1:] & no_nontargets[:-1])
+        return self._pooled(np.flatnonzero(np.append(True, ~continues)))
+
+    def _pooled(self, starts: np.ndarray) -> "Roc":
+        targets, nontargets = np.add.reduceat(self.targets, starts), np.add.reduceat(self.nontargets, starts)
+        return Roc(self.thresholds[starts], targets, nontargets)
 
     def eer(self) -> float:
         """The rate at which the curve, in straight lines from point to point, has as many misses as false alarms."""
@@ -61,7 +68,7 @@ class Roc:
         return float(np.interp(0, miss - false_alarm, miss))
 
     def costs(self, point: OperatingPoint) -> np.ndarray:
-        return point.weights[0] * self.rates[0] + point.weights[1] * self.rates[1]
+        return point.cost(*self.rates)
 
     def min_dcf(self, point: OperatingPoint) -> float:
         return float(self.costs(point).min())
@@ -75,7 +82,7 @@ class Roc:
 def actual_dcf(llr: np.ndarray, is_target: np.ndarray, point: OperatingPoint) -> float:
     """The normalized cost of deciding at the Bayes threshold."""
     accepted = llr >= point.threshold
-    return float(point.weights[0] * (~accepted[is_target]).mean() + point.weights[1] * accepted[~is_target].mean())
+    return float(point.cost((~accepted[is_target]).mean(), accepted[~is_target].mean()))
 
 
 def cllr(llr: np.ndarray, is_target: np.ndarray) -> float:

@@ -105,6 +105,44 @@ def speakers_trials(rng, n_speakers=30, noise=1.0):
     return label * rng.normal(2.5, 1.5, n_speakers)[model] + noise * rng.normal(size=len(label)), label, model, test
 
 
+def plain_draws(model, test, seed):
+    """How often each trial counts, in one draw after another."""
+    rng, n_speakers = np.random.default_rng(seed), max(model.max(), test.max()) + 1
+    for _ in range(bootstrap.N_DRAWS):
+        picks = np.bincount(rng.integers(n_speakers, size=n_speakers), minlength=n_speakers)
+        yield picks[model] * np.where((test == model) | (test < 0), 1, picks[test])
+
+
+@pytest.mark.parametrize("decimals", [-2, 0, 2, 9])
+@pytest.mark.parametrize(
+    ("n_trials", "n_speakers", "separation"), [(6, 5, 1), (3000, 12, 0), (3000, 40, 2), (900, 7, 30)]
+)
+def test_the_bootstrap_equals_measuring_each_draw_afresh(monkeypatch, n_trials, n_speakers, separation, decimals):
+    monkeypatch.setattr(bootstrap, "N_DRAWS", 40)
+    monkeypatch.setattr(bootstrap, "_MOST_PICKS", 600)
+    rng, points = np.random.default_rng(1), STANDARD | {"even": OperatingPoint(0.5), "likely": OperatingPoint(0.9)}
+    label, model = np.arange(n_trials) % 3 == 0, rng.integers(n_speakers, size=n_trials)
+    test = np.where(label, model, rng.integers(-1, n_speakers, size=n_trials))
+    scores = rng.normal(separation * label).round(decimals)
+    scores[rng.random(n_trials) < 0.01] = -np.inf
+    expected = np.full((bootstrap.N_DRAWS, 1 + len(points)), np.nan)
+    for row, repeats in zip(expected, plain_draws(model, test, seed=3), strict=True):
+        if repeats[label].any() and repeats[~label].any():
+            roc = Roc.of(scores.repeat(repeats), label.repeat(repeats))
+            row[:] = [roc.eer(), *map(roc.min_dcf, points.values())]
+    found = bootstrap.resample(scores, label, model, test, points, seed=3)
+    np.testing.assert_allclose(np.column_stack(list(found.values())), expected, atol=1e-10)
+
+
+def test_false_alarm_rates_equal_counting_each_draw_afresh():
+    scores, label, model, test = speakers_trials(np.random.default_rng(0), 12)
+    scores, model, test, thresholds = scores[~label].round(1), model[~label], test[~label], np.array([9, 2, 1, 1, -9])
+    expected = [
+        np.average(scores[:, None] >= thresholds, axis=0, weights=repeats) for repeats in plain_draws(model, test, 3)
+    ]
+    np.testing.assert_allclose(bootstrap.false_alarm_rates(scores, thresholds, model, test, 3), expected, atol=1e-12)
+
+
 def test_intervals_cover_the_true_eer(monkeypatch):
     monkeypatch.setattr(bootstrap, "N_DRAWS", 120)
     truth, rng = norm.cdf(-2.5 / (1 + np.hypot(1, 1.5))), np.random.default_rng(0)
@@ -116,7 +154,7 @@ def test_intervals_cover_the_true_eer(monkeypatch):
 def test_thinning_a_long_list_keeps_the_interval(monkeypatch):
     data = speakers_trials(np.random.default_rng(0), 60)
     whole = bootstrap.interval(bootstrap.resample(*data, {})["eer"])
-    monkeypatch.setattr(bootstrap, "_MOST", 3000)
+    monkeypatch.setattr(bootstrap, "_N_KEPT", 3000)
     np.testing.assert_allclose(bootstrap.interval(bootstrap.resample(*data, {})["eer"]), whole, atol=0.005)
 
 
