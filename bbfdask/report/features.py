@@ -6,12 +6,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LogNorm
 from matplotlib.figure import Figure
-from scipy.ndimage import uniform_filter1d
+from matplotlib.ticker import LogFormatter
 
-from bbfdask.report.figures import labelled_axes, literal
+from bbfdask.report.figures import labelled_axes, literal, stacked_axes
 from bbfdask.report.views import FeatureMaps, TrialView
 
-_SIDES = {"xlabel": "Second frequency (Hz)", "ylabel": "First frequency (Hz)"}
+
+class _PlainLogLabels(LogFormatter):
+    """Labels such as 0.01. Powers of ten would need Matplotlib's mathematical typesetter, which is slow to start."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:g}" if super().__call__(x, pos) else ""
 
 
 def _ticks(hertz: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -20,18 +25,21 @@ def _ticks(hertz: np.ndarray) -> tuple[np.ndarray, list[str]]:
     return places, [f"{each:.0f}" for each in hertz[places]]
 
 
-def _map(figure: Figure, axes: Axes, hertz: np.ndarray, values: np.ndarray, label: str) -> None:
+def _draw_map(axes: Axes, hertz: np.ndarray, values: np.ndarray, label: str) -> None:
+    """Draw a positive value for each two frequencies, on a logarithmic scale of colours."""
     shown = np.ma.masked_less_equal(values, 0)
     image = axes.imshow(shown, origin="lower", interpolation="none", norm=LogNorm(shown.min(), shown.max() * 1.01))
     axes.set_xticks(*_ticks(hertz))
     axes.set_yticks(*_ticks(hertz))
-    axes.set(**_SIDES)
-    figure.colorbar(image, label=label, shrink=0.85)
+    axes.set(xlabel="Second frequency (Hz)", ylabel="First frequency (Hz)")
+    bar_axes = axes.inset_axes((1.05, 0.05, 0.045, 0.9))
+    axes.figure.colorbar(image, cax=bar_axes, label=label, format=_PlainLogLabels())
+    bar_axes.yaxis.set_minor_formatter(_PlainLogLabels())
 
 
 def _one_map(hertz: np.ndarray, values: np.ndarray, label: str) -> Figure:
-    figure = Figure(figsize=(5.2, 4.2), layout="constrained")
-    _map(figure, figure.subplots(), hertz, values, label)
+    figure, (axes,) = stacked_axes(1, (5.2, 4), left=0.75, right=1.2)
+    _draw_map(axes, hertz, values, label)
     return figure
 
 
@@ -46,7 +54,7 @@ def weights(maps: FeatureMaps) -> Figure:
 def pairs_beside(named: Mapping[str, FeatureMaps]) -> Figure:
     figure = Figure(figsize=(5.2 * len(named), 4.4), layout="constrained")
     for axes, (name, maps) in zip(figure.subplots(1, len(named), squeeze=False)[0], named.items(), strict=True):
-        _map(figure, axes, maps.hertz, maps.counts, "Features")
+        _draw_map(axes, maps.hertz, maps.counts, "Features")
         axes.set_title(literal(name), fontsize=10)
     return figure
 
@@ -75,6 +83,8 @@ def vad(view: TrialView) -> Figure:
 
 def trial(view: TrialView) -> Figure:
     """The picture is smoothed over five frames; the sums are not."""
+    from scipy.ndimage import uniform_filter1d  # slow to import, and a run's report does not need it
+
     figure, evidence = Figure(figsize=(9, 5), layout="constrained"), np.nan_to_num(view.evidence)
     axes = figure.subplot_mosaic("t.;mb", width_ratios=(5, 1), height_ratios=(1, 3))
     smooth = np.where(np.isnan(view.evidence), np.nan, uniform_filter1d(evidence, 5, axis=0))

@@ -19,9 +19,24 @@ _MARKERS = "osD^vP*X"
 _MOST_POINTS = 2000
 
 
+def stacked_axes(
+    n_panels: int, size: tuple[float, float], *, left: float, right: float = 0.15
+) -> tuple[Figure, list[Axes]]:
+    """Return a figure of `size` inches and its panels from the top down, between margins of `left` and `right` inches.
+
+    The margins are fixed, because an automatic layout takes as long as the drawing itself.
+    """
+    (width, height), figure = size, Figure(figsize=size)
+    top, bottom = 0.1, 0.5
+    pitch = height / n_panels
+    panel_size = (width - left - right) / width, (pitch - top - bottom) / height
+    lower_edges = [(i * pitch + bottom) / height for i in reversed(range(n_panels))]
+    return figure, [figure.add_axes((left / width, edge, *panel_size)) for edge in lower_edges]
+
+
 def labelled_axes(x_label: str, y_label: str, size: tuple[float, float] = (5.2, 4)) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=size, layout="constrained")
-    axes = figure.subplots()
+    """Return a figure of `size` inches and its one panel, which has a grid."""
+    figure, (axes,) = stacked_axes(1, size, left=0.75)
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(color="0.9")
     return figure, axes
@@ -34,10 +49,13 @@ def literal(text: str) -> str:
 
 def save(figure: Figure, stem: Path, kinds: tuple[str, ...] = ("pdf", "png"), *, private: bool = False) -> list[Path]:
     files = [stem.with_name(f"{stem.name}.{kind}") for kind in kinds]
+    # While a figure has a layout engine, even the one called "none", each file costs two drawings.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     for path in files:
         with replacing(path, private=private) as scratch:
             figure.savefig(scratch, format=path.suffix[1:], dpi=130)
-        figure.set_layout_engine("none")  # it is laid out by now
     return files
 
 
@@ -73,8 +91,7 @@ def det(rocs: Mapping[str, Roc], points: Mapping[str, OperatingPoint]) -> Figure
 
 
 def histograms(scores: Mapping[str, Labelled]) -> Figure:
-    figure = Figure(figsize=(5.2, 0.8 + 1.8 * len(scores)), layout="constrained")
-    panels = figure.subplots(len(scores), squeeze=False)[:, 0]
+    figure, panels = stacked_axes(len(scores), (5.2, 0.8 + 1.8 * len(scores)), left=0.35)
     for axes, (name, (values, is_target)) in zip(panels, scores.items(), strict=True):
         edges = np.histogram_bin_edges(values, 60)
         for label, rows, colour in (("nontarget", ~is_target, "0.5"), ("target", is_target, "C2")):
