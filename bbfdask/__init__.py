@@ -17,10 +17,10 @@ _PUBLIC = {
     "status": "commands.status",
     "clean": "commands.clean",
     "Speakers": "commands.speakers",
-    "evaluate": "evaluation.files",
-    "calibrate": "evaluation.files",
-    "fuse": "evaluation.files",
-    "export": "evaluation.export",
+    "evaluate": "commands.evaluate",
+    "calibrate": "commands.calibrate",
+    "fuse": "commands.fuse",
+    "export": "commands.export",
     "BbfdaskError": "errors",
 }
 __all__ = list(_PUBLIC)

@@ -9,7 +9,7 @@ from pathlib import Path
 from common import LIBRI
 
 from bbfdask.corpus.lists.trial_files import read_key, read_trials
-from bbfdask.evaluation.files import scores_for
+from bbfdask.evaluation.inputs import scores_for
 from bbfdask.evaluation.metrics import Roc
 from bbfdask.report.figures import det, save
 

@@ -22,32 +22,34 @@ from bbfdask.files import File, refuse_overwriting
 FORMATS = ("kaldi", "voxceleb", "nist", "sre10", "bosaris")
 
 
-def _split_sides(trials: Trials, names: pd.Index) -> list[pd.Categorical]:
-    """The segment and the side of each trial, from `names` of the tests that end in a separator and a letter."""
-    return [pd.Categorical(part)[trials.test.codes] for part in (names.str[:-2], names.str[-1].str.lower())]
+def _split_sides(trials: Trials, names: pd.Index) -> dict[str, pd.Categorical]:
+    """Return each trial's segment and side, given the tests' `names`, which end in a separator and the side."""
+    segments, sides = pd.Categorical(names.str[:-2]), pd.Categorical(names.str[-1].str.lower())
+    return {"segmentid": segments[trials.test.codes], "side": sides[trials.test.codes]}
 
 
-def _segments_and_sides(trials: Trials) -> list[pd.Categorical]:
-    """NIST keeps the side in a column of its own. If any id names none, all tests are whole files, and side a."""
-    if (loose := sided(trials.test.categories)).str.fullmatch(".+-[ab]").all() and loose.is_unique:
-        return _split_sides(trials, loose)
-    return [trials.test, pd.Categorical.from_codes(np.zeros(len(trials), np.int8), ["a"])]
+def _segments_and_sides(trials: Trials) -> dict[str, pd.Categorical]:
+    """Return each trial's segment and side. If any id names no side, all tests are whole files, on side a."""
+    names = sided(trials.test.categories)
+    if names.str.fullmatch(".+-[ab]").all() and names.is_unique:
+        return _split_sides(trials, names)
+    return {"segmentid": trials.test, "side": pd.Categorical.from_codes(np.zeros(len(trials), np.int8), ["a"])}
 
 
-def _nist_tests(trials: Trials) -> list[pd.Categorical]:
-    """The segments and any sides. Since 2018 a segment's id keeps its extension, and since 2021 it has no side."""
+def _nist_tests(trials: Trials) -> dict[str, pd.Categorical]:
+    """Return NIST's columns for the tests. Since 2018 an id keeps its extension, and since 2021 it has no side."""
     names = trials.test.categories
     is_nist_table = "segmentid" in trials.header.lower()
     is_bare = is_nist_table or not names.str.contains("/").any()
     if is_bare and names.str.fullmatch(".+:[abAB]").all():
         return _split_sides(trials, names)
     if is_nist_table or (is_bare and (without_suffix(pd.Series(names)) != names).all()):
-        return [trials.test]
+        return {"segmentid": trials.test}
     return _segments_and_sides(trials)
 
 
 def _within_0_and_1(scores: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """The scores as VoxSRC requires them, with every order and tie kept; and a note if they had to change."""
+    """Return the scores as VoxSRC requires them, with order and ties kept, and a note if they had to change."""
     if scores.min() >= 0 and scores.max() <= 1:
         return scores, []
     distinct, positions = np.unique(scores, return_inverse=True)
@@ -80,10 +82,40 @@ def export(
     task: str | None = None,
     columns: Sequence[str] | str = (),
 ) -> dict[str, Any]:
-    """Write `scores` to `out` in one of the `FORMATS`, in the same order. Returns the number of `trials`, and `notes`.
+    r"""Write a score file in the form that another toolkit reads, with its trials in the same order.
 
-    "nist" is the table of SRE 2018 and later. "sre10" is that year's submission, which needs the models' `sex`, is
-    for the `task` core-core by default, and takes the scores as log-likelihood ratios for its decisions.
+    Parameters
+    ----------
+    scores : path
+        The score file.
+    out : path
+        The file to write.
+    form : {"kaldi", "voxceleb", "nist", "sre10", "bosaris"}
+        "nist" is the table of SRE 2018 and later. "sre10" is that year's submission, whose decisions take the scores
+        as log-likelihood ratios. "voxceleb" brings the scores within 0 and 1.
+    sex : {"m", "f"}, optional
+        The models' sex, which "sre10" needs.
+    task : str, optional
+        The task for "sre10", as TRAIN-TEST. The default is core-core.
+    columns : str or sequence of str
+        The score file's columns if its layout is not known, such as ``model,test,-,score``.
+
+    Returns
+    -------
+    dict
+        The number of `trials` written, and `notes` on how the file was read or its scores were changed.
+
+    Examples
+    --------
+    >>> import bbfdask, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     scores, out = Path(folder, "scores.txt"), Path(folder, "submission.txt")
+    ...     _ = scores.write_text("ann a.wav 2.5\nann b.wav 0.5\nbob a.wav -1.5\n")
+    ...     _ = bbfdask.export(scores, out, "voxceleb")
+    ...     print(out.read_text(), end="")
+    1.0 ann a.wav
+    0.5 ann b.wav
+    0.0 bob a.wav
     """
     source, path = Path(scores), Path(out)
     _check_options(path, form, sex, task)
@@ -105,10 +137,9 @@ def export(
         write_bosaris(path, trials)
     elif form == "nist":
         tests = _nist_tests(trials)
-        header = ["modelid", *["segmentid", "side"][: len(tests)], "LLR"]
-        write_columns(path, [trials.model, *tests, values], delimiter="\t", header=header)
+        write_columns(path, [trials.model, *tests.values(), values], delimiter="\t", header=["modelid", *tests, "LLR"])
     else:
         decisions = pd.Categorical(np.where(values >= operating_point("sre10").threshold, "t", "f"))
         constants = [*(task or "core-core").split("-"), str(sex)]
-        write_columns(path, [*constants, trials.model, *_segments_and_sides(trials), decisions, values])
+        write_columns(path, [*constants, trials.model, *_segments_and_sides(trials).values(), decisions, values])
     return {"trials": len(trials), "notes": [*trials.notes, *notes]}
