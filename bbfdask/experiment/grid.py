@@ -1,7 +1,7 @@
 """A sweep file: a grid of settings."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from bbfdask.config import build, flattened, read_toml, unknown
 from bbfdask.errors import InputError
-from bbfdask.experiment.options import Options, resolve
+from bbfdask.experiment.options import Assignment, Options, assign, in_order_of_precedence
 from bbfdask.stages.system import Settings, System
 from bbfdask.systems import DEFAULT, SYSTEMS, system_class
 
@@ -18,10 +18,11 @@ MOST_POINTS = 1000
 MEASURES = ("eer", "eer_low", "eer_high", "eer_change", "change_low", "change_high", "min_dcf", "min_cllr")
 COSTS = ("train_seconds", "model_bytes")
 _FREE_OPTIONS = ("seed", "sample_rate", "enroll_seconds", "test_seconds")  # the others shape the lists or the metrics
+_TABLE_NAMES = ("list", "by_group", "by_cost", "eer_by", "min_dcf_at", *MEASURES, *COSTS)  # no axis can have these
 Label = str | float
 
 
-class _File(Settings):
+class _SweepFile(Settings):
     title: str = ""
     system: str = DEFAULT
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -29,6 +30,8 @@ class _File(Settings):
 
 
 class Point(NamedTuple):
+    """One combination of settings, with its label on each axis."""
+
     labels: tuple[Label, ...]
     options: Options
     system: System
@@ -47,73 +50,84 @@ class Grid(NamedTuple):
 
 
 def _axis(name: str, given: list[Any] | dict[str, dict[str, Any]]) -> dict[Label, dict[str, Any]]:
-    """The settings behind each label."""
-    if (
-        name in ("list", "by_group", "by_cost", "eer_by", "min_dcf_at", *MEASURES, *COSTS)
-        or not name.replace("_", "").isalnum()
-        or not name.isascii()
-    ):
+    """Return the settings behind each label. An axis is a list of one setting's values, or a table of variants."""
+    if name in _TABLE_NAMES or not name.replace("_", "").isalnum() or not name.isascii():
         raise InputError(f"{name!r} cannot name an axis. Use other letters, digits and _.")
+    axis: dict[Label, dict[str, Any]]
     if isinstance(given, dict):
-        axis: dict[Label, dict[str, Any]] = dict(given.items())
+        axis = dict(given.items())
+    elif all(type(value) in (int, float) for value in given):
+        axis = {value: {name: value} for value in given}
     else:
-        numeric = all(type(value) in (int, float) for value in given)
-        texts = [str(value).lower() if isinstance(value, bool) else str(value) for value in given]
-        axis = {value if numeric else text: {name: value} for value, text in zip(given, texts, strict=True)}
+        axis = {str(value).lower() if isinstance(value, bool) else str(value): {name: value} for value in given}
     if not axis or len(axis) < len(given):
         raise InputError(f"The axis {name} is empty or has a value twice.")
     return axis
 
 
-def _system(settings: Mapping[str, Any]) -> str:
-    if not isinstance(name := settings["system"], str) or name not in SYSTEMS:
+def _settings_at(labels: Sequence[Label], axes: Mapping[str, Mapping[Label, dict[str, Any]]]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for axis, label in zip(axes.values(), labels, strict=True):
+        settings |= flattened(axis[label])
+    return settings
+
+
+def _system_name(sources: Sequence[Mapping[str, Any]]) -> str:
+    name = next(source["system"] for source in reversed(sources) if "system" in source)
+    if not isinstance(name, str) or name not in SYSTEMS:
         raise unknown("system", str(name), SYSTEMS)
     return name
 
 
-def _point(labels: tuple[Label, ...], common: dict[str, Any], own: dict[str, Any], names: set[str]) -> Point:
-    """As in a run, a bare key goes to those of the grid's systems, `names`, that have it."""
-    name = _system(common | own)
-    elsewhere = {key for each in names for key in system_class(each).model_fields} - {*system_class(name).model_fields}
-    layers = [
-        {
-            key.removeprefix(f"{name}."): layer[key]
-            for key in sorted(layer, key=lambda key: "." in key)
-            if key not in {"system", *elsewhere} and key.rpartition(".")[0] not in {*SYSTEMS} - {name}
-        }
-        for layer in (common, own)
-    ]
-    options, systems = resolve([name], layers[0] | layers[1])
+def _point(labels: tuple[Label, ...], sources: Sequence[Mapping[str, Any]], all_systems: Collection[str]) -> Point:
+    """Build a point from `sources` of settings, without those that are meant for the grid's other systems."""
+    name = _system_name(sources)
+    keys_of_all = {key for system in all_systems for key in system_class(system).model_fields}
+    ignored_keys = {"system", *keys_of_all} - system_class(name).model_fields.keys()
+    assignments = []
+    for system, key, value in in_order_of_precedence(*sources):
+        if system == name:  # a point has one system, so it may have its own seed or sample rate too
+            assignments.append(Assignment("", key, value))
+        elif system not in SYSTEMS and (system or key not in ignored_keys):
+            assignments.append(Assignment(system, key, value))
+    options, systems = assign([name], assignments)
     return Point(labels, options, systems[name])
 
 
+def _check_options(points: Sequence[Point]) -> None:
+    for key in Options.model_fields.keys() - _FREE_OPTIONS:
+        if len({getattr(point.options, key) for point in points}) > 1:
+            raise InputError(f"{key} must be the same at all points. Move it to [settings].")
+    options = points[0].options
+    if options.calibration_conditions or options.calibration_prior != Options().calibration_prior:
+        raise InputError("A sweep calibrates nothing. Leave out calibration_prior and calibration_conditions.")
+
+
 def read_grid(path: Path, settings: Mapping[str, Any]) -> Grid:
-    """`settings` beat those of the file, and the grid beats both."""
-    stored = read_toml(path)
+    """Read a sweep file, and work out the settings of all its points.
+
+    Parameters
+    ----------
+    path : Path
+        The TOML file.
+    settings : mapping
+        Values by `KEY` or `SYSTEM.KEY`. They beat the file's `[settings]`, and its `[grid]` beats both.
+
+    Returns
+    -------
+    Grid
+    """
+    content = read_toml(path)
     try:
-        file = build(_File, stored)
+        file = build(_SweepFile, content)
         axes = {name: _axis(name, given) for name, given in file.grid.items()}
         if not axes or math.prod(map(len, axes.values())) > MOST_POINTS:
             raise InputError(f"A grid needs an axis, and can have up to {MOST_POINTS:,} points.")
-        common = {"system": file.system, **flattened(file.settings), **settings}
-        owns = {
-            labels: {
-                k: v
-                for axis, label in zip(axes.values(), labels, strict=True)
-                for k, v in flattened(axis[label]).items()
-            }
-            for labels in product(*axes.values())
-        }
-        names = {_system(common | own) for own in owns.values()}
-        points = [_point(labels, common, own, names) for labels, own in owns.items()]
-        for key in Options.model_fields.keys() - _FREE_OPTIONS:
-            if len({getattr(point.options, key) for point in points}) > 1:
-                raise InputError(f"{key} must be the same at all points. Move it to [settings].")
-        if (
-            points[0].options.calibration_conditions
-            or points[0].options.calibration_prior != Options().calibration_prior
-        ):
-            raise InputError("A sweep calibrates nothing. Leave out calibration_prior and calibration_conditions.")
+        from_file = {"system": file.system, **flattened(file.settings)}
+        sources = {labels: [from_file, settings, _settings_at(labels, axes)] for labels in product(*axes.values())}
+        all_systems = {_system_name(each) for each in sources.values()}
+        points = [_point(labels, each, all_systems) for labels, each in sources.items()]
+        _check_options(points)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return Grid(file.title or path.stem, points[0].options, {name: list(axis) for name, axis in axes.items()}, points)
