@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.errors import InputError
 from bbfdask.frontend import cepstra, trajectories
 from bbfdask.frontend.waveform import Waveform
@@ -64,14 +65,14 @@ class Cepstra(Framed):
 class CepstralSettings(MelSettings):
     vad_db: float = changed(MelSettings, "vad_db", 40)
     cepstra: Literal["mfcc", "lpcc"] = Field("mfcc", description="Mel or linear-prediction cepstra.")
-    n_ceps: int | None = Field(None, ge=1, le=128, description="Cepstra a frame; auto means 30 at 16 kHz, 20 at 8 kHz.")
+    n_ceps: Auto[int] = Field(None, ge=1, le=128, description="Cepstra a frame; auto means 30 at 16 kHz, 20 at 8 kHz.")
     lpc_order: int = Field(20, ge=1, le=30, description="The order of the predictor, for LPCC.")
     energy: Literal["log", "c0", "none"] = Field("log", description="What stands before c1.")
     deltas: int = Field(1, ge=0, le=2, description="Add deltas (1), and double deltas (2).")
     wiener: bool = Field(False, description="Filter out steady noise.")
     rasta: bool = Field(False, description="Band-pass each cepstrum along time.")
     feature_norm: Literal["none", "mean", "mean-variance", "warp"] = Field("mean", description="Feature normalization.")
-    feature_norm_seconds: float | None = Field(
+    feature_norm_seconds: Auto[float] = Field(
         None, gt=0, description="Its sliding window; auto means the whole utterance, or 3 s for warping."
     )
 

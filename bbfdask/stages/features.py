@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.bbf.evidence import by_class
 from bbfdask.errors import InputError
 from bbfdask.frontend.cepstra import mel_bands, mel_centres
@@ -159,7 +160,7 @@ class FramingSettings(VadSettings):
 
 class MelSettings(FramingSettings):
     window_ms: float = Field(25, ge=4, le=500, description="The length of a frame.")
-    n_mels: int | None = Field(None, ge=2, le=256, description="Mel bands; auto means 40 at 16 kHz, 30 at 8 kHz.")
+    n_mels: Auto[int] = Field(None, ge=2, le=256, description="Mel bands; auto means 40 at 16 kHz, 30 at 8 kHz.")
 
     def mels(self, rate: int) -> int:
         return self.n_mels or (40 if rate >= 16000 else 30)
@@ -177,7 +178,7 @@ class BandSettings(MelSettings, ContextSettings):
     vad_db: float = changed(FramingSettings, "vad_db", 50)
     n_context: int = changed(ContextSettings, "n_context", 2)
     context_step: int = changed(ContextSettings, "context_step", 3)
-    mean_share: float | None = Field(
+    mean_share: Auto[float] = Field(
         None, ge=0, le=1, description="How much of the mean spectrum is subtracted; auto means 0.7, or 1 under 16 kHz."
     )
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.errors import InputError
 from bbfdask.models import gmm
 from bbfdask.stages.cepstral import CepstralSettings
@@ -89,7 +90,7 @@ def by_speaker(data: Iterable[tuple[Utterance, np.ndarray]]) -> Iterator[np.ndar
 
 
 class MixtureSettings(Settings):
-    n_gaussians: int | None = Field(
+    n_gaussians: Auto[int] = Field(
         None,
         ge=1,
         le=8192,

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.frontend.augment import augment
 from bbfdask.frontend.conditions import Condition
 from bbfdask.frontend.waveform import Waveform
@@ -79,7 +80,7 @@ class Variants(FromAudio):
 
 class VariantSettings(Settings):
     cut_seconds: float = Field(3, ge=0.5, description="Training speech is cut into sessions of about this length.")
-    augment: int | None = Field(
+    augment: Auto[int] = Field(
         None, ge=0, le=20, description="Copies of each cut in random conditions; auto means 2, or 0 past 20 hours."
     )
 

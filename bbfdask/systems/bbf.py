@@ -1,5 +1,6 @@
 """Boosting for each client, made to hold up when the channel changes."""
 
+from bbfdask.auto import Auto
 from bbfdask.stages.features import BandSettings
 from bbfdask.stages.kinds import Scorer
 from bbfdask.stages.system import Context, changed
@@ -13,7 +14,7 @@ class Bbf(BoostingSystem, BandSettings, VariantSettings):
     n_rounds: int = changed(BoostingSystem, "n_rounds", 1024)
     subset: float = changed(BoostingSystem, "subset", 0.007)
     client_share: float | None = changed(BoostingSystem, "client_share", 0.5)
-    augment: int | None = changed(VariantSettings, "augment", 2)
+    augment: Auto[int] = changed(VariantSettings, "augment", 2)
     refit: bool = changed(BoostingSystem, "refit", True)
 
     def recipe(self, context: Context) -> Scorer:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.stages.features import ContextSettings, FramingSettings, Spectrogram
 from bbfdask.stages.kinds import Scorer
 from bbfdask.stages.system import Context, changed
@@ -14,7 +15,7 @@ class BbfClassic(BoostingSystem, ContextSettings, FramingSettings):
     """Boosted differences of raw magnitude spectra. Good within a recording session, poor across channels."""
 
     vad: Literal["neural", "energy"] = changed(FramingSettings, "vad", "energy")
-    n_fft: int | None = Field(None, ge=4, le=8192, description="FFT length; auto means 16 ms, or a shorter window's.")
+    n_fft: Auto[int] = Field(None, ge=4, le=8192, description="FFT length; auto means 16 ms, or a shorter window's.")
     xnorm: bool = Field(False, description="Scale each utterance to a peak of one.")
 
     def in_effect(self, context: Context) -> dict[str, Any]:

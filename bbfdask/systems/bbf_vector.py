@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.bbf.evidence import attribute, by_class
 from bbfdask.models import backend, linear
 from bbfdask.stages.explaining import Explaining
@@ -140,7 +141,7 @@ class BbfVector(CosineSystem, BandSettings, VariantSettings):
 
     nuisance_rank: int = changed(CosineSystem, "nuisance_rank", 600)
     shrinkage: float = changed(CosineSystem, "shrinkage", 0.03)
-    augment: int | None = changed(VariantSettings, "augment", 2)
+    augment: Auto[int] = changed(VariantSettings, "augment", 2)
     n_features: int = Field(4096, ge=16, le=32768, description="The bank's size, which is a vector's length.")
     n_classes: int = Field(4, ge=1, le=16, description="Broad sound classes, each with features of its own.")
     candidates: int = Field(4, ge=1, le=16, description="Random features drawn for each one that boosting keeps.")

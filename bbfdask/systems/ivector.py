@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.stages.factors import Loadings
 from bbfdask.stages.kinds import Derived, Fitted, Scorer
 from bbfdask.stages.system import Context, Norm, System, changed
@@ -28,7 +29,7 @@ class Ivector(System, SessionSettings, BackendSettings):
     """An utterance's factors in the total variability space, compared by PLDA."""
 
     norm: Norm = changed(System, "norm", "s")
-    n_factors: int | None = Field(
+    n_factors: Auto[int] = Field(
         None, ge=1, le=1000, description="An i-vector's length; auto means up to 400, by the background's size."
     )
     factor_iterations: int = Field(5, ge=1, le=100, description="EM iterations of the subspace.")

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.errors import InputError
 from bbfdask.models import jfa, subspace
 from bbfdask.stages.factors import Loadings
@@ -92,10 +93,10 @@ class Jfa(System, SessionSettings):
     """Speaker and channel as separate subspaces of the means, scored linearly."""
 
     norm: Norm = changed(System, "norm", "zt")
-    n_eigenvoices: int | None = Field(
+    n_eigenvoices: Auto[int] = Field(
         None, ge=0, le=1000, description="Eigenvoices; auto means up to 300, by the speakers."
     )
-    n_eigenchannels: int | None = Field(
+    n_eigenchannels: Auto[int] = Field(
         None, ge=0, le=1000, description="Eigenchannels; auto means up to 100, by the size."
     )
     diagonal: Literal["trained", "map", "none"] = Field(

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.stages import onnx_files
 from bbfdask.stages.features import VadSettings
 from bbfdask.stages.kinds import Arrays, Fitted, Imported, Scorer, prepared
@@ -49,13 +50,13 @@ class Onnx(CosineSystem, VadSettings, VariantSettings):
     preset: Literal["wespeaker", "3d-speaker"] | None = Field(
         None, description="The toolkit whose filterbanks it was trained on, for a file that does not say."
     )
-    model_rate: int | None = Field(
+    model_rate: Auto[int] = Field(
         None, ge=onnx_files.LEAST_RATE, le=onnx_files.MOST_RATE,
         description="The sample rate that it was trained at; auto means as its metadata says, or 16000.",
     )  # fmt: skip
-    model_window: Window | None = Field(None, description="Its window; auto means by its metadata or family.")
-    model_scale: Scale | None = Field(None, description="Samples as 16-bit values or within 1; auto means likewise.")
-    model_norm: FeatureNorm | None = Field(None, description="Subtract the bands' mean or not; auto means likewise.")
+    model_window: Auto[Window] = Field(None, description="Its window; auto means by its metadata or family.")
+    model_scale: Auto[Scale] = Field(None, description="Samples as 16-bit values or within 1; auto means likewise.")
+    model_norm: Auto[FeatureNorm] = Field(None, description="Subtract the bands' mean or not; auto means likewise.")
 
     @property
     def learns(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import median_filter
 
+from bbfdask.auto import Auto
 from bbfdask.frontend.pitch import VOICED, pitch
 from bbfdask.frontend.trajectories import with_deltas
 from bbfdask.frontend.vad import levels
@@ -42,7 +43,7 @@ class Prosody(System, FramingSettings, MixtureSettings, AdaptationSettings):
     """A GMM-UBM on the contours of pitch and energy. It is meant for fusion."""
 
     norm: Norm = changed(System, "norm", "s")
-    n_gaussians: int | None = changed(MixtureSettings, "n_gaussians", 32)
+    n_gaussians: Auto[int] = changed(MixtureSettings, "n_gaussians", 32)
 
     def recipe(self, context: Context) -> Scorer:
         return self.adapted(self.mixture(Contours(context.rate, *self.framing), context))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.errors import InputError, require_extra
 from bbfdask.keys import number
 from bbfdask.stages.features import VadSettings
@@ -100,7 +101,7 @@ class Xvector(System, VadSettings, VariantSettings, BackendSettings):
     extra = ("torch", "torch")
 
     norm: Norm = changed(System, "norm", "s")
-    layer_size: int | None = Field(None, ge=4, le=2048, description="Its width; auto means 128, or 512 past 50 hours.")
+    layer_size: Auto[int] = Field(None, ge=4, le=2048, description="Its width; auto means 128, or 512 past 50 hours.")
     n_dims: int = Field(128, ge=2, le=2048, description="An x-vector's length.")
     n_epochs: int = Field(30, ge=0, le=1000, description="Passes over the background and its copies.")
     threads: int = Field(2, ge=1, description="The cores that training uses where there is no GPU.")
