@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
+from bbfdask.auto import AUTO
 from bbfdask.errors import InputError
 from bbfdask.files import reading
 
@@ -16,10 +17,13 @@ S = TypeVar("S", bound=BaseModel)
 
 
 def unset_words(field: FieldInfo) -> tuple[str, ...]:
-    """How a user writes None: "auto" where the run then works the value out, so that "none" never turns anything on."""
+    """Return the words that a user may write for a setting's None, the usual one first.
+
+    An `Auto` setting takes only "auto", so that "none" never turns anything on.
+    """
     if type(None) not in get_args(field.annotation):
         return ()
-    return ("auto",) if "auto means" in (field.description or "") else ("none", "all")
+    return (AUTO,) if AUTO in field.metadata else ("none", "all")
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
+from bbfdask.auto import Auto
 from bbfdask.config import build, flattened, read_toml, unknown
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import operating_points
@@ -20,7 +21,7 @@ class Options(Settings):
     """The settings that belong to no one system."""
 
     seed: int = Field(0, ge=0, description="Seeds every random choice.")
-    sample_rate: int | None = Field(
+    sample_rate: Auto[int] = Field(
         None, ge=4000, le=48000, description="The run's rate; auto means 16000 if most audio is wideband, or else 8000."
     )
     channel: str | None = Field(
@@ -31,9 +32,9 @@ class Options(Settings):
     background_pattern: str | None = Field(None, description="The same for a background corpus.")
     sex: Literal["m", "f"] | None = Field(None, description="Keep one sex of the corpus and the background.")
     condition: int | None = Field(None, ge=1, le=9, description="Keep one common condition of a NIST SRE key.")
-    task: str | None = Field(None, description="The NIST SRE task; auto means core-core or short2-short3.")
+    task: Auto[str] = Field(None, description="The NIST SRE task; auto means core-core or short2-short3.")
     max_trials: int = Field(1_000_000, ge=100, description="The most trials in a list that the run makes itself.")
-    by_phrase: bool | None = Field(
+    by_phrase: Auto[bool] = Field(
         None, description="Make a model for each speaker and phrase; auto means for text-dependent systems."
     )
     enroll_seconds: float | None = Field(None, ge=0.5, description="Enrol on only this much of each model's audio.")
@@ -41,7 +42,7 @@ class Options(Settings):
     by: tuple[str, ...] = Field(("sex",), description="Manifest columns to break the metrics down by.")
     costs: tuple[str, ...] = Field((), description="More operating points, each as `Ptarget:Cmiss:Cfa`.")
     calibration_prior: float = Field(0.5, gt=0, lt=1, description="The target prior that calibration is best at.")
-    calibration_conditions: int | None = Field(
+    calibration_conditions: Auto[int] = Field(
         None, ge=0, le=5000,
         description="Random conditions to calibrate in; auto means 10 for each development speaker, up to 200.",
     )  # fmt: skip
