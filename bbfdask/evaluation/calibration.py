@@ -17,27 +17,59 @@ class Calibration(NamedTuple):
     offset: float
 
     def apply(self, scores: np.ndarray) -> np.ndarray:
-        """`scores` is (n_trials,) for one system, or (n_trials, n_systems)."""
+        """Return the (n_trials,) ratios of `scores`, which are (n_trials,) or (n_trials, n_systems)."""
         return (np.reshape(scores, (len(scores), -1)) * self.weights).sum(axis=1) + self.offset
 
 
 def train_calibration(scores: np.ndarray, is_target: np.ndarray, *, prior: float = 0.5) -> Calibration:
-    """Fit on development trials, with the classes weighted to the target `prior`."""
-    counts = np.bincount(is_target, minlength=2)
-    return train_weighted(scores, is_target, 1 / counts[is_target.astype(int)], prior=prior)
+    """Learn a calibration, or a fusion of several systems, on development trials.
+
+    Parameters
+    ----------
+    scores : (n_trials,) or (n_trials, n_systems) array
+    is_target : (n_trials,) array of bool
+    prior : float
+        The target prior that the ratios are best at, whatever the share of targets in the list.
+
+    Returns
+    -------
+    Calibration
+
+    Examples
+    --------
+    >>> calibration = train_calibration(np.array([9.0, 9.0, 11.0, 11.0]), np.array([False, False, True, True]))
+    >>> calibration.apply(np.array([9.0, 12.0])).round(1)
+    array([-1.1,  2.2])
+    """
+    class_size = np.where(is_target, np.count_nonzero(is_target), np.count_nonzero(~is_target))
+    return train_weighted(scores, is_target, 1 / class_size, prior=prior)
 
 
 def train_weighted(
     scores: np.ndarray, is_target: np.ndarray, weights: np.ndarray, *, prior: float = 0.5, ridge: float = _RIDGE
 ) -> Calibration:
-    """Fit on trials that have `weights`, which are then moved to the target `prior`.
+    """Learn a calibration on trials that count unequally.
 
-    `ridge` holds down the weights of all standardized scores but the first. Labels are softened by one pseudo-trial for
-    each class (Platt, 1999). So separable scores give finite ratios, of about the size that the trials can support.
+    The labels are softened by one pseudo-trial for each class (Platt, 1999). So separable scores give finite ratios,
+    of about the size that the trials can support.
+
+    Parameters
+    ----------
+    scores, is_target, prior
+        As in `train_calibration`.
+    weights : (n_trials,) array
+        How much each trial counts, before the classes are weighted by the prior.
+    ridge : float
+        The penalty on the weights of all standardized scores but the first.
+
+    Returns
+    -------
+    Calibration
     """
     from scipy.optimize import minimize  # slow to import, and `verify` only applies a calibration
 
-    scores, is_target, weights = scores[weights > 0], is_target[weights > 0], weights[weights > 0] * 2 / weights.sum()
+    used = weights > 0
+    scores, is_target, weights = scores[used], is_target[used], weights[used] * 2 / weights.sum()
     scores = np.reshape(scores, (len(scores), -1))
     n_targets, n_nontargets = int(is_target.sum()), int((~is_target).sum())
     if not n_targets or not n_nontargets:
@@ -48,6 +80,7 @@ def train_weighted(
         raise InputError("Calibration needs finite scores; some are NaN or infinite.")
     if not 0 < prior < 1:
         raise InputError(f"The prior must lie between 0 and 1, not {prior}.")
+    # An infinite spread gives a constant score the weight 0.
     mean, spread = scores.mean(axis=0), np.where(np.ptp(scores, axis=0) > 0, scores.std(axis=0), np.inf)
     design = np.column_stack([(scores - mean) / spread, np.ones(len(scores))])
     # The share of each trial's weight that counts as target, and as nontarget.
@@ -57,9 +90,9 @@ def train_weighted(
     weight = as_target + as_nontarget
 
     def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = design @ theta + logit(prior)
-        value = weight @ np.logaddexp(0, odds) - as_target @ odds + penalty @ theta**2 / 2
-        return value, (weight * expit(odds) - as_target) @ design + penalty * theta
+        log_odds = design @ theta + logit(prior)
+        value = weight @ np.logaddexp(0, log_odds) - as_target @ log_odds + penalty @ theta**2 / 2
+        return value, (weight * expit(log_odds) - as_target) @ design + penalty * theta
 
     def curvature(theta: np.ndarray) -> np.ndarray:
         posterior = expit(design @ theta + logit(prior))

@@ -12,25 +12,39 @@ _SHRINKAGE = 0.05
 
 
 class Comparison(NamedTuple):
-    """For each trial and curve: how far both sides depart in the same direction, and how far `apart` they are.
+    """How the two sides of each trial depart from the development recordings, in each curve that describes them.
 
-    `sizes` (2, n_trials, n_curves) are the squared lengths of the model's and the test's own departures. `shortness`
-    (n_trials, 2) is one over the root of their seconds of speech.
+    Attributes
+    ----------
+    shared : (n_trials, n_curves) array
+        How far both sides depart in the same direction.
+    apart : (n_trials, n_curves) array
+        How far they are from each other.
+    model_sizes, test_sizes : (n_trials, n_curves) arrays
+        The squared length of each side's own departure.
+    shortness : (n_trials, 2) array
+        One over the root of the seconds of speech, for the model and the test.
     """
 
     shared: np.ndarray
     apart: np.ndarray
-    sizes: np.ndarray
+    model_sizes: np.ndarray
+    test_sizes: np.ndarray
     shortness: np.ndarray
 
     @property
+    def larger_sizes(self) -> np.ndarray:
+        """For each trial and curve, the size of the side that departs further."""
+        return np.maximum(self.model_sizes, self.test_sizes)
+
+    @property
     def context(self) -> np.ndarray:
-        """As inputs of a regression, `shortness` first. The tanh tells a little sharing from none."""
+        """The inputs of a regression, with `shortness` first. The tanh tells a little sharing from none."""
         return np.hstack([self.shortness, self.shared, np.tanh(2 * self.shared), self.apart])
 
 
 def yardstick(development: Descriptions, background: Descriptions) -> Arrays:
-    """Each curve's mean, and a matrix that gives an ordinary departure from it a length of 1."""
+    """Return each curve's mean, and a matrix that scales an ordinary departure from it to a length of 1."""
     arrays = {}
     for name, curves in development.curves.items():
         groups = [each.astype(np.float64) for each in (curves, background.curves[name]) if len(each)]
@@ -60,9 +74,16 @@ class Departures:
         self._model_seconds, self._test_seconds = evidence.models.seconds, evidence.tests.seconds
 
     def compare(self, model: np.ndarray, test: np.ndarray) -> Comparison:
+        """Compare the sides of the trials whose (n_trials,) rows among the models and tests are given."""
         by_curve = zip(self._models, self._tests, strict=True)
         products = np.column_stack([np.vecdot(models[model], tests[test]) for models, tests in by_curve])
-        sizes = np.array([self._model_sizes[model], self._test_sizes[test]])
-        distances = np.maximum(sizes.sum(axis=0) - 2 * products, 0)
+        model_sizes, test_sizes = self._model_sizes[model], self._test_sizes[test]
+        distances = np.maximum(model_sizes + test_sizes - 2 * products, 0)
         seconds = np.column_stack([self._model_seconds[model], self._test_seconds[test]])
-        return Comparison(np.arcsinh(products), np.log1p(distances), sizes, np.maximum(seconds, 0.1) ** -0.5)
+        return Comparison(
+            shared=np.arcsinh(products),
+            apart=np.log1p(distances),
+            model_sizes=model_sizes,
+            test_sizes=test_sizes,
+            shortness=np.maximum(seconds, 0.1) ** -0.5,
+        )

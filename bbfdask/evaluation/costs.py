@@ -10,6 +10,12 @@ from bbfdask.errors import InputError
 
 
 class OperatingPoint(NamedTuple):
+    """The prior of a target, and the costs of a miss and of a false alarm.
+
+    >>> OperatingPoint(0.2).weights, round(OperatingPoint(0.2).threshold, 3)
+    ((1.0, 4.0), 1.386)
+    """
+
     p_target: float
     c_miss: float = 1
     c_fa: float = 1
@@ -21,7 +27,7 @@ class OperatingPoint(NamedTuple):
 
     @property
     def weights(self) -> tuple[float, float]:
-        """Of the miss and false-alarm rates, scaled so that the better fixed decision costs one."""
+        """The weights of the miss and false-alarm rates, scaled so that the better fixed decision costs 1."""
         miss, false_alarm = self.c_miss * self.p_target, self.c_fa * (1 - self.p_target)
         return miss / min(miss, false_alarm), false_alarm / min(miss, false_alarm)
 
@@ -40,8 +46,19 @@ STANDARD = {
 
 
 def operating_point(text: str) -> OperatingPoint:
-    """A standard point's name, `Ptarget`, or `Ptarget:Cmiss:Cfa`.
+    """Read an operating point as a user writes it.
 
+    Parameters
+    ----------
+    text : str
+        A standard point's name, `Ptarget`, or `Ptarget:Cmiss:Cfa`.
+
+    Returns
+    -------
+    OperatingPoint
+
+    Examples
+    --------
     >>> operating_point("0.01:10:1") == operating_point("sre08")
     True
     """
@@ -58,5 +75,9 @@ def operating_point(text: str) -> OperatingPoint:
 
 
 def operating_points(extra: Iterable[str] = ()) -> dict[str, OperatingPoint]:
-    """The standard points and `extra` ones, by name."""
+    """Return the standard points and the `extra` ones, each under its name or text.
+
+    >>> list(operating_points(["0.5:1:2"]))
+    ['sre08', 'sre10', 'voxceleb', 'voxsrc', '0.5:1:2']
+    """
     return STANDARD | {text.lower(): operating_point(text) for text in extra}

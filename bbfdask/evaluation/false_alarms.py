@@ -9,12 +9,21 @@ from bbfdask.evaluation import bootstrap
 
 LEAST_ERRORS = 10  # a threshold must lie under this many of the impostors
 REPORTED_RATES = (0.01, 0.001)
-_N_POINTS, _MOST_RATE = 60, 0.5
+_N_RATES = 60  # in the table, evenly spaced on a logarithmic scale
+_MOST_RATE = 0.5
 
 
 class FalseAlarms(NamedTuple):
-    """For rising `rates`: the threshold that so many of `n_impostors` reach, and the 95% interval of the rate that it
-    would give on other speakers. The intervals are empty if the speakers are too few.
+    """A table of thresholds by false-alarm rate.
+
+    Attributes
+    ----------
+    n_impostors : int
+        The number of impostor trials that it rests on.
+    rates, thresholds : lists
+        Rising rates, and the threshold that each share of the impostors reaches. Empty if the impostors are too few.
+    low, high : lists
+        The 95% interval of the rate that each threshold would give on other speakers. Empty with too few speakers.
     """
 
     n_impostors: int
@@ -25,10 +34,23 @@ class FalseAlarms(NamedTuple):
 
     @classmethod
     def of(cls, llr: np.ndarray, model_speaker: np.ndarray, test_speaker: np.ndarray, seed: int) -> "FalseAlarms":
-        """From impostor trials. Speakers are numbered from 0, and -1 is a test of an unknown one."""
+        """Make the table from a development list's impostor trials.
+
+        Parameters
+        ----------
+        llr : (n_impostors,) array
+        model_speaker, test_speaker : (n_impostors,) arrays of int
+            The speakers, numbered from 0. An unknown test speaker is -1.
+        seed : int
+            Seeds the bootstrap.
+
+        Returns
+        -------
+        FalseAlarms
+        """
         if len(llr) * _MOST_RATE < LEAST_ERRORS:
             return cls(len(llr), [], [], [], [])
-        rates = np.geomspace(LEAST_ERRORS / len(llr), _MOST_RATE, _N_POINTS)
+        rates = np.geomspace(LEAST_ERRORS / len(llr), _MOST_RATE, _N_RATES)
         rates = np.union1d(rates, [rate for rate in REPORTED_RATES if rate > rates[0]])
         thresholds = np.quantile(llr, 1 - rates)
         if len(np.unique(model_speaker)) < bootstrap.MIN_SPEAKERS:
@@ -38,30 +60,50 @@ class FalseAlarms(NamedTuple):
         return cls(len(llr), rates.tolist(), thresholds.tolist(), low, high)
 
     def at(self, rate: float, n_compared: int = 1) -> dict[str, Any]:
-        """The `threshold` at which a stranger who is compared with `n_compared` models passes for any with the chance
-        `rate`, and the `interval` of that chance.
+        """Look up the threshold for a false-alarm rate.
+
+        Parameters
+        ----------
+        rate : float
+            The chance that a stranger passes for any of the models.
+        n_compared : int
+            The number of models that the stranger is compared with.
+
+        Returns
+        -------
+        dict
+            The `rate`, its `threshold`, the `interval` of the rate on other speakers, and the number of `impostors`.
         """
         if not 0 < rate <= _MOST_RATE:
             raise InputError(f"--far takes a rate above 0 and up to {_MOST_RATE}, such as 0.01 for 1%; not {rate:g}.")
 
-        def of_any(each: float) -> float:
-            return 1 - (1 - each) ** n_compared
+        def of_any(rate_of_one: float) -> float:
+            return 1 - (1 - rate_of_one) ** n_compared
 
-        single = 1 - (1 - rate) ** (1 / n_compared)
-        if single * self.n_impostors < LEAST_ERRORS * (1 - 1e-9) or not self.rates:
+        per_model = 1 - (1 - rate) ** (1 / n_compared)
+        if per_model * self.n_impostors < LEAST_ERRORS * (1 - 1e-9) or not self.rates:
             among = f" among {n_compared:,} speakers" if n_compared > 1 else ""
-            least = f"Ask for {1.005 * of_any(self.rates[0]):.3g} or more, or run" if self.rates else "Run"
+            remedy = "Run"
+            if self.rates:  # rounded up, so that the rate as printed is in reach
+                remedy = f"Ask for {1.005 * of_any(self.rates[0]):.3g} or more, or run"
             raise InputError(
-                f"A false-alarm rate of {rate:g}{among} needs {round(LEAST_ERRORS / single):,} impostor trials in the "
-                f"development list, which has {self.n_impostors:,}. {least} the experiment with a longer one."
+                f"A false-alarm rate of {rate:g}{among} needs {round(LEAST_ERRORS / per_model):,} impostor trials in "
+                f"the development list, which has {self.n_impostors:,}. {remedy} the experiment with a longer one."
             )
 
-        def read(values: list[float]) -> float:
-            return float(np.interp(np.log(single), np.log(self.rates), values))
+        def interpolate(values: list[float]) -> float:
+            return float(np.interp(np.log(per_model), np.log(self.rates), values))
 
-        interval = [of_any(read(self.low)), of_any(read(self.high))] if self.low else None
-        return {"rate": rate, "threshold": read(self.thresholds), "interval": interval, "impostors": self.n_impostors}
+        interval = [of_any(interpolate(self.low)), of_any(interpolate(self.high))] if self.low else None
+        return {
+            "rate": rate,
+            "threshold": interpolate(self.thresholds),
+            "interval": interval,
+            "impostors": self.n_impostors,
+        }
 
     def reported(self) -> dict[str, dict[str, Any] | None]:
-        """For each of `REPORTED_RATES`, what `at` gives, or None if the impostors are too few."""
-        return {str(r): self.at(r) if r * self.n_impostors >= LEAST_ERRORS else None for r in REPORTED_RATES}
+        """Return what `at` gives for each of `REPORTED_RATES`, or None where the impostors are too few."""
+        return {
+            str(rate): self.at(rate) if rate * self.n_impostors >= LEAST_ERRORS else None for rate in REPORTED_RATES
+        }

@@ -13,38 +13,57 @@ _RANKS = 20
 
 
 def _has_galleries(trials: Trials) -> bool:
-    """Whether the list falls into blocks, such as the sexes, in which every test meets every model once."""
+    """Say whether the list falls into blocks, such as the sexes, in which every test meets every model once."""
     n_models, n_tests = len(trials.model.categories), len(trials.test.categories)
     ends = (trials.model.codes.astype(np.int32), n_models + trials.test.codes.astype(np.int32))
     graph = coo_array((np.ones(len(trials), bool), ends), shape=(n_models + n_tests,) * 2).tocsr()
     n_blocks, block = connected_components(graph, directed=False)
-    models, tests = (np.bincount(side, minlength=n_blocks) for side in (block[:n_models], block[n_models:]))
-    return bool(graph.nnz == len(trials) == models @ tests and models.min() > 1)
+    models_in_block = np.bincount(block[:n_models], minlength=n_blocks)
+    tests_in_block = np.bincount(block[n_models:], minlength=n_blocks)
+    has_no_repeats, is_complete = graph.nnz == len(trials), models_in_block @ tests_in_block == len(trials)
+    return bool(has_no_repeats and is_complete and models_in_block.min() > 1)
+
+
+def _best_of_each_test(test: np.ndarray, scores: np.ndarray, n_tests: int) -> np.ndarray:
+    best = np.full(n_tests, -np.inf)
+    np.maximum.at(best, test, scores)
+    return best
+
+
+def _open_set_rates(is_first: np.ndarray, target_scores: np.ndarray, impostor_scores: np.ndarray) -> dict[str, float]:
+    """Return the share of tests that rank first and pass the threshold, at each false-alarm rate in reach."""
+    falling, rates = np.sort(impostor_scores)[::-1], {}
+    for false_alarm_rate in _FALSE_ALARM_RATES:
+        n_alarms = int(false_alarm_rate * len(falling))
+        if n_alarms:
+            is_found = is_first if n_alarms == len(falling) else is_first & (target_scores > falling[n_alarms])
+            rates[f"{false_alarm_rate:g}"] = float(is_found.mean())
+    return rates
 
 
 def identify(trials: Trials, scores: np.ndarray) -> dict[str, Any] | None:
-    """Closed- and open-set rates, or None if the list has no galleries. A tie with a wrong model counts as a miss.
+    """Return the closed-set and open-set identification rates, or None if the list has no galleries.
 
-    For the open set, every test also searches the gallery without its own speaker's models.
+    A tie with a wrong model counts as a miss. For the open set, every test also searches the gallery without its own
+    speaker's models, which gives the false alarms.
     """
     assert trials.label is not None
     if not _has_galleries(trials):
         return None
-    test, n_tests = trials.test.codes, len(trials.test.categories)
-    right, wrong = np.full(n_tests, -np.inf), np.full(n_tests, -np.inf)
-    np.maximum.at(right, test[trials.label], scores[trials.label])
-    np.maximum.at(wrong, test[~trials.label], scores[~trials.label])
-    mated, rivalled = (np.bincount(test[rows], minlength=n_tests) > 0 for rows in (trials.label, ~trials.label))
-    rank = 1 + np.bincount(test[~trials.label & (scores >= right[test])], minlength=n_tests)[mated]
-    sizes = np.bincount(test)[mated]
-    cmc = [float((rank <= k).mean()) for k in range(1, _RANKS + 1)]
-    alarms = np.sort(wrong[rivalled])[::-1]
-    open_set = {}
-    for rate in _FALSE_ALARM_RATES:
-        if allowed := int(rate * len(alarms)):
-            above = right[mated] > alarms[allowed] if allowed < len(alarms) else True
-            open_set[f"{rate:g}"] = float(((rank == 1) & above).mean())
+    test, is_target, n_tests = trials.test.codes, trials.label, len(trials.test.categories)
+    best_target = _best_of_each_test(test[is_target], scores[is_target], n_tests)
+    best_nontarget = _best_of_each_test(test[~is_target], scores[~is_target], n_tests)
+    has_target = np.bincount(test[is_target], minlength=n_tests) > 0
+    has_nontarget = np.bincount(test[~is_target], minlength=n_tests) > 0
+    outranks_target = ~is_target & (scores >= best_target[test])
+    rank = 1 + np.bincount(test[outranks_target], minlength=n_tests)[has_target]
+    gallery_sizes = np.bincount(test)[has_target]
+    within_rank = {k: float((rank <= k).mean()) for k in range(1, _RANKS + 1)}
     return {
-        "tests": int(mated.sum()), "gallery": [int(sizes.min()), int(sizes.max())], "top1": cmc[0], "top5": cmc[4],
-        "cmc": cmc[: sizes.max()], "open_set": open_set,
-    }  # fmt: skip
+        "tests": int(has_target.sum()),
+        "gallery": [int(gallery_sizes.min()), int(gallery_sizes.max())],
+        "top1": within_rank[1],
+        "top5": within_rank[5],
+        "cmc": [share for k, share in within_rank.items() if k <= gallery_sizes.max()],
+        "open_set": _open_set_rates(rank == 1, best_target[has_target], best_nontarget[has_nontarget]),
+    }

@@ -9,8 +9,8 @@ from bbfdask.evaluation.calibration import Calibration
 from bbfdask.evaluation.conditional import ConditionalCalibration
 from bbfdask.evaluation.evidence import Doubt, Evidence, Ratios
 
-# A decoy's LLR above the harmless one shows shared conditions, which add about twice that excess to the test's own LLR.
-_HARMLESS_DECOY, _DECOY_GAIN = -1.25, 2
+_HARMLESS_DECOY = -1.25  # a decoy's LLR above this shows that the two sides share conditions
+_DECOY_GAIN = 2  # those add about this many times the decoy's excess to the test's own LLR
 _MOST_DECOY = 2.5  # past this LLR the decoy is itself a clear match
 
 
@@ -21,14 +21,37 @@ class Judge(NamedTuple):
     conditional: ConditionalCalibration | None = None
 
     def ratios(self, evidence: Evidence, least_enrolment_seconds: float, least_test_seconds: float) -> Ratios:
-        found = self.conditional.apply(evidence) if self.conditional else Ratios.sure(self.linear.apply(evidence.score))
-        found = found.doubting(evidence.models.seconds[evidence.model] < least_enrolment_seconds, Doubt.SHORT_ENROLMENT)
-        return found.doubting(evidence.tests.seconds[evidence.test] < least_test_seconds, Doubt.SHORT_TEST)
+        """Calibrate trials.
+
+        Parameters
+        ----------
+        evidence : Evidence
+        least_enrolment_seconds, least_test_seconds : float
+            A trial with less speech on either side gets no decision.
+
+        Returns
+        -------
+        Ratios
+        """
+        ratios = (
+            self.conditional.apply(evidence) if self.conditional else Ratios.sure(self.linear.apply(evidence.score))
+        )
+        is_short_enrolment = evidence.models.seconds[evidence.model] < least_enrolment_seconds
+        is_short_test = evidence.tests.seconds[evidence.test] < least_test_seconds
+        return ratios.doubting(is_short_enrolment, Doubt.SHORT_ENROLMENT).doubting(is_short_test, Doubt.SHORT_TEST)
 
     def checked(self, ratios: Ratios, *, without_pauses: np.ndarray, decoy: np.ndarray) -> Ratios:
-        """For a calibration that has never met other conditions: doubt each match that the voice does not explain.
+        """Doubt each match that the voice does not explain. This is for a calibration that cannot see conditions.
 
-        Takes the scores of the test's speech alone, and of its decoy.
+        Parameters
+        ----------
+        ratios : Ratios
+        without_pauses, decoy : (n_trials,) arrays
+            The scores of the test's speech alone, and of its decoy.
+
+        Returns
+        -------
+        Ratios
         """
         decoy_llr = self.linear.apply(decoy)
         needed = np.maximum(_DECOY_GAIN * (decoy_llr - _HARMLESS_DECOY), 0)
@@ -46,7 +69,19 @@ class Fusion(NamedTuple):
     of_ratios: Calibration | None = None
 
     def apply(self, scores: Sequence[np.ndarray], ratios: Sequence[Ratios]) -> tuple[np.ndarray, Ratios]:
-        """The fused scores and ratios. Whatever one system doubts is doubted."""
+        """Fuse the systems' results on the same trials.
+
+        Parameters
+        ----------
+        scores, ratios : sequences
+            Each system's (n_trials,) scores and its ratios, in the order of the weights.
+
+        Returns
+        -------
+        scores : (n_trials,) array
+        ratios : Ratios
+            A trial that any system doubts is doubted.
+        """
         score = self.of_scores.apply(np.column_stack(scores))
         llr = self.of_ratios.apply(np.column_stack([each.llr for each in ratios])) if self.of_ratios else score
         return score, Ratios(llr, np.max([each.doubt for each in ratios], axis=0))

@@ -13,7 +13,7 @@ from bbfdask.evaluation.costs import OperatingPoint
 
 @dataclass(frozen=True)
 class Roc:
-    """The targets and nontargets in each of some ascending ranges of scores, which start at `thresholds`.
+    """A ROC curve, as the numbers of `targets` and `nontargets` in bins of scores that start at rising `thresholds`.
 
     >>> roc = Roc.of(np.array([0.1, 0.4, 0.35, 0.8]), np.array([False, False, True, True]))
     >>> roc.eer(), roc.hull.eer()
@@ -26,6 +26,7 @@ class Roc:
 
     @classmethod
     def of(cls, scores: np.ndarray, is_target: np.ndarray) -> "Roc":
+        """Build the curve of (n_trials,) scores and labels."""
         targets, nontargets = np.sort(scores[is_target]), np.sort(scores[~is_target])
         if not len(targets) or not len(nontargets):
             raise InputError(
@@ -42,7 +43,7 @@ class Roc:
 
     @cached_property
     def rates(self) -> tuple[np.ndarray, np.ndarray]:
-        """The miss and false-alarm rates at each threshold, and above all scores."""
+        """The miss rates and the false-alarm rates: at each threshold, and lastly above all scores."""
         missed, rejected = (np.concatenate([[0], np.cumsum(each)]) for each in (self.targets, self.nontargets))
         return missed / missed[-1], (rejected[-1] - rejected) / rejected[-1]
 
@@ -63,28 +64,34 @@ class Roc:
         return Roc(self.thresholds[starts], targets, nontargets)
 
     def eer(self) -> float:
-        """The rate at which the curve, in straight lines from point to point, has as many misses as false alarms."""
+        """Return the rate at which the curve, drawn in straight lines, has as many misses as false alarms."""
         miss, false_alarm = self.rates
         return float(np.interp(0, miss - false_alarm, miss))
 
     def costs(self, point: OperatingPoint) -> np.ndarray:
+        """Return the normalized cost at each point of the curve."""
         return point.cost(*self.rates)
 
     def min_dcf(self, point: OperatingPoint) -> float:
+        """Return the normalized cost at the best threshold."""
         return float(self.costs(point).min())
 
     def min_cllr(self) -> float:
-        """Cllr after the best calibration that keeps the scores' order, in bits."""
+        """Return Cllr after the best calibration that keeps the scores' order, in bits."""
         shares = [each / each.sum() for each in (self.hull.targets, self.hull.nontargets)]
         return float(abs(sum(xlogy(share, share / sum(shares)).sum() for share in shares)) / (2 * np.log(2)))
 
 
 def actual_dcf(llr: np.ndarray, is_target: np.ndarray, point: OperatingPoint) -> float:
-    """The normalized cost of deciding at the Bayes threshold."""
+    """Return the normalized cost of deciding at the Bayes threshold."""
     accepted = llr >= point.threshold
     return float(point.cost((~accepted[is_target]).mean(), accepted[~is_target].mean()))
 
 
 def cllr(llr: np.ndarray, is_target: np.ndarray) -> float:
-    """The cost of natural-log likelihood ratios over all operating points, in bits (Brümmer and du Preez, 2006)."""
+    """Return the cost of natural-log likelihood ratios over all priors, in bits (Brümmer and du Preez, 2006).
+
+    >>> cllr(np.zeros(2), np.array([True, False]))  # ratios that say nothing
+    1.0
+    """
     return float((np.logaddexp(0, -llr[is_target]).mean() + np.logaddexp(0, llr[~is_target]).mean()) / (2 * np.log(2)))

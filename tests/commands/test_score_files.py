@@ -3,11 +3,14 @@ import json
 import h5py
 import numpy as np
 import pytest
+from llreval.cllr import cllr
 from llreval.quick_eval import tarnon_2_eer
 from support import cli
 
 import bbfdask
 from bbfdask.errors import InputError
+
+LABELS = {True: "target", False: "nontarget"}
 
 
 @pytest.fixture
@@ -15,14 +18,14 @@ def files(tmp_path):
     """Ten speakers, of whom 0-4 are women. The second system is noisier, and far microphones (take 1) are useless."""
     rng = np.random.default_rng(0)
     rows = [(m, t, take) for m in range(10) for t in range(10) for take in range(4)]
-    good = [rng.normal(6 * (m == t and take != 1)) for m, t, take in rows]
+    good = [rng.normal(6 if m == t and take != 1 else 0) for m, t, take in rows]
     texts = {
-        "key": [f"p{m} u{t}-{take} {'non' * (m != t)}target" for m, t, take in rows],
+        "key": [f"p{m} u{t}-{take} {LABELS[m == t]}" for m, t, take in rows],
         "good": [f"p{m} u{t}-{take} {s}" for (m, t, take), s in zip(rows, good, strict=True)][::-1],
         "poor": [f"{s + rng.normal(0, 20)} p{m} u{t}-{take}" for (m, t, take), s in zip(rows, good, strict=True)],
         "manifest": ["utterance,path,speaker,sex,mic"]
         + [
-            f"u{t}-{take},{t}-{take}.wav,p{t},{'fm'[t > 4]},{'far' if take == 1 else 'near'}"
+            f"u{t}-{take},{t}-{take}.wav,p{t},{'m' if t > 4 else 'f'},{'far' if take == 1 else 'near'}"
             for _, t, take in rows[:40]
         ],
     }
@@ -41,7 +44,10 @@ def test_the_json_object(files):
     )
     assert found["intervals"]["eer"][0] < found["eer"] < found["intervals"]["eer"][1]
     assert list(found["min_dcf"]) == ["sre08", "sre10", "voxceleb", "voxsrc", "0.5:1:2"]
-    assert bbfdask.evaluate(files / "good", files / "key", llr=True)["cllr"] > found["min_cllr"]
+    rows = [line.split() for line in (files / "good").read_text().splitlines()]
+    llr, is_target = np.array([float(score) for *_, score in rows]), np.array([m[1] == t[1] for m, t, _ in rows])
+    declared = bbfdask.evaluate(files / "good", files / "key", llr=True)
+    assert declared["cllr"] == pytest.approx(cllr(llr[is_target], llr[~is_target]))
 
 
 def test_breakdowns_and_comparison(files):
@@ -118,7 +124,7 @@ def test_a_breakdown_keeps_trials_across_devices(files):
     rows = [f"e{i},e{i}.wav,p{i},studio\nt{i},t{i}.wav,p{i},phone\nu{i},u{i}.wav,p{i},phone\n" for i in range(2)]
     (files / "manifest").write_text("utterance,path,speaker,device\n" + "".join(rows))
     (files / "scores").write_text(
-        "".join(f"e{m} {k}{t} 0.5 {'non' * (m != t)}target\n" for m in "01" for t in "01" for k in "tu")
+        "".join(f"e{m} {k}{t} 0.5 {LABELS[m == t]}\n" for m in "01" for t in "01" for k in "tu")
     )
     found = bbfdask.evaluate(files / "scores", manifest=files / "manifest", by=["device"])["by"]["device"]
     assert (list(found), found["phone"]["targets"]) == (["phone"], 4)
