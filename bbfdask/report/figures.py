@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,10 +13,17 @@ from bbfdask.evaluation.costs import OperatingPoint
 from bbfdask.evaluation.metrics import Roc
 from bbfdask.files import replacing
 
-Labelled = tuple[np.ndarray, np.ndarray]  # scores, and whether each is a target's
 _PERCENTS = np.array([0.001, 0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])
 _MARKERS = "osD^vP*X"
-_MOST_POINTS = 2000
+_MOST_POINTS = 2000  # a longer DET curve is thinned out
+_ENOUGH_ERRORS = 30  # Doddington's rule: with so many, a rate is probably right to within 30%
+
+
+class Labelled(NamedTuple):
+    """The (n_trials,) scores of one system, and their labels."""
+
+    scores: np.ndarray
+    is_target: np.ndarray
 
 
 def stacked_axes(
@@ -36,18 +43,34 @@ def stacked_axes(
 
 def labelled_axes(x_label: str, y_label: str, size: tuple[float, float] = (5.2, 4)) -> tuple[Figure, Axes]:
     """Return a figure of `size` inches and its one panel, which has a grid."""
-    figure, (axes,) = stacked_axes(1, size, left=0.75)
+    figure, (axes,) = stacked_axes(1, size, left=0.9)
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(color="0.9")
     return figure, axes
 
 
 def literal(text: str) -> str:
-    """A user's `text`, which Matplotlib would take for mathematics between dollar signs."""
+    """Escape a user's `text`, which Matplotlib would take for mathematics between dollar signs."""
     return text.replace("$", r"\$")
 
 
 def save(figure: Figure, stem: Path, kinds: tuple[str, ...] = ("pdf", "png"), *, private: bool = False) -> list[Path]:
+    """Write a figure in one or more formats.
+
+    Parameters
+    ----------
+    figure : Figure
+    stem : Path
+        The files' path, without a suffix.
+    kinds : tuple of str
+        The suffixes, which name the formats.
+    private : bool
+        Whether only their owner may read the files.
+
+    Returns
+    -------
+    list of Path
+    """
     files = [stem.with_name(f"{stem.name}.{kind}") for kind in kinds]
     # While a figure has a layout engine, even the one called "none", each file costs two drawings.
     if engine := figure.get_layout_engine():
@@ -60,18 +83,28 @@ def save(figure: Figure, stem: Path, kinds: tuple[str, ...] = ("pdf", "png"), *,
 
 
 def _deviate(rates: Any) -> np.ndarray:
+    """Return the normal deviates of `rates`, which are their places on a DET plot's axes."""
     return ndtri(np.clip(rates, 1e-9, 1 - 1e-9))
 
 
+def _visible_points(miss: np.ndarray, false_alarm: np.ndarray) -> np.ndarray:
+    """Choose among the points of a curve, given as deviates, so that they lie evenly along it."""
+    if len(miss) <= _MOST_POINTS:
+        return np.arange(len(miss))
+    places = np.linspace(-12, 12, 4 * _MOST_POINTS)  # the whole range of the difference of two deviates
+    return np.unique(np.searchsorted(miss - false_alarm, places).clip(max=len(miss) - 1))
+
+
+def _det_limits(n_trials: int) -> np.ndarray:
+    return _deviate([np.clip(0.5 / n_trials, 1e-5, 1e-3), 0.9])
+
+
 def det(rocs: Mapping[str, Roc], points: Mapping[str, OperatingPoint]) -> Figure:
-    """Marks show each minimum cost. Left of and below the dotted lines, a rate rests on fewer than 30 errors."""
+    """Draw each system's DET curve, with a mark at its minimum cost for each operating point."""
     figure, axes = labelled_axes("False alarms (%)", "Misses (%)", (5.2, 5.2))
     for i, (name, roc) in enumerate(rocs.items()):
         miss, false_alarm = map(_deviate, roc.rates)
-        shown = np.unique(
-            np.searchsorted(miss - false_alarm, np.linspace(-12, 12, 4 * _MOST_POINTS)).clip(max=len(miss) - 1)
-        )
-        shown = shown if len(miss) > _MOST_POINTS else np.arange(len(miss))
+        shown = _visible_points(miss, false_alarm)
         axes.plot(false_alarm[shown], miss[shown], color=f"C{i}", label=f"{name} (EER {roc.eer():.2%})")
         for marker, point in zip(_MARKERS, points.values(), strict=False):
             best = roc.costs(point).argmin()
@@ -79,58 +112,61 @@ def det(rocs: Mapping[str, Roc], points: Mapping[str, OperatingPoint]) -> Figure
     for marker, name in zip(_MARKERS, points, strict=False):
         axes.plot([], [], marker, color="0.3", markerfacecolor="white", label=f"minDCF {name}")
     n_targets, n_nontargets = roc.targets.sum(), roc.nontargets.sum()
-    axes.axvline(float(_deviate(30 / n_nontargets)), color="0.4", linestyle=":", label="30 errors")
-    axes.axhline(float(_deviate(30 / n_targets)), color="0.4", linestyle=":")
+    axes.axvline(
+        float(_deviate(_ENOUGH_ERRORS / n_nontargets)), color="0.4", linestyle=":", label=f"{_ENOUGH_ERRORS} errors"
+    )
+    axes.axhline(float(_deviate(_ENOUGH_ERRORS / n_targets)), color="0.4", linestyle=":")
     axes.axline((0, 0), slope=1, color="0.8", linewidth=0.8)
-    labels, limits = [f"{p:g}" for p in _PERCENTS], _deviate([np.clip(0.5 / n_nontargets, 1e-5, 1e-3), 0.9])
+    labels = [f"{percent:g}" for percent in _PERCENTS]
     axes.set_xticks(ndtri(_PERCENTS / 100), labels)
     axes.set_yticks(ndtri(_PERCENTS / 100), labels)
-    axes.set(xlim=limits, ylim=_deviate([np.clip(0.5 / n_targets, 1e-5, 1e-3), 0.9]))
+    axes.set(xlim=_det_limits(n_nontargets), ylim=_det_limits(n_targets))
     axes.legend(fontsize=8, loc="upper right")
     return figure
 
 
 def histograms(scores: Mapping[str, Labelled]) -> Figure:
+    """Draw the target and nontarget scores of each system, in a panel of its own."""
     figure, panels = stacked_axes(len(scores), (5.2, 0.8 + 1.8 * len(scores)), left=0.35)
     for axes, (name, (values, is_target)) in zip(panels, scores.items(), strict=True):
         edges = np.histogram_bin_edges(values, 60)
         for label, rows, colour in (("nontarget", ~is_target, "0.5"), ("target", is_target, "C2")):
-            axes.stairs(
-                np.histogram(values[rows], edges, density=True)[0],
-                edges,
-                fill=True,
-                alpha=0.6,
-                color=colour,
-                label=label,
-            )
+            density, _ = np.histogram(values[rows], edges, density=True)
+            axes.stairs(density, edges, fill=True, alpha=0.6, color=colour, label=label)
         axes.set(xlabel=f"{name} score", ylabel="Density", yticks=[])
     figure.axes[0].legend(fontsize=8)
     return figure
 
 
+def _share_below(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    return np.searchsorted(np.sort(scores), thresholds) / len(scores)
+
+
 def bayes_error(rocs: Mapping[str, Roc], llrs: Mapping[str, Labelled]) -> Figure:
-    """The normalized cost at each prior: the least possible, and that of the calibrated decisions."""
+    """Draw the least possible cost at each prior and, for the systems in `llrs`, the cost of their decisions."""
     figure, axes = labelled_axes("Prior log odds of a target", "Normalized Bayes error")
-    odds = np.linspace(-8, 4, 121)
-    weights = np.array([OperatingPoint(prior).weights for prior in expit(odds)])
+    log_odds = np.linspace(-8, 4, 121)
+    points = [OperatingPoint(prior) for prior in expit(log_odds)]
     for i, (name, roc) in enumerate(rocs.items()):
-        axes.plot(odds, (weights @ np.array(roc.hull.rates)).min(axis=1), "--", color=f"C{i}", label=f"{name}, minimum")
+        least = [roc.hull.min_dcf(point) for point in points]
+        axes.plot(log_odds, least, "--", color=f"C{i}", label=f"{name}, minimum")
         if name in llrs:
             llr, is_target = llrs[name]
-            below = [np.searchsorted(np.sort(llr[rows]), -odds) / rows.sum() for rows in (is_target, ~is_target)]
-            axes.plot(
-                odds, weights[:, 0] * below[0] + weights[:, 1] * (1 - below[1]), color=f"C{i}", label=f"{name}, actual"
-            )
+            thresholds = -log_odds
+            miss, false_alarm = _share_below(llr[is_target], thresholds), 1 - _share_below(llr[~is_target], thresholds)
+            actual = [point.cost(*rates) for point, *rates in zip(points, miss, false_alarm, strict=True)]
+            axes.plot(log_odds, actual, color=f"C{i}", label=f"{name}, actual")
     axes.axhline(1, color="0.4", linewidth=0.8, label="deciding by the prior alone")
-    axes.set(ylim=(0, 1.3), xlim=(odds[0], odds[-1]))
+    axes.set(ylim=(0, 1.3), xlim=(log_odds[0], log_odds[-1]))
     axes.legend(fontsize=8)
     return figure
 
 
 def cmc(rates: Mapping[str, list[float]]) -> Figure:
+    """Draw each system's share of tests whose speaker is within each rank."""
     figure, axes = labelled_axes("Rank", "Tests identified (%)")
-    for name, found in rates.items():
-        axes.plot(range(1, len(found) + 1), 100 * np.array(found), ".-", label=name)
+    for name, shares in rates.items():
+        axes.plot(range(1, len(shares) + 1), 100 * np.array(shares), ".-", label=name)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.legend(fontsize=8)
     return figure

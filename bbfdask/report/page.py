@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -19,104 +19,137 @@ from bbfdask.report import features, figures, summary
 from bbfdask.report.views import FeatureMaps
 
 _N_HARDEST = 5
+Table = list[list[str]]  # with its header first
 
 
-def _labels(scored: Scored) -> np.ndarray:
-    assert scored.sides.trials.label is not None
-    return scored.sides.trials.label
+class _Plot(NamedTuple):
+    name: str
+    caption: str
+    figure: Figure
 
 
-def _figures(scored: Scored, found: summary.Metrics, costs: list[str]) -> Iterator[tuple[str, str, Figure]]:
-    own = {name: scored.common_to(name) for name in found["systems"]}
-    scores = {name: (each.scores[name], _labels(each)) for name, each in own.items()}
-    llrs = {
-        name: (values, _labels(each)) for name, each in own.items() if not isinstance(values := each.llrs[name], str)
-    }
-    rocs = {name: Roc.of(*labelled) for name, labelled in scores.items()}
+class _Measured(NamedTuple):
+    """One system's results on the trials that it scored."""
+
+    sides: Sides
+    scores: np.ndarray
+    is_target: np.ndarray
+    llr: np.ndarray | None
+    roc: Roc
+
+    @classmethod
+    def of(cls, scored: Scored, system: str) -> "_Measured":
+        own = scored.common_to(system)
+        scores = own.scores[system]
+        return cls(own.sides, scores, own.is_target, own.llr_of(system), Roc.of(scores, own.is_target))
+
+
+def _list_plots(systems: Mapping[str, _Measured], metrics: summary.Metrics, costs: list[str]) -> Iterator[_Plot]:
+    rocs = {name: each.roc for name, each in systems.items()}
     caption = "DET curves. Left of and below the dotted lines, a rate rests on fewer than 30 errors."
-    yield "det", caption, figures.det(rocs, operating_points(costs))
-    yield "scores", "Score histograms.", figures.histograms(scores)
-    caption = "Bayes error. The gap between actual and minimum is what calibration loses."
-    yield (
-        "bayes-error",
-        caption if llrs else "The least Bayes error that calibration could give.",
-        figures.bayes_error(rocs, llrs),
-    )
-    if rates := {name: m["identification"]["cmc"] for name, m in found["systems"].items() if m["identification"]}:
-        yield "cmc", "Closed-set identification (CMC).", figures.cmc(rates)
+    yield _Plot("det", caption, figures.det(rocs, operating_points(costs)))
+
+    scores = {name: figures.Labelled(each.scores, each.is_target) for name, each in systems.items()}
+    yield _Plot("scores", "Score histograms.", figures.histograms(scores))
+
+    llrs = {name: figures.Labelled(each.llr, each.is_target) for name, each in systems.items() if each.llr is not None}
+    caption = "The least Bayes error that calibration could give."
+    if llrs:
+        caption = "Bayes error. The gap between actual and minimum is what calibration loses."
+    yield _Plot("bayes-error", caption, figures.bayes_error(rocs, llrs))
+
+    cmcs = {name: each["identification"]["cmc"] for name, each in metrics["systems"].items() if each["identification"]}
+    if cmcs:
+        yield _Plot("cmc", "Closed-set identification (CMC).", figures.cmc(cmcs))
 
 
-def _feature_figures(maps: FeatureMaps) -> Iterator[tuple[str, str, Figure]]:
-    yield "pairs", "How often each two frequencies are compared.", features.pairs(maps)
-    yield "weights", "The mean size of their weights.", features.weights(maps)
+def _feature_plots(system: str, maps: FeatureMaps) -> Iterator[_Plot]:
+    yield _Plot(f"{system}-pairs", "How often each two frequencies are compared.", features.pairs(maps))
+    yield _Plot(f"{system}-weights", "The mean size of their weights.", features.weights(maps))
 
 
-def _embed(figure: Figure, stem: Path) -> str:
-    figures.save(figure, stem, ("pdf",))
-    figure.savefig(svg := io.BytesIO(), format="svg")
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+def _publish(plot: _Plot, folder: Path) -> dict[str, str]:
+    """Save a plot as a PDF in `folder`, and return its caption and image for the page."""
+    figures.save(plot.figure, folder / plot.name, ("pdf",))
+    svg = io.BytesIO()
+    plot.figure.savefig(svg, format="svg")
+    return {"caption": plot.caption, "image": f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"}
 
 
-def _hardest(sides: Sides, scores: np.ndarray) -> dict[str, list[list[str]]]:
-    """The worst trials of each kind, and the speakers whose models err most at the EER threshold."""
-    trials, label = sides.trials, sides.trials.label
-    assert label is not None
-    tables = {}
-    for title, rows, sign in (("Lowest-scoring targets", label, 1), ("Highest-scoring nontargets", ~label, -1)):
-        n = min(_N_HARDEST, int(rows.sum()))
-        worst = sorted(
-            np.argpartition(np.where(rows, sign * scores, np.inf), n - 1)[:n], key=lambda i: sign * scores[i]
-        )
-        tables[title] = [
-            ["Model", "Test", "Score"],
-            *([trials.model[i], trials.test[i], f"{scores[i]:.4g}"] for i in worst),
-        ]
-    roc = Roc.of(scores, label)
-    threshold = np.append(roc.thresholds, np.inf)[np.abs(roc.rates[0] - roc.rates[1]).argmin()]
-    wrong = (scores >= threshold) != label
-    numbers, speakers = sides.people[0].factorize()
-    speaker = numbers.astype(np.int32)[trials.model.codes]
-    miss, false_alarm = (
-        np.bincount(speaker[rows & wrong], minlength=len(speakers))
-        / np.bincount(speaker[rows], minlength=len(speakers)).clip(1)
-        for rows in (label, ~label)
-    )
-    worst = list(np.argsort(-(miss + false_alarm), kind="stable")[:_N_HARDEST])
-    ranked = ([speakers[i], f"{miss[i]:.1%}", f"{false_alarm[i]:.1%}"] for i in worst)
-    return {"Hardest speakers, at the EER threshold": [["Speaker", "Misses", "False alarms"], *ranked]} | tables
+def _hardest_trials(system: _Measured, among: np.ndarray, hardness: np.ndarray) -> Table:
+    """List the hardest of the trials where the mask `among` is true, the hardest first."""
+    trials, n_shown = system.sides.trials, min(_N_HARDEST, int(among.sum()))
+    rows = np.argpartition(np.where(among, -hardness, np.inf), n_shown - 1)[:n_shown]
+    rows = rows[np.argsort(-hardness[rows], kind="stable")]
+    return [["Model", "Test", "Score"], *([trials.model[i], trials.test[i], f"{system.scores[i]:.4g}"] for i in rows)]
+
+
+def _hardest_speakers(system: _Measured) -> Table:
+    """List the speakers whose models err most at the EER threshold."""
+    miss_rates, false_alarm_rates = system.roc.rates
+    threshold = np.append(system.roc.thresholds, np.inf)[np.abs(miss_rates - false_alarm_rates).argmin()]
+    is_wrong = (system.scores >= threshold) != system.is_target
+    model_speakers, _ = system.sides.people
+    speaker_of_model, names = model_speakers.factorize()
+    speaker = speaker_of_model.astype(np.int32)[system.sides.trials.model.codes]
+
+    def error_rates(among: np.ndarray) -> np.ndarray:
+        n_trials = np.bincount(speaker[among], minlength=len(names))
+        return np.bincount(speaker[among & is_wrong], minlength=len(names)) / n_trials.clip(1)
+
+    miss, false_alarm = error_rates(system.is_target), error_rates(~system.is_target)
+    worst = np.argsort(-(miss + false_alarm), kind="stable")[:_N_HARDEST]
+    rows = [[names[i], f"{miss[i]:.1%}", f"{false_alarm[i]:.1%}"] for i in worst]
+    return [["Speaker", "Misses", "False alarms"], *rows]
+
+
+def _hardest(system: _Measured) -> dict[str, Table]:
+    return {
+        "Hardest speakers, at the EER threshold": _hardest_speakers(system),
+        "Lowest-scoring targets": _hardest_trials(system, system.is_target, -system.scores),
+        "Highest-scoring nontargets": _hardest_trials(system, ~system.is_target, system.scores),
+    }
 
 
 def write_report(
     root: Path, metrics: summary.Metrics, lists: Mapping[str, Scored], maps: Mapping[str, FeatureMaps]
 ) -> None:
-    """Write report.html under `root`, and each of its figures as a PDF under figures/."""
+    """Write report.html, and each of its figures as a PDF under figures/.
+
+    Parameters
+    ----------
+    root : Path
+        The workspace.
+    metrics : mapping
+        The content of metrics.json.
+    lists : mapping
+        The scores on each list of `metrics`, by the list's name.
+    maps : mapping
+        The features of each system that has binary ones, by the system's name.
+    """
     sections = []
-    for name, found in metrics["lists"].items():
-        section: dict[str, Any] = {"name": name, "found": found, "notes": summary.list_notes(found)}
-        if found["systems"]:
-            drawn = _figures(lists[name], found, metrics["options"]["costs"])
-            section["figures"] = [
-                (text, _embed(figure, root / "figures" / name / kind)) for kind, text, figure in drawn
-            ]
-            section["table"] = summary.rows(found["systems"])
-            own = {system: lists[name].common_to(system) for system in found["systems"]}
-            section["hardest"] = {system: _hardest(each.sides, each.scores[system]) for system, each in own.items()}
+    for name, list_metrics in metrics["lists"].items():
+        section: dict[str, Any] = {"name": name, "metrics": list_metrics, "notes": summary.list_notes(list_metrics)}
+        if list_metrics["systems"]:
+            systems = {system: _Measured.of(lists[name], system) for system in list_metrics["systems"]}
+            plots = _list_plots(systems, list_metrics, metrics["options"]["costs"])
+            section["figures"] = [_publish(plot, root / "figures" / name) for plot in plots]
+            section["table"] = summary.rows(list_metrics["systems"])
+            section["hardest"] = {system: _hardest(measured) for system, measured in systems.items()}
         sections.append(section)
-    by_system = {
-        name: [
-            (text, _embed(figure, root / "figures" / f"{name}-{kind}")) for kind, text, figure in _feature_figures(each)
-        ]
-        for name, each in maps.items()
+    feature_figures = {
+        system: [_publish(plot, root / "figures") for plot in _feature_plots(system, own_maps)]
+        for system, own_maps in maps.items()
     }
     skipped_by: dict[str, list[str]] = {line: [] for line in metrics["skipped"]["files"]}
-    for system, each in metrics["skipped"]["by_system"].items():
-        for line in each["files"]:
+    for system, skipped in metrics["skipped"]["by_system"].items():
+        for line in skipped["files"]:
             skipped_by[line].append(system)
     pages = jinja2.Environment(loader=jinja2.PackageLoader("bbfdask.report", ""), autoescape=True)
     page = pages.get_template("page.html").render(
         metrics=metrics,
         sections=sections,
-        maps=by_system,
+        maps=feature_figures,
         skipped_by=skipped_by,
         training=summary.training_notes(metrics),
         warnings=summary.run_warnings(metrics),

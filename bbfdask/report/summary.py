@@ -11,54 +11,73 @@ if TYPE_CHECKING:
 Metrics = Mapping[str, Any]
 _EXTRA_DIMENSIONS = {"eer_by": "by_group", "min_dcf_at": "by_cost"}  # of a sweep's table, by their variable
 _MOST_GROUPS_SHOWN = 6
+_OMISSIONS = {
+    "skipped_trials": "trials were left out for bad files.",
+    "trials_not_in_key": "scored trials are not in the key, and so not in the metrics.",
+    "key_trials_not_listed": "trials of the key are in no list, and so not in the metrics.",
+    "unscored_in_key": "trials are marked as unscored in the key.",
+    "failed_trials": "trials have no score, and count as rejected.",
+}
 
 
-def _with_interval(value: float, interval: list[float] | None, form: str, scale: float = 1) -> str:
+def _with_interval(value: float, interval: Sequence[float] | None, form: str, scale: float = 1) -> str:
     text = format(value * scale, form)
-    return f"{text} [{interval[0] * scale:{form}}, {interval[1] * scale:{form}}]" if interval else text
+    if not interval or math.isnan(interval[0]):
+        return text
+    low, high = interval
+    return f"{text} [{low * scale:{form}}, {high * scale:{form}}]"
 
 
 def eer(metrics: Metrics) -> str:
-    return _with_interval(metrics["eer"], (metrics.get("intervals") or {}).get("eer"), ".2f", 100)
+    """Format a system's EER in percent, with its interval if it has one.
+
+    >>> eer({"eer": 0.0512, "intervals": {"eer": [0.04, 0.063]}})
+    '5.12 [4.00, 6.30]'
+    """
+    intervals = metrics.get("intervals")
+    return _with_interval(metrics["eer"], intervals["eer"] if intervals else None, ".2f", 100)
+
+
+def _min_dcf(metrics: Metrics, point: str) -> str:
+    intervals = metrics["intervals"]
+    return _with_interval(metrics["min_dcf"][point], intervals["min_dcf"][point] if intervals else None, ".3f")
+
+
+def _group_eers(metrics: Metrics, column: str) -> dict[str, str]:
+    groups = metrics["by"].get(column, {})
+    return {f"EER (%), {column} = {value}": eer(group) for value, group in groups.items() if group["eer"] is not None}
 
 
 def rows(systems: Mapping[str, Metrics]) -> list[list[str]]:
-    """A table with a column for each system, its header first."""
+    """Lay out the metrics of one list's `systems` as a table of text, with a header and a column for each system."""
     every = list(systems.values())
+    points = list(every[0]["min_dcf"])
     table = [
         ["", *systems],
         ["EER (%)", *map(eer, every)],
-        ["ROCCH-EER (%)", *(f"{100 * m['rocch_eer']:.2f}" for m in every)],
+        ["ROCCH-EER (%)", *(f"{100 * each['rocch_eer']:.2f}" for each in every)],
+        *([f"minDCF {point}", *(_min_dcf(each, point) for each in every)] for point in points),
+        ["minCllr", *(f"{each['min_cllr']:.3f}" for each in every)],
     ]
-    for point in every[0]["min_dcf"]:
-        intervals = [m["intervals"] and m["intervals"]["min_dcf"][point] for m in every]
-        table.append(
-            [
-                f"minDCF {point}",
-                *(_with_interval(m["min_dcf"][point], i, ".3f") for m, i in zip(every, intervals, strict=True)),
-            ]
-        )
-    table.append(["minCllr", *(f"{m['min_cllr']:.3f}" for m in every)])
-    if all(m["act_dcf"] for m in every):
-        table.append(["Cllr", *("infinite" if m["cllr"] is None else f"{m['cllr']:.3f}" for m in every)])
-        table += [[f"actDCF {point}", *(f"{m['act_dcf'][point]:.3f}" for m in every)] for point in every[0]["act_dcf"]]
-    for column in dict.fromkeys(column for m in every for column in m["by"]):
-        groups = [m["by"].get(column, {}) for m in every]
-        measured = [{value: eer(group) for value, group in each.items() if group["eer"] is not None} for each in groups]
-        table += _optional_rows(measured, f"EER (%), {column} = ")
-    return table + _optional_rows([_identification(m["identification"]) for m in every])
+    if all(each["act_dcf"] for each in every):
+        table.append(["Cllr", *("infinite" if each["cllr"] is None else f"{each['cllr']:.3f}" for each in every)])
+        table += [[f"actDCF {point}", *(f"{each['act_dcf'][point]:.3f}" for each in every)] for point in points]
+    for column in dict.fromkeys(column for each in every for column in each["by"]):
+        table += _optional_rows([_group_eers(each, column) for each in every])
+    return table + _optional_rows([_identification(each["identification"]) for each in every])
 
 
-def _optional_rows(columns: Sequence[Mapping[str, str]], prefix: str = "") -> list[list[str]]:
-    """A row for each label that any system has a cell for."""
+def _optional_rows(columns: Sequence[Mapping[str, str]]) -> list[list[str]]:
+    """Return a row for each label that any system has a cell for."""
     labels = dict.fromkeys(label for cells in columns for label in cells)
-    return [[prefix + label, *(cells.get(label, "-") for cells in columns)] for label in labels]
+    return [[label, *(cells.get(label, "-") for cells in columns)] for label in labels]
 
 
 def _identification(found: Metrics | None) -> dict[str, str]:
     if not found:
         return {}
-    gallery = "-".join(dict.fromkeys(map(str, found["gallery"])))
+    smallest, largest = found["gallery"]
+    gallery = str(smallest) if smallest == largest else f"{smallest}-{largest}"
     cells = {f"Top-{k} of {gallery} (%)": f"{100 * found[f'top{k}']:.1f}" for k in (1, 5)}
     return cells | {
         f"Open set, found at {float(rate):.0%} false alarms (%)": f"{100 * found['open_set'][rate]:.1f}"
@@ -68,7 +87,7 @@ def _identification(found: Metrics | None) -> dict[str, str]:
 
 
 def false_alarm_rule(far: Metrics) -> str:
-    """A threshold for a false-alarm rate and how sure it is, as the end of a sentence."""
+    """Describe a threshold from `FalseAlarms.at`, and how sure its rate is, as the end of a sentence."""
     rule = f"for {100 * far['rate']:.3g}% false alarms, at an LLR of {far['threshold']:.2f}"
     if far["interval"] is None:
         return f"{rule}. The development speakers are too few to say how sure that rate is."
@@ -77,13 +96,15 @@ def false_alarm_rule(far: Metrics) -> str:
 
 
 def threshold_rows(calibration: Mapping[str, Metrics]) -> list[list[str]]:
-    """Each system's LLR threshold for the usual false-alarm rates, with the interval of the rate that it gives."""
+    """Tabulate each system's LLR threshold for the usual false-alarm rates, with the interval of each rate."""
 
     def cell(far: Metrics | None) -> str:
         if far is None:
             return "too few impostors"
-        rates = f" [{100 * far['interval'][0]:.2g}%, {100 * far['interval'][1]:.2g}%]" if far["interval"] else ""
-        return f"{far['threshold']:.2f}{rates}"
+        if not far["interval"]:
+            return f"{far['threshold']:.2f}"
+        low, high = far["interval"]
+        return f"{far['threshold']:.2f} [{100 * low:.2g}%, {100 * high:.2g}%]"
 
     every = [each["far_thresholds"] for each in calibration.values()]
     rows = ([f"{100 * float(rate):g}% false alarms", *(cell(each[rate]) for each in every)] for rate in every[0])
@@ -91,7 +112,7 @@ def threshold_rows(calibration: Mapping[str, Metrics]) -> list[list[str]]:
 
 
 def breakdown_notes(left_out: Mapping[str, int], n_trials: int) -> list[str]:
-    """A line for each column whose breakdown leaves most trials out."""
+    """Return a line for each column whose breakdown leaves most trials out."""
     return [
         f"The breakdown by {column} leaves out {count:,} of {n_trials:,} trials: their value is unknown, differs "
         "between model and test, or has only targets or only nontargets."
@@ -101,7 +122,7 @@ def breakdown_notes(left_out: Mapping[str, int], n_trials: int) -> list[str]:
 
 
 def _p_value(comparison: Metrics) -> str:
-    """Rounded away from the level of the test, so that it cannot seem to contradict the verdict."""
+    """Round the p-value away from the level of the test, so that it cannot seem to contradict the verdict."""
     thousandths = (math.floor if comparison["differ"] else math.ceil)(1000 * comparison["p_value"])
     return f"p = {thousandths / 1000:.3f}" if thousandths else "p < 0.001"
 
@@ -128,43 +149,47 @@ def _skipping_notes(n_scored: Mapping[str, int]) -> list[str]:
     ]
 
 
-def list_notes(found: Metrics) -> list[str]:
-    """What a reader must know about one list's figures."""
-    notes = []
-    for count, text in (
-        ("skipped_trials", "trials were left out for bad files."),
-        ("trials_not_in_key", "scored trials are not in the key, and so not in the metrics."),
-        ("key_trials_not_listed", "trials of the key are in no list, and so not in the metrics."),
-        ("unscored_in_key", "trials are marked as unscored in the key."),
-        ("failed_trials", "trials have no score, and count as rejected."),
-    ):
-        if found.get(count):
-            notes.append(f"{found[count]:,} {text}")
-    notes += _skipping_notes(found.get("scored", {}))
-    if earlier := found.get("from_earlier_runs"):
+def _omission_notes(metrics: Metrics) -> list[str]:
+    """Account for the trials and systems that the figures leave out or treat specially."""
+    notes = [f"{metrics[count]:,} {text}" for count, text in _OMISSIONS.items() if metrics.get(count)]
+    notes += _skipping_notes(metrics.get("scored", {}))
+    if earlier := metrics.get("from_earlier_runs"):
         notes.append(
             f"The scores of {', '.join(earlier)} are from earlier runs on these lists, and are not measured here."
         )
-    if counts := [f"{count:,} by {name}" for name, count in found.get("undecided", {}).items() if count]:
+    if counts := [f"{count:,} by {name}" for name, count in metrics.get("undecided", {}).items() if count]:
         notes.append(
             f"Trials with no decision (an LLR of 0), for too little speech or unfit conditions: {', '.join(counts)}."
         )
+    return notes
+
+
+def _session_note(same_session_share: float | None) -> str:
+    if same_session_share is None:
+        return "Sessions are unknown, so the figures are probably optimistic."
+    note = f"{same_session_share:.0%} of targets share a session with the enrolment"
+    return f"{note}, which is optimistic." if same_session_share else f"{note}."
+
+
+def _sex_note(cross_sex_share: float | None) -> str:
+    if cross_sex_share is None:
+        return "Sexes are unknown, so some impostors may be easy."
+    return f"{cross_sex_share:.0%} of impostors are cross-sex."
+
+
+def list_notes(found: Metrics) -> list[str]:
+    """Return what a reader must know about one list's figures, given the list's entry in metrics.json."""
     if "no_metrics" in found:
-        return [*notes, f"{found['trials']:,} trials were scored. No metrics: {found['no_metrics']}."]
+        return [*_omission_notes(found), f"{found['trials']:,} trials were scored. No metrics: {found['no_metrics']}."]
+    notes = [
+        f"{found['targets']:,} target and {found['nontargets']:,} nontarget trials.",
+        *_omission_notes(found),
+        *(f"No metrics for {name}: it scored no targets, or no nontargets." for name in found["not_measured"]),
+        *breakdown_notes(found["left_out_of_breakdown"], found["trials"]),
+        _session_note(found["same_session_targets"]),
+        _sex_note(found["cross_sex_impostors"]),
+    ]
     first = next(iter(found["systems"].values()))
-    notes.insert(0, f"{found['targets']:,} target and {found['nontargets']:,} nontarget trials.")
-    notes += [f"No metrics for {name}: it scored no targets, or no nontargets." for name in found["not_measured"]]
-    notes += breakdown_notes(found["left_out_of_breakdown"], found["trials"])
-    same, cross = found["same_session_targets"], found["cross_sex_impostors"]
-    if same is None:
-        notes.append("Sessions are unknown, so the figures are probably optimistic.")
-    else:
-        notes.append(f"{same:.0%} of targets share a session with the enrolment{', which is optimistic' * (same > 0)}.")
-    notes.append(
-        "Sexes are unknown, so some impostors may be easy."
-        if cross is None
-        else f"{cross:.0%} of impostors are cross-sex."
-    )
     if first["intervals"]:
         notes.append(f"Brackets are 95% intervals from a bootstrap over {first['intervals']['over']}.")
     else:
@@ -175,14 +200,19 @@ def list_notes(found: Metrics) -> list[str]:
     return notes + _comparison_notes(found["comparisons"], found["trials"])
 
 
+def _bad_files_note(skipped: Metrics) -> str:
+    by_system = skipped["by_system"]
+    if len({tuple(each["files"]) for each in by_system.values()}) > 1:
+        parts = (f"{name} {len(each['files']):,} and {each['trials']:,}" for name, each in by_system.items())
+        return f"Bad files, and trials skipped with them, differ by system: {'; '.join(parts)}."
+    return f"Skipped {len(skipped['files']):,} bad file(s), and with them {skipped['trials']:,} trial(s)."
+
+
 def run_warnings(metrics: Metrics) -> list[str]:
-    """What holds for every list of a run."""
+    """Return the warnings that hold for every list of a run."""
     notes = [metrics["note"]] if metrics["note"] else []
-    if (skipped := metrics["skipped"])["files"]:
-        notes.append(f"Skipped {len(skipped['files']):,} bad file(s), and with them {skipped['trials']:,} trial(s).")
-        if len({tuple(each["files"]) for each in skipped["by_system"].values()}) > 1:
-            parts = (f"{name} {len(e['files']):,} and {e['trials']:,}" for name, e in skipped["by_system"].items())
-            notes[-1] = f"Bad files, and trials skipped with them, differ by system: {'; '.join(parts)}."
+    if metrics["skipped"]["files"]:
+        notes.append(_bad_files_note(metrics["skipped"]))
     if overlap := metrics["allowed_overlap"]:
         counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in overlap.items())
         notes.append(f"Overlap was allowed, so the figures are too good ({counts}).")
@@ -190,50 +220,61 @@ def run_warnings(metrics: Metrics) -> list[str]:
 
 
 def training_notes(metrics: Metrics) -> list[str]:
-    """For each system that learns, how much of its background that was from. Fits that took the same share are one."""
+    """Say how much of its background each system learnt from. Fits that took the same share are named together."""
     notes = []
     for system, fits in metrics["learnt_from"].items():
-        shares: dict[str, list[str]] = {}
+        if not fits:
+            continue
+        fits_by_share: dict[str, list[str]] = {}
         for name, fit in fits.items():
             amount = f"{fit['utterances']:,} vectors" if fit["hours"] is None else f"{fit['hours']:.3g} h"
             share = f"{fit['speakers']:,} of {metrics['background_speakers'][system]:,} background speakers, {amount}"
-            shares.setdefault(share, []).append(name)
-        named = [share if len(shares) == 1 else f"{share} ({', '.join(names)})" for share, names in shares.items()]
-        if named:
-            cohort = metrics["systems"][system]["norm"] != "none" and metrics["systems"][system]["cohort_apart"]
-            notes.append(f"{system} learnt from {'; '.join(named)}.{' Its cohort is kept apart.' if cohort else ''}")
+            fits_by_share.setdefault(share, []).append(name)
+        shares = list(fits_by_share)
+        if len(shares) > 1:
+            shares = [f"{share} ({', '.join(names)})" for share, names in fits_by_share.items()]
+        note, settings = f"{system} learnt from {'; '.join(shares)}.", metrics["systems"][system]
+        if settings["norm"] != "none" and settings["cohort_apart"]:
+            note += " Its cohort is kept apart."
+        notes.append(note)
     return notes
 
 
 def as_rows(table: "Dataset") -> "DataFrame":
-    """A sweep's table with a row for each point and list. Each group of a breakdown, and each cost, is a column."""
+    """Flatten a sweep's table to a row for each point and list. Each group and each cost becomes a column."""
     axes = [*map(str, table["eer"].dims)]
     rows = table.drop_dims(_EXTRA_DIMENSIONS.values(), errors="ignore").to_dataframe(axes)
     for name, dimension in _EXTRA_DIMENSIONS.items():
-        for label in table[dimension].values if name in table else ():
-            rows[f"{name} {label}"] = table[name].sel({dimension: label}).values.ravel()
+        if name in table:
+            for label in table[dimension].values:
+                rows[f"{name} {label}"] = table[name].sel({dimension: label}).values.ravel()
     return rows.reset_index()
 
 
 def sweep_rows(table: "Dataset") -> list[list[str]]:
-    """A row for each list and point, under a header."""
+    """Lay out a sweep's table as text, with a row for each list and point under a header."""
     axes, rows = [*map(str, table["eer"].dims)], as_rows(table)
     groups = list(table["by_group"].values[:_MOST_GROUPS_SHOWN]) if "eer_by" in table else []
     lines = [[*axes, "EER (%)", "less the first point's", *groups, "minCllr", "s a model", "kB"]]
     for name in table["list"].values:
         for row in rows[rows["list"] == name].to_dict("records"):
-            interval, change = ([row[f"{n}_low"], row[f"{n}_high"]] for n in ("eer", "change"))
-            lines.append([
-                *(str(row[axis]) for axis in axes),
-                _with_interval(row["eer"], None if math.isnan(interval[0]) else interval, ".2f", 100),
-                _with_interval(row["eer_change"], None if math.isnan(change[0]) else change, "+.2f", 100),
-                *("-" if math.isnan(rate := row[f"eer_by {group}"]) else f"{100 * rate:.2f}" for group in groups),
-                f"{row['min_cllr']:.3f}", f"{row['train_seconds']:.2f}", f"{row['model_bytes'] / 1000:.1f}",
-            ])  # fmt: skip
+            group_eers = [row[f"eer_by {group}"] for group in groups]
+            lines.append(
+                [
+                    *(str(row[axis]) for axis in axes),
+                    _with_interval(row["eer"], (row["eer_low"], row["eer_high"]), ".2f", 100),
+                    _with_interval(row["eer_change"], (row["change_low"], row["change_high"]), "+.2f", 100),
+                    *("-" if math.isnan(rate) else f"{100 * rate:.2f}" for rate in group_eers),
+                    f"{row['min_cllr']:.3f}",
+                    f"{row['train_seconds']:.2f}",
+                    f"{row['model_bytes'] / 1000:.1f}",
+                ]
+            )
     return lines
 
 
 def sweep_notes(facts: Metrics) -> list[str]:
+    """Return what a reader must know about a sweep's figures, given its table's attributes."""
     notes = [f"{facts['models']:,} models. Brackets are 95% intervals from one bootstrap over speakers for all points."]
     if facts["comparisons"] > 1:
         notes.append(f"Those of the changes are corrected for {facts['comparisons']:,} comparisons.")

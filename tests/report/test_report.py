@@ -26,7 +26,9 @@ def browser():
         "disable-component-update",
         "disable-sync",
     ]
-    for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
+    if os.geteuid() == 0:
+        flags.append("no-sandbox")
+    for flag in flags:
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
         yield opened
@@ -47,7 +49,7 @@ def test_the_report_stands_alone_and_keeps_ids_as_text(browser, corpus, run_list
     ):
         assert expected in text
     assert text.count(HOSTILE) >= 2
-    assert browser.title != "hacked"
+    assert not browser.find_elements(By.CSS_SELECTOR, "[onerror]")
     images = browser.execute_script(
         "return [...document.images].map(image => [image.src.slice(0, 5), image.naturalWidth > 0])"
     )
