@@ -52,8 +52,13 @@ TlsKey = Annotated[Path | None, Option(help="This client's private key.")]
 
 
 def settings_of(sets: list[str] | None, **named: Any) -> dict[str, Any]:
-    if odd := [text for text in sets or [] if "=" not in text]:
-        raise InputError(f"--set {odd[0]}: expected KEY=VALUE, such as seed=1.")
+    """Gather the texts of --set, and the `named` options that were given, which beat them.
+
+    >>> settings_of(["seed=1", "norm = s"], seed=2, pattern=None)
+    {'seed': 2, 'norm': 's'}
+    """
+    if malformed := [text for text in sets or [] if "=" not in text]:
+        raise InputError(f"--set {malformed[0]}: expected KEY=VALUE, such as seed=1.")
     given = {key.strip(): value.strip() for key, _, value in (text.partition("=") for text in sets or [])}
     return given | {key: value for key, value in named.items() if value is not None}
 
@@ -63,19 +68,27 @@ def cluster_of(
     workers: int | None,
     profile: Path | None,
     scheduler: str | None,
-    *tls: Path | None,
+    tls_ca_file: Path | None,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    *,
     dry_run: bool = False,
 ) -> "Cluster":
+    """Choose where the work runs. With `dry_run`, print the job script and end the command."""
     from bbfdask.cluster.batch import Jobs
     from bbfdask.cluster.clusters import Local, Remote
 
-    if sum(choice is not None for choice in (workers, profile, scheduler)) > 1:
+    if len([choice for choice in (workers, profile, scheduler) if choice is not None]) > 1:
         raise InputError("Give only one of --workers, --cluster and --scheduler.")
-    if any(tls) and not scheduler:
+    if (tls_ca_file or tls_cert or tls_key) and not scheduler:
         raise InputError("The --tls options go with --scheduler. Other clusters get their own keys.")
     if dry_run:
         if not profile:
             raise InputError("--dry-run prints a job script, so it needs --cluster.")
         print(Jobs(profile, out).script())
         raise typer.Exit
-    return Jobs(profile, out) if profile else Remote(scheduler, *tls) if scheduler else Local(workers)
+    if profile:
+        return Jobs(profile, out)
+    if scheduler:
+        return Remote(scheduler, tls_ca_file, tls_cert, tls_key)
+    return Local(workers)

@@ -1,7 +1,7 @@
 """The commands that run experiments and look after their workspaces."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -101,6 +101,20 @@ def sweep(
     print(*summary.sweep_notes(table.attrs), f"The table and its plots are in {out / 'sweeps' / grid.stem}", sep="\n")
 
 
+def _fact_as_text(value: object) -> str:
+    if isinstance(value, dict) and value:
+        return ", ".join(f"{name}: {count:,}" for name, count in value.items())
+    return "unknown" if value is None else str(value)
+
+
+def _print_check(found: dict[str, Any]) -> None:
+    print(*found["notes"], sep="\n")
+    facts = {name: value for name, value in found.items() if name not in ("notes", "problems")}
+    print_table([[name.replace("_", " "), _fact_as_text(value)] for name, value in facts.items()])
+    problems = found["problems"]
+    print(f"{len(problems):,} problem(s):" if problems else "No problems.", *problems, sep="\n  ")
+
+
 @app.command()
 def check(
     corpus: Corpus, sets: CorpusSets = None, pattern: Pattern = None, allow_commands: AllowCommands = False,
@@ -118,25 +132,8 @@ def check(
     if as_json:
         print_json(found)
     else:
-        print(*found["notes"], sep="\n")
-        facts = {name: value for name, value in found.items() if name not in ("notes", "problems")}
-        counts = {
-            name: ", ".join(f"{k}: {n:,}" for k, n in value.items())
-            for name, value in facts.items()
-            if isinstance(value, dict)
-        }
-        print_table(
-            [
-                [name.replace("_", " "), counts.get(name) or ("unknown" if value is None else str(value))]
-                for name, value in facts.items()
-            ]
-        )
-        print(
-            f"{len(found['problems']):,} problem(s):" if found["problems"] else "No problems.",
-            *found["problems"],
-            sep="\n  ",
-        )
-    raise typer.Exit(bool(found["problems"]))
+        _print_check(found)
+    raise typer.Exit(1 if found["problems"] else 0)
 
 
 @app.command()
@@ -148,7 +145,7 @@ def status(workspace: Workspace, as_json: AsJson = False) -> None:
     print(f"Last run: {found['state']}")
     for name, parts in found["systems"].items():
         print(name)
-        print_table([[part, f"{n['done']:,} done", f"{n['left']:,} left"] for part, n in parts.items()])
+        print_table([[part, f"{count['done']:,} done", f"{count['left']:,} left"] for part, count in parts.items()])
     print("Disk")
     print_table([[name, f"{size / 1e6:,.1f} MB"] for name, size in found["bytes"].items()])
 

@@ -1,7 +1,7 @@
 """The commands that look into a trained system, or take a part of it elsewhere."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -31,6 +31,19 @@ from bbfdask.errors import InputError
 app = typer.Typer()
 
 
+def _print_features(features: list[dict[str, Any]], n_shown: int) -> None:
+    print(f"The heaviest of {len(features):,} features. One fires if the first less the second reaches its threshold.")
+    formats = {
+        "First": "{hertz1:.0f} Hz, +{ms1:g} ms",
+        "Second": "{hertz2:.0f} Hz, +{ms2:g} ms",
+        "Threshold": "{threshold:.4g}",
+        "Weight": "{weight:+.4g}",
+        "Sound": "{sound}",
+    }
+    rows = [[form.format(**feature) for form in formats.values()] for feature in features[:n_shown]]
+    print_table([list(formats), *rows])
+
+
 @app.command()
 def inspect(
     workspace: Workspace,
@@ -49,13 +62,7 @@ def inspect(
     if as_json:
         return print_json(found | {"features": found["features"][:top]} if name else found)
     if features := found.get("features"):
-        print(
-            f"The heaviest of {len(features):,} features. One fires if the first less the second reaches its threshold."
-        )
-        sides = [f"{{hertz{side}:.0f}} Hz, +{{ms{side}:g}} ms" for side in "12"]
-        forms = [*sides, "{threshold:.4g}", "{weight:+.4g}", "{sound}"]
-        rows = ([form.format(**each) for form in forms] for each in features[: 10 if top is None else top])
-        print_table([["First", "Second", "Threshold", "Weight", "Sound"], *rows])
+        _print_features(features, 10 if top is None else top)
     if "score" in found:
         print(f"Score {found['score']:.6g}. The raw evidence is {found['evidence']:+.4g}, most of all from:")
         print("  " + ", ".join("{hertz:g} Hz ({evidence:+.3g})".format(**each) for each in found["bands"]))

@@ -23,6 +23,7 @@ Far = Annotated[float | None, Option(metavar="RATE", help="Decide so that this s
 
 
 def _print_basis(found: dict[str, Any]) -> None:
+    """Print what an answer rests on: the system, the speech, and the rule that decided or the reason for none."""
     if found["far"]:
         rule = f"Decided {false_alarm_rule(found['far'])}"
     else:
@@ -53,12 +54,10 @@ def verify(
     found = bbfdask.Speakers(workspace, system, channel=channel).verify(name, audio, cost=cost, far=far)
     if as_json:
         return print_json(found)
-    decided = (
-        "{decision}: LLR {llr:.2f} against a threshold of {threshold:.2f}; ".format(**found)
-        if found["decision"]
-        else ""
-    )
-    print(f"{decided}score {found['score']:.6g}")
+    if found["decision"]:
+        print("{decision}: LLR {llr:.2f} against a threshold of {threshold:.2f}; score {score:.6g}".format(**found))
+    else:
+        print(f"score {found['score']:.6g}")
     _print_basis(found)
 
 
@@ -76,12 +75,11 @@ def identify(
         return print_json(found)
     if found["identity"]:
         print(f"{found['identity']} (posterior {found['posterior']:.3f}, among {found['gallery']} speakers)")
-    print_table(
-        [
-            [c["name"], f"score {c['score']:.6g}", "" if c["llr"] is None else f"LLR {c['llr']:.2f}"]
-            for c in found["candidates"]
-        ]
-    )
+    rows = []
+    for candidate in found["candidates"]:
+        llr = "" if candidate["llr"] is None else f"LLR {candidate['llr']:.2f}"
+        rows.append([candidate["name"], f"score {candidate['score']:.6g}", llr])
+    print_table(rows)
     _print_basis(found)
 
 
