@@ -27,6 +27,11 @@ def unset_words(field: FieldInfo) -> tuple[str, ...]:
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    """Return the error for a `name` that is not among the `known` ones, with the closest as a hint.
+
+    >>> print(unknown("system", "gnm", ["bbf", "gmm"]))
+    There is no system 'gnm'. Did you mean gmm?
+    """
     known = sorted(known)
     close = get_close_matches(name, known, n=1)
     hint = f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
@@ -34,6 +39,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file. One that is unreadable or malformed raises an `InputError` that names it."""
     try:
         with reading(path):
             return tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -42,13 +48,32 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
-    """A TOML table with the keys of each inner one as SYSTEM.KEY."""
+    """Turn the keys of a TOML table's inner tables into SYSTEM.KEY.
+
+    >>> flattened({"gmm": {"norm": "z"}, "seed": 1})
+    {'seed': 1, 'gmm.norm': 'z'}
+    """
     inner = {name: each for name, each in table.items() if isinstance(each, dict)}
     flat = {key: value for key, value in table.items() if key not in inner}
     return flat | {f"{name}.{key}": value for name, each in inner.items() for key, value in each.items()}
 
 
 def build(kind: type[S], values: Mapping[str, Any], owner: str = "") -> S:
+    """Check a user's values against a model of settings, and raise an `InputError` that names every bad one.
+
+    Parameters
+    ----------
+    kind : type
+        The pydantic model.
+    values : mapping
+        The values by key, which may be text. The `unset_words` of a setting stand for None.
+    owner : str
+        What messages put before each key, such as "gmm.".
+
+    Returns
+    -------
+    An instance of `kind`.
+    """
     fields = kind.model_fields
     if kind.model_config.get("extra") == "forbid" and (strange := [key for key in values if key not in fields]):
         raise unknown("setting", strange[0], fields)

@@ -1,6 +1,6 @@
 """The settings' manual, made from their definitions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from pydantic.fields import FieldInfo
@@ -17,35 +17,51 @@ command line beats the file. A setting of the run that would have no effect is r
 `bbfdask settings` prints this page."""
 
 
-def _shown(field: FieldInfo) -> str:
-    default = "required" if field.is_required() else field.default
-    if default is None:
+def _default(field: FieldInfo) -> str:
+    """Return a setting's default as a user would write it."""
+    if field.is_required():
+        return "required"
+    if field.default is None:
         return unset_words(field)[0]
-    return (",".join(default) if isinstance(default, tuple) else str(default).lower()) or "none"
+    text = ",".join(field.default) if isinstance(field.default, tuple) else str(field.default).lower()
+    return text or "none"
 
 
-def _table(title: str, rows: Iterable[tuple[str, str, FieldInfo]]) -> Iterator[str]:
-    yield f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
-    for key, default, field in rows:
-        choices = [each for each in get_args(field.annotation) if isinstance(each, str) and key != "norm"]
-        among = f" One of: {', '.join(choices)}." * bool(choices)
-        yield f"| `{key}` | {default} | {field.description}{among} |"
+def _defaults(field_by_system: Mapping[str, FieldInfo]) -> str:
+    """Return the systems' common default or, if they differ, each default with its systems."""
+    systems_by_default: dict[str, list[str]] = {}
+    for system, field in field_by_system.items():
+        systems_by_default.setdefault(_default(field), []).append(system)
+    if len(systems_by_default) == 1:
+        return next(iter(systems_by_default))
+    return "; ".join(f"{default} ({', '.join(systems)})" for default, systems in systems_by_default.items())
+
+
+def _row(key: str, default: str, field: FieldInfo) -> str:
+    meaning, choices = field.description, [each for each in get_args(field.annotation) if isinstance(each, str)]
+    if choices and key != "norm":  # its description lists them already
+        meaning = f"{meaning} One of: {', '.join(choices)}."
+    return f"| `{key}` | {default} | {meaning} |"
+
+
+def _section(title: str, rows: Sequence[str]) -> str:
+    return "\n".join([f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|", *rows])
 
 
 def settings_page() -> str:
-    """Markdown, with each setting under the systems that share it."""
-    lines = [_HEAD, *_table("The run", ((key, _shown(field), field) for key, field in Options.model_fields.items()))]
-    owners: dict[tuple[str, str | None], dict[str, FieldInfo]] = {}
-    for name in SYSTEMS:
-        for key, field in system_class(name).model_fields.items():
-            owners.setdefault((key, field.description), {})[name] = field
-    groups: dict[tuple[str, ...], list[tuple[str, str, FieldInfo]]] = {}
-    for (key, _), fields in owners.items():
-        defaults = {
-            shown: [n for n, f in fields.items() if _shown(f) == shown] for shown in map(_shown, fields.values())
-        }
-        shown = "; ".join(value + f" ({', '.join(names)})" * (len(defaults) > 1) for value, names in defaults.items())
-        groups.setdefault(tuple(fields), []).append((key, shown, next(iter(fields.values()))))
-    for names, rows in sorted(groups.items(), key=lambda group: -len(group[0])):
-        lines += _table("All systems" if len(names) == len(SYSTEMS) else ", ".join(names), rows)
-    return "\n".join(lines) + "\n"
+    """Return the manual as Markdown, with each setting under the systems that share it."""
+    # Systems share a setting if both its key and its description are the same.
+    settings: dict[tuple[str, str | None], dict[str, FieldInfo]] = {}
+    for system in SYSTEMS:
+        for key, field in system_class(system).model_fields.items():
+            settings.setdefault((key, field.description), {})[system] = field
+    rows_by_systems: dict[tuple[str, ...], list[str]] = {}
+    for (key, _), field_by_system in settings.items():
+        row = _row(key, _defaults(field_by_system), next(iter(field_by_system.values())))
+        rows_by_systems.setdefault(tuple(field_by_system), []).append(row)
+
+    sections = [_section("The run", [_row(key, _default(field), field) for key, field in Options.model_fields.items()])]
+    for systems in sorted(rows_by_systems, key=len, reverse=True):
+        title = "All systems" if len(systems) == len(SYSTEMS) else ", ".join(systems)
+        sections.append(_section(title, rows_by_systems[systems]))
+    return "\n\n".join([_HEAD, *sections]) + "\n"

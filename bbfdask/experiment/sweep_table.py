@@ -15,49 +15,64 @@ from bbfdask.version import build_id
 
 
 class SweepTable:
-    """Takes each point's scores on the labelled `lists`, in any order."""
+    """Gathers the metrics of a `grid`'s points on some labelled `lists`. The points may come in any order."""
 
     def __init__(self, grid: Grid, lists: Sequence[TrialList]) -> None:
-        self._grid, self._lists, options = grid, lists, grid.options
-        known = operating_points(options.costs)
-        self._costs = {name.lower(): known[name.lower()] for name in options.costs or ["sre08"]}
-        self._main_cost = (options.costs or ["sre08"])[-1].lower()
+        self._grid, self._lists = grid, lists
+        options = grid.options
+        known, cost_names = operating_points(options.costs), [name.lower() for name in options.costs or ["sre08"]]
+        self._operating_points = {name: known[name] for name in cost_names}
+        self._main_cost = cost_names[-1]
         columns = options.by if "by" in options.model_fields_set else ()
         self._groups = [{column: each.sides.groups(column) for column in columns} for each in lists]
         self._shape = len(grid.points), len(lists)
         self._values = {name: np.full(self._shape, np.nan) for name in (*MEASURES, *COSTS)}
-        self._by_cost = {name: np.full(self._shape, np.nan) for name in self._costs}
+        self._by_cost = {name: np.full(self._shape, np.nan) for name in self._operating_points}
         self._by_group: dict[str, np.ndarray] = {}
-        self._draws: dict[tuple[int, int], np.ndarray] = {}
+        self._eer_draws: dict[tuple[int, int], np.ndarray] = {}  # by the numbers of the point and the list
 
     def add(self, point: int, scores: Sequence[np.ndarray], costs: Mapping[str, float]) -> None:
-        """`scores` has an array for each list. `costs` are those of training a model."""
-        for j, (each, values) in enumerate(zip(self._lists, scores, strict=True)):
-            label = each.trials.label
-            assert label is not None
-            found = detection(values, label, self._costs)
-            cells = {"eer": found["eer"], "min_cllr": found["min_cllr"], "min_dcf": found["min_dcf"][self._main_cost]}
-            for name, value in (cells | dict(costs)).items():
-                self._values[name][point, j] = value
-            for name, value in found["min_dcf"].items():
-                self._by_cost[name][point, j] = value
-            for column, groups in self._groups[j].items():
-                for value, group in breakdown(groups, values, label, {}, None).items():
+        """Measure one point.
+
+        Parameters
+        ----------
+        point : int
+            Its position in the grid.
+        scores : sequence of arrays
+            Its scores on each list.
+        costs : mapping
+            What training a model took, as `train_seconds` and `model_bytes`.
+        """
+        for list_number, (trial_list, values) in enumerate(zip(self._lists, scores, strict=True)):
+            cell, is_target = (point, list_number), trial_list.trials.label
+            assert is_target is not None
+            metrics = detection(values, is_target, self._operating_points)
+            self._values["eer"][cell] = metrics["eer"]
+            self._values["min_cllr"][cell] = metrics["min_cllr"]
+            self._values["min_dcf"][cell] = metrics["min_dcf"][self._main_cost]
+            for name, value in costs.items():
+                self._values[name][cell] = value
+            for name, value in metrics["min_dcf"].items():
+                self._by_cost[name][cell] = value
+            for column, groups in self._groups[list_number].items():
+                for label, group in breakdown(groups, values, is_target, {}, None).items():
                     if group["eer"] is not None:
-                        rates = self._by_group.setdefault(f"{column} = {value}", np.full(self._shape, np.nan))
-                        rates[point, j] = group["eer"]
-            if drawn := speaker_draws(each.sides, values, {}, self._grid.options.seed):
-                self._draws[point, j] = drawn["eer"]
+                        eers = self._by_group.setdefault(f"{column} = {label}", np.full(self._shape, np.nan))
+                        eers[cell] = group["eer"]
+            if draws := speaker_draws(trial_list.sides, values, {}, self._grid.options.seed):
+                self._eer_draws[cell] = draws["eer"]
 
     def _add_intervals(self) -> None:
-        values = self._values
+        """Fill in each EER's interval, and its change from the first point's with that change's interval."""
+        values, n_pairs = self._values, max(len(self._grid.points) - 1, 1)
         values["eer_change"] = values["eer"] - values["eer"][0]
-        for (i, j), draws in self._draws.items():
-            values["eer_low"][i, j], values["eer_high"][i, j] = bootstrap.interval(draws)
-            values["change_low"][i, j], values["change_high"][i, j] = bootstrap.compare(
-                values["eer_change"][i, j], draws - self._draws[0, j],
-                n_speakers=count_speakers(self._lists[j].sides), n_pairs=max(len(self._grid.points) - 1, 1),
-            )["interval"]  # fmt: skip
+        for cell, draws in self._eer_draws.items():
+            _, list_number = cell
+            values["eer_low"][cell], values["eer_high"][cell] = bootstrap.interval(draws)
+            changes = draws - self._eer_draws[0, list_number]
+            n_speakers = count_speakers(self._lists[list_number].sides)
+            test = bootstrap.compare(values["eer_change"][cell], changes, n_speakers=n_speakers, n_pairs=n_pairs)
+            values["change_low"][cell], values["change_high"][cell] = test["interval"]
 
     def _breakdown_notes(self) -> list[str]:
         notes = []
@@ -68,7 +83,7 @@ class SweepTable:
         return notes
 
     def dataset(self) -> xr.Dataset:
-        """With a dimension for each axis and one for the lists, once all points are added."""
+        """Return the table of all points, with a dimension for each axis of the grid and one for the lists."""
         self._add_intervals()
         coords = self._grid.axes | {"list": [each.name for each in self._lists]}
         dims, shape = list(coords), [len(labels) for labels in coords.values()]

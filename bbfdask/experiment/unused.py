@@ -14,14 +14,17 @@ def _is_changed(settings: Settings, key: str) -> bool:
 
 
 def makes_trials(lists: Lists, corpus: Corpus) -> bool:
+    """Say whether the run has to make its own trials, because neither the user nor the corpus gives any."""
     return not (lists.trials or lists.key or corpus.protocol.trials)
 
 
 def has_phrases(corpus: Corpus) -> bool:
+    """Say whether the corpus tells what is said in any utterance."""
     return bool((corpus.utterances["phrase"] != "").any())
 
 
 def refuse_unused(options: Options, systems: Collection[System], lists: Lists, corpus: Corpus) -> None:
+    """Raise an `InputError` for the first option that the user changed and that this run would not act on."""
     reasons: dict[str, str] = {}
     if all(system.supplied for system in systems):
         reasons |= dict.fromkeys(("sample_rate", "channel", "speech_labels"), "this run reads vectors, and no audio")
@@ -43,14 +46,12 @@ def refuse_unused(options: Options, systems: Collection[System], lists: Lists, c
 
 
 def idle_cohort_notes(systems: Collection[System]) -> list[str]:
-    """A line for each setting of the cohort that `norm` leaves idle. It is no error, since `norm` is often varied."""
-    users = {
-        "cohort_size": [system for system in systems if system.norm != "none"],
-        "cohort_apart": [system for system in systems if system.norm != "none"],
-        "cohort_top": [system for system in systems if system.norm == "as"],
-    }
+    """Return a line for each cohort setting that `norm` leaves idle. It is no error, as `norm` is often varied."""
+    norms = {system.norm for system in systems}
+    has_cohort = bool(norms - {"none"})
+    is_used = {"cohort_size": has_cohort, "cohort_apart": has_cohort, "cohort_top": "as" in norms}
     return [
         f"The setting {key} has no effect with this run's norm."
-        for key, theirs in users.items()
-        if not theirs and any(_is_changed(system, key) for system in systems)
+        for key in is_used
+        if not is_used[key] and any(_is_changed(system, key) for system in systems)
     ]
