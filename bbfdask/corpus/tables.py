@@ -32,7 +32,7 @@ def lines(path: Path) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
             if "\0" in line or len(line) == _LONGEST_LINE:
                 raise InputError(f"{path}, line {number}: this is not a list in UTF-8 text. Save it as UTF-8.")
-            if line.strip(_BLANK) and not re.match(_COMMENT, line):
+            if line.strip(_BLANK) and not (line.startswith("#") and re.match(_COMMENT, line)):
                 yield number, line.rstrip("\n")
 
 

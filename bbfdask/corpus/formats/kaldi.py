@@ -34,24 +34,30 @@ class _Segment(NamedTuple):
     side: str = ""
 
 
-def entries(path: Path) -> Iterator[tuple[int, str, str]]:
-    """Each line's number, key and the rest."""
-    seen: dict[str, tuple[int, str]] = {}
+def keyed_lines(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Yield the number, the key and the rest of each line of one of Kaldi's tables."""
     for number, line in lines(path):
         key, *rest = line.strip().rstrip(",;").split(maxsplit=1)
         if not rest:
             raise InputError(f"{path}, line {number}: expected an id, a space and a value, but found {key[:80]!r}.")
-        first, value = seen.setdefault(key, (number, rest[0]))
-        if value != rest[0]:
-            raise InputError(f"{path}, line {number}: {key[:80]} has another value on line {first}. Keep one.")
-        if first == number:
+        yield number, key, rest[0]
+
+
+def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Yield the `keyed_lines` with each key once. A key that has two different values is refused."""
+    seen: dict[str, tuple[int, str]] = {}
+    for number, key, value in keyed_lines(path):
+        first_number, first_value = seen.setdefault(key, (number, value))
+        if value != first_value:
+            raise InputError(f"{path}, line {number}: {key[:80]} has another value on line {first_number}. Keep one.")
+        if first_number == number:
             yield number, key, value
 
 
 def _mapping(path: Path) -> dict[str, str]:
     """The value of each key. A further column is refused where it would make two values of one."""
     found, spellings = {}, dict[str, str]()
-    for number, key, value in entries(path):
+    for number, key, value in _entries(path):
         if spellings.setdefault(_MORE_FIELDS.sub("", value), value) != value:
             raise InputError(
                 f"{path}, line {number}: the value {value[:60]!r} starts like another. Keep two columns only."
@@ -78,7 +84,7 @@ def recipe_folder(folder: Path, name: str) -> Path:
 
 def _recordings(path: Path, may_hold_commands: bool) -> dict[str, _Recording]:
     found, commands = {}, []
-    for number, key, value in entries(path):
+    for number, key, value in _entries(path):
         if plain := plain_file(value[:-1]) if value.endswith("|") else (value, ""):
             name = plain[0].replace("\\", "/")
             found[key] = _Recording(
@@ -105,7 +111,7 @@ def _segment(key: str, value: str) -> _Segment | None:
 
 
 def _segments(path: Path, recordings: dict[str, _Recording] | None) -> Iterator[_Segment]:
-    for number, key, value in entries(path):
+    for number, key, value in _entries(path):
         if (segment := _segment(key, value)) is None:
             raise InputError(f"{path}, line {number}: expected `utterance recording start end`, with start < end.")
         if recordings is not None and segment.recording not in recordings:
@@ -118,7 +124,7 @@ def _speakers(folder: Path) -> dict[str, str]:
     if (folder / "utt2spk").exists() or not (folder / "spk2utt").exists():
         return _mapping(folder / "utt2spk")
     found: dict[str, str] = {}
-    for number, speaker, names in entries(folder / "spk2utt"):
+    for number, speaker, names in _entries(folder / "spk2utt"):
         for name in names.split():
             if found.setdefault(name, speaker) != speaker:
                 raise InputError(f"{folder / 'spk2utt'}, line {number}: {name[:80]} has another speaker too. Keep one.")
