@@ -1,4 +1,7 @@
-"""Making the lists of a protocol that the user did not give."""
+"""Making the lists of a protocol that the user did not give.
+
+A *client* is a speaker who is enrolled. A *take* is one performance, of which a corpus may have several copies.
+"""
 
 import math
 from dataclasses import replace
@@ -7,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.ids import locate
+from bbfdask.corpus.ids import is_among, locate
 from bbfdask.corpus.lists.id_lists import first_lines, require_known
 from bbfdask.corpus.lists.leaks import Overlaps, resolve
 from bbfdask.corpus.lists.sides import sessions
@@ -17,201 +20,307 @@ from bbfdask.errors import InputError, listing
 from bbfdask.keys import digest
 
 ENROLMENT_SECONDS = 30
-_MOST_CLIENTS, _MOST_TESTS = 1000, 50  # in all, and for one speaker
-_DEV_SHARE, _LEAST_FOR_DEV = 0.4, 10  # of the clients
+_MOST_CLIENTS, _MOST_TESTS_A_MODEL = 1000, 50
+_DEV_SHARE_OF_CLIENTS, _LEAST_CLIENTS_FOR_DEV = 0.4, 10
 
 
 def _takes(utterances: pd.DataFrame) -> pd.Series:
-    """The original of each utterance, which is its own id unless it is a copy."""
+    """Return the id of each utterance's original, which is its own id unless it is a copy."""
     return utterances["copy_of"].where(utterances["copy_of"] != "", utterances.index.to_series())
 
 
-def enrol_for(lists: tuple[Trials, ...], utterances: pd.DataFrame) -> pd.DataFrame:
-    """An enrolment for given lists. A model named like an utterance is that one, as in VoxCeleb.
+def _untested(lists: tuple[Trials, ...], utterances: pd.DataFrame) -> pd.DataFrame:
+    """Return the originals of the takes that no list tests: those of untested sessions, if a speaker has any."""
+    tested_rows = np.concatenate([locate(trials.test.categories, utterances.index) for trials in lists])
+    takes, session = _takes(utterances), sessions(utterances)
+    is_tested = is_among(takes, takes.iloc[tested_rows])
+    is_free = (utterances["copy_of"] == "") & ~is_tested
+    speaker_session = utterances["speaker"] + "\n" + session
+    in_tested_session = (session != "") & is_among(speaker_session, speaker_session[is_tested])
+    has_untested_session = (is_free & ~in_tested_session).groupby(utterances["speaker"]).transform("any")
+    return utterances[is_free & ~(in_tested_session & has_untested_session)]
 
-    A model named like a speaker gets their untested takes, from untested sessions where they have any.
+
+def enrol_for(lists: tuple[Trials, ...], utterances: pd.DataFrame) -> pd.DataFrame:
+    """Make an enrolment for trial lists that came without one.
+
+    A model that is named like an utterance is that utterance, as in VoxCeleb. A model that is named like a speaker
+    gets their untested takes, from untested sessions where they have any.
+
+    Parameters
+    ----------
+    lists
+        The trial lists, whose tests are all in the corpus.
+    utterances
+        The corpus's table.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `model` and `utterance`.
     """
-    speakers, session = pd.Index(utterances["speaker"].unique()), sessions(utterances)
-    tested = np.zeros(len(utterances), bool)
-    for trials in lists:
-        tested[locate(trials.test.categories, utterances.index)] = True
-    is_copy, takes = utterances["copy_of"] != "", _takes(utterances)
-    tested = takes.isin(takes[tested]).to_numpy()
-    sitting = utterances["speaker"] + "\n" + session
-    heard = sitting.isin(sitting[tested]) & (session != "")
-    has_no_other = (heard | tested | is_copy).groupby(utterances["speaker"]).transform("all")
-    spare = utterances[~tested & ~is_copy & (~heard | has_no_other)]
-    parts = []
+    speakers = pd.Index(utterances["speaker"].unique())
+    parts, untested = [], None
     for trials in lists:
         names = trials.model.categories
-        own = np.where(speakers.get_indexer(names) < 0, locate(names, utterances.index), -1)
-        parts.append(pd.DataFrame({"model": names[own >= 0], "utterance": utterances.index[own[own >= 0]]}))
+        rows = np.where(is_among(names, speakers), -1, locate(names, utterances.index))
+        is_utterance = rows >= 0
+        parts.append(pd.DataFrame({"model": names[is_utterance], "utterance": utterances.index[rows[is_utterance]]}))
+        if is_utterance.all():
+            continue
         problem = "model(s) are neither utterances nor speakers of the corpus, and there is no --enroll"
-        named = speakers[
-            require_known(names[own < 0], first_lines(trials, "model")[own < 0], speakers, trials.path, problem)
-        ]
-        if len(lacking := named.difference(spare["speaker"])):
+        lines = first_lines(trials, "model")[~is_utterance]
+        named = speakers[require_known(names[~is_utterance], lines, speakers, trials.path, problem)]
+        if untested is None:
+            untested = _untested(lists, utterances)
+        if len(lacking := named.difference(untested["speaker"])):
             reason = "every utterance of these speakers is tested, so none is left to enrol on. Give --enroll"
             raise InputError(f"{trials.path}: {reason}:{listing(lacking, len(lacking))}")
-        theirs = spare[spare["speaker"].isin(named)]
+        theirs = untested[is_among(untested["speaker"], named)]
         parts.append(pd.DataFrame({"model": theirs["speaker"].to_numpy(), "utterance": theirs.index}))
-    return pd.concat(parts).drop_duplicates()
+    return pd.concat(parts).drop_duplicates() if len(lists) > 1 else pd.concat(parts)
 
 
 def evaluated(protocol: Protocol, utterances: pd.DataFrame) -> pd.Index:
-    """The utterances that a protocol enrols or tests."""
-    names = [] if protocol.enrolment is None else [protocol.enrolment["utterance"].to_numpy()]
-    names += [utterances.index[locate(each.test.categories, utterances.index)].to_numpy() for each in protocol.lists]
-    return pd.Index(np.concatenate(names) if names else [], dtype="str").unique()
+    """List the utterances that a protocol enrols or tests.
+
+    Parameters
+    ----------
+    protocol
+        A protocol whose tests are all in the corpus. It may still lack some of its lists.
+    utterances
+        The corpus's table.
+
+    Returns
+    -------
+    Index
+        Each id once, as the corpus spells it: the enrolled ones, and then the tests of each list.
+    """
+    enrolled = pd.Index([] if protocol.enrolment is None else protocol.enrolment["utterance"], dtype="str")
+    tested = [utterances.index[locate(trials.test.categories, utterances.index)] for trials in protocol.lists]
+    return enrolled.append(tested).rename(None).unique()
+
+
+def _enrolment_part(rows: pd.DataFrame) -> pd.Index:
+    """Choose about `ENROLMENT_SECONDS` of one speaker's rows, from at most half of the sessions, or else utterances."""
+    in_sessions = rows[rows["session"] != ""]
+    if in_sessions["session"].nunique() > 1:
+        rows = in_sessions
+        groups, _ = pd.factorize(rows["session"])
+    else:
+        groups = np.arange(len(rows))
+    n_groups, order = groups.max() + 1, np.argsort(groups, kind="stable")
+    first_half = rows.iloc[order[groups[order] < n_groups // 2]]
+    seconds_before = first_half["seconds"].cumsum() - first_half["seconds"]
+    return first_half.index[seconds_before < ENROLMENT_SECONDS]
+
+
+def _from_other_sessions(tests: pd.DataFrame, enrolled: pd.DataFrame) -> pd.DataFrame:
+    """Return `tests` without those that may be of an enrolled session, unless that leaves under two speakers."""
+
+    def occasions(rows: pd.DataFrame) -> pd.Series:
+        return rows["speaker"] + "\n" + rows["session"] + "\n" + rows["phrase"]
+
+    is_other = (tests["session"] != "") & ~is_among(occasions(tests), occasions(enrolled))
+    if tests.loc[is_other, "speaker"].nunique() < 2:
+        return tests
+    has_sessions = is_among(tests["speaker"], enrolled.loc[enrolled["session"] != "", "speaker"])
+    return tests[is_other | ~has_sessions]
+
+
+def _paired(models: pd.DataFrame, tests: pd.DataFrame, most_models: int) -> pd.DataFrame:
+    """Pair each test with its speaker's model and those after it in a ring of `models`, `most_models` in all."""
+    models = models.sort_values("speaker", kind="stable")
+    model_speakers, test_speakers = models["speaker"].to_numpy(), tests["speaker"].to_numpy()
+    n_each = min(most_models, len(models))
+    own_model = np.searchsorted(model_speakers, test_speakers)
+    model = ((own_model[:, None] + np.arange(n_each)) % len(models)).ravel()
+    test = np.repeat(np.arange(len(tests)), n_each)
+    is_target = model_speakers[model] == test_speakers[test]
+    return pd.DataFrame({"model": models["model"].to_numpy()[model], "test": tests.index[test], "label": is_target})
 
 
 class Designer:
-    """Draws a protocol from the usable utterances. Its lots come from the seed and the audio, not from names.
+    """Draws a protocol from the usable utterances. The draw depends on the seed and the audio, and not on names.
 
-    With `by_phrase`, a speaker has a model for each phrase, and all its trials are of that phrase. Copies of a take are
-    neither enrolled nor tested; they go into the background with their speaker.
+    Copies of a take are neither enrolled nor tested; they go into the background with their speaker.
+
+    Parameters
+    ----------
+    utterances
+        The corpus's table.
+    overlaps
+        Holds the clips of the usable utterances.
+    seed
+        Decides every random choice.
+    max_trials
+        About how many trials a list may have.
+    by_phrase
+        Whether a speaker has a model for each phrase, with trials of only that phrase.
+
+    Attributes
+    ----------
+    notes : list of str
+        What the user should know about the draw.
     """
 
     def __init__(
         self, utterances: pd.DataFrame, overlaps: Overlaps, *, seed: int, max_trials: int, by_phrase: bool = False
     ) -> None:
-        utterances = utterances if by_phrase else utterances.assign(phrase="")
-        self._all, self._overlaps, self._max_trials = utterances, overlaps, max_trials
-        rows = utterances.assign(session=sessions(utterances)).loc[list(overlaps.clips)]
+        self._corpus = utterances.assign(session=sessions(utterances), phrase=utterances["phrase"] if by_phrase else "")
+        self._overlaps, self._max_trials = overlaps, max_trials
+        rows = self._corpus.loc[list(overlaps.clips)]
         content = np.array([clip.content for clip in overlaps.clips.values()], object)
         rows = rows[["speaker", "session", "sex", "phrase"]].assign(
             is_copy=rows["copy_of"] != "",
             seconds=[clip.seconds for clip in overlaps.clips.values()],
-            lot=pd.util.hash_array(content, hash_key=digest(seed)[:16]),
+            random_key=pd.util.hash_array(content, hash_key=digest(seed)[:16]),
         )
-        rows = rows[rows["speaker"] != ""].sort_index().sort_values(["lot", "is_copy"], kind="stable")
-        # One copy of repeated audio stays, or none if it is filed under several speakers.
-        self._rows = rows[~rows["lot"].duplicated() & (rows.groupby("lot")["speaker"].transform("nunique") == 1)]
-        self._originals = self._rows[~self._rows["is_copy"]]
-        n_repeats = len(rows) - len(self._rows)
+        # The rows stay in this random order, so that taking the first few is a draw. Equal audio has equal keys.
+        rows = rows[rows["speaker"] != ""].sort_index().sort_values(["random_key", "is_copy"], kind="stable")
+        has_one_speaker = rows.groupby("random_key")["speaker"].transform("nunique") == 1
+        self._usable = rows[has_one_speaker & ~rows["random_key"].duplicated()]
+        self._originals = self._usable[~self._usable["is_copy"]]
+        n_repeats = len(rows) - len(self._usable)
         self.notes = [f"Left out {n_repeats:,} utterances that repeat another's audio."] if n_repeats else []
 
-    def _speakers(self, names: pd.Index) -> set[str]:
-        return set(self._all.loc[names, "speaker"])
+    def _speakers_of(self, utterances: pd.Index) -> set[str]:
+        return set(self._corpus.loc[utterances, "speaker"].unique())
 
-    def _choose_clients(self, free: pd.DataFrame, most: int) -> list[str]:
-        """Speakers who can be both enrolled and tested, in an order that spreads the sexes evenly."""
-        people = free.groupby("speaker", sort=False).agg(sex=("sex", "first"), n=("lot", "size"))
-        n_sessions = (
-            free[free["session"] != ""].groupby("speaker")["session"].nunique().reindex(people.index, fill_value=0)
-        )
-        able = people[n_sessions > 1] if (n_sessions > 1).sum() > 1 else people[people["n"] > 1]
-        by_sex = able.groupby("sex")["n"]
-        place = (by_sex.cumcount() + 0.5) / by_sex.transform("size")
-        return list(place.sort_values(kind="stable").index[:most])
+    @staticmethod
+    def _possible_clients(rows: pd.DataFrame) -> list[str]:
+        """Return the speakers who can be both enrolled and tested, in an order that spreads the sexes evenly."""
+        people = rows.groupby("speaker", sort=False).agg(sex=("sex", "first"), n_utterances=("random_key", "size"))
+        n_sessions = rows[rows["session"] != ""].groupby("speaker")["session"].nunique()
+        has_two_sessions = n_sessions.reindex(people.index, fill_value=0) > 1
+        able = people[has_two_sessions] if has_two_sessions.sum() > 1 else people[people["n_utterances"] > 1]
+        by_sex = able.groupby("sex")["n_utterances"]
+        place_within_sex = (by_sex.cumcount() + 0.5) / by_sex.transform("size")
+        return list(place_within_sex.sort_values(kind="stable").index)
 
-    def _enrol(self, speakers: list[str]) -> pd.DataFrame:
-        """About `ENROLMENT_SECONDS` of each speaker, from at most half of their sessions or else utterances."""
-        parts = []
-        theirs = self._originals[self._originals["speaker"].isin(speakers)]
-        for (speaker, phrase), rows in theirs.groupby(["speaker", "phrase"]):
-            known = rows[rows["session"] != ""]
-            unit, rows = (
-                (pd.factorize(known["session"])[0], known)
-                if known["session"].nunique() > 1
-                else (np.arange(len(rows)), rows)
+    def _draw_clients(self, taken: set[str], *, leave_background: bool) -> list[str]:
+        """Draw clients from the speakers who are not `taken`, leaving half of them if a background is to be made."""
+        free = self._originals[~is_among(self._originals["speaker"], taken)]
+        n_free, able = free["speaker"].nunique(), self._possible_clients(free)
+        clients = able[: min(n_free // 2 if leave_background else n_free, _MOST_CLIENTS, math.isqrt(self._max_trials))]
+        if len(clients) < 2:
+            more = ", and two more for the background (or give --background another corpus)" if leave_background else ""
+            raise InputError(
+                f"Too few speakers: {n_free} are free, and {len(able)} of them have two or more utterances. An "
+                f"experiment needs two such speakers{more}. About 20 allow calibration; 50 give a useful figure."
             )
-            order = np.argsort(unit, kind="stable")
-            rows = rows.iloc[order[unit[order] < (unit.max() + 1) // 2]]
-            rows = rows[rows["seconds"].cumsum() - rows["seconds"] < ENROLMENT_SECONDS]
-            parts.append(pd.DataFrame({"model": f"{speaker}/{phrase}" if phrase else speaker, "utterance": rows.index}))
-        return pd.concat(parts)
+        return clients
+
+    def _enrol(self, clients: list[str]) -> pd.DataFrame:
+        """Return an enrolment with a model for each client, or for each of their phrases."""
+        theirs = self._originals[is_among(self._originals["speaker"], clients)]
+        return pd.concat(
+            pd.DataFrame({"model": f"{speaker}/{phrase}" if phrase else speaker, "utterance": _enrolment_part(rows)})
+            for (speaker, phrase), rows in theirs.groupby(["speaker", "phrase"])
+        )
 
     def _trials(self, enrolment: pd.DataFrame, name: str) -> Trials:
-        """Every test against every model of its sex, or against as many as `max_trials` allows."""
-        takes = _takes(self._all.loc[enrolment["utterance"]])
-        enrolled = enrolment.join(
-            self._all.assign(session=sessions(self._all))[["speaker", "session", "sex", "phrase"]], on="utterance"
-        )
+        """Try every test against every model of its sex and phrase, or against as many as `max_trials` allows."""
+        enrolled = enrolment.join(self._corpus[["speaker", "session", "sex", "phrase"]], on="utterance")
         models = enrolled.drop_duplicates(["model", "phrase"]).sort_values(["model", "phrase"])
-        tests = self._originals[self._originals["speaker"].isin(models["speaker"]) & ~self._originals.index.isin(takes)]
-        sittings = [each["speaker"] + "\n" + each["session"] + "\n" + each["phrase"] for each in (tests, enrolled)]
-        fresh = ~sittings[0].isin(sittings[1]) & (tests["session"] != "")
-        if tests[fresh]["speaker"].nunique() > 1:
-            tests = tests[fresh | ~tests["speaker"].isin(enrolled.loc[enrolled["session"] != "", "speaker"])]
-        sex = models.groupby("speaker")["sex"].first()
-        if sex.value_counts().max() < 2:  # no two of one sex: impostors across sexes are better than none
-            sex[:] = ""
-        groups = models.groupby([models["speaker"].map(sex), "phrase"])
-        each = np.clip(self._max_trials // max((groups.size() ** 2).sum(), 1), 1, _MOST_TESTS)
-        tests = tests.groupby(["speaker", "phrase"]).head(each).sort_index()
-        parts, rivals = [], max(self._max_trials // max(len(tests), 1), 2)
+        is_enrolled = is_among(self._originals.index, _takes(self._corpus.loc[enrolment["utterance"]]))
+        tests = self._originals[is_among(self._originals["speaker"], models["speaker"]) & ~is_enrolled]
+        tests = _from_other_sessions(tests, enrolled)
+
+        sexes = models.groupby("speaker")["sex"].first()
+        if sexes.value_counts().max() < 2:  # no two of one sex: impostors across sexes are better than none
+            sexes[:] = ""
+        groups = models.groupby([models["speaker"].map(sexes), "phrase"])
+        n_model_pairs = max((groups.size() ** 2).sum(), 1)
+        tests_a_model = np.clip(self._max_trials // n_model_pairs, 1, _MOST_TESTS_A_MODEL)
+        tests = tests.groupby(["speaker", "phrase"]).head(tests_a_model).sort_index()
+        models_a_test = max(self._max_trials // max(len(tests), 1), 2)
+
+        parts, rows_of_phrase = [], tests.groupby("phrase").indices
         for (_, phrase), group in groups:
-            group = group.sort_values("speaker", kind="stable")
-            theirs = tests[tests["speaker"].isin(group["speaker"]) & (tests["phrase"] == phrase)]
-            start = np.searchsorted(group["speaker"].to_numpy(), theirs["speaker"].to_numpy())
-            model = ((start[:, None] + np.arange(min(rivals, len(group)))) % len(group)).ravel()
-            test = np.repeat(np.arange(len(theirs)), min(rivals, len(group)))
-            label = group["speaker"].to_numpy()[model] == theirs["speaker"].to_numpy()[test]
-            parts.append(
-                pd.DataFrame({"model": group["model"].to_numpy()[model], "test": theirs.index[test], "label": label})
-            )
+            of_phrase = tests.iloc[rows_of_phrase.get(phrase, [])]
+            parts.append(_paired(group, of_phrase[is_among(of_phrase["speaker"], group["speaker"])], models_a_test))
         rows = pd.concat(parts).sort_values(["model", "test"])
         if rows["label"].all() or not rows["label"].any():
             raise InputError("Trials need at least two enrolled speakers, with utterances besides their enrolment.")
         trials = Trials.of(Path(name), rows["model"], rows["test"], rows["label"].to_numpy())
-        return trials[~self._overlaps.self_tests(trials, enrolment, self._all.index)]
+        return trials[~self._overlaps.self_tests(trials, enrolment, self._corpus.index)]
 
-    def _with_trials(self, given: Protocol, fixed_enrolment: bool) -> Protocol:
-        enrolment = given.enrolment
-        dev = evaluated(Protocol(dev_trials=given.dev_trials), self._all)
-        if enrolment is not None and given.dev_trials:
-            models = resolve(given.dev_trials, enrolment, self._all.index)[0]
-            dev = dev.union(pd.Index(enrolment.loc[enrolment["model"].isin(models), "utterance"]))
-        taken = self._speakers(dev)
-        if fixed_enrolment:
-            assert enrolment is not None
-            mine = enrolment[~self._all.loc[enrolment["utterance"], "speaker"].isin(taken).to_numpy()]
-            if mine.empty:
-                raise InputError(
-                    "Every enrolled speaker is in the development list. Give --trials, or enrol others too."
-                )
-            return replace(given, trials=(self._trials(mine, "trials"),))
+    def _dev_speakers(self, given: Protocol) -> set[str]:
+        """Return the speakers whom the development list tests or enrols."""
+        utterances = evaluated(Protocol(dev_trials=given.dev_trials), self._corpus)
+        if given.enrolment is not None and given.dev_trials:
+            models, _ = resolve(given.dev_trials, given.enrolment, self._corpus.index)
+            enrolled = given.enrolment.loc[is_among(given.enrolment["model"], models), "utterance"]
+            utterances = utterances.union(pd.Index(enrolled))
+        return self._speakers_of(utterances)
+
+    def _with_trials_for_its_models(self, given: Protocol) -> Protocol:
+        """Return `given` with trials for the models that it has, but for those of development speakers."""
+        assert given.enrolment is not None
+        speakers = self._corpus.loc[given.enrolment["utterance"], "speaker"]
+        enrolment = given.enrolment[~is_among(speakers, self._dev_speakers(given))]
+        if enrolment.empty:
+            raise InputError("Every enrolled speaker is in the development list. Give --trials, or enrol others too.")
+        return replace(given, trials=(self._trials(enrolment, "trials"),))
+
+    def _with_new_clients(self, given: Protocol) -> Protocol:
+        """Return `given` with new models and their trials. With enough of them, some make a development list."""
+        taken = self._dev_speakers(given)
         if given.background is not None:
-            taken |= (theirs := self._speakers(given.background))
-            if both := theirs & self._speakers(self._all.index.difference(given.background)):
+            in_background = self._speakers_of(given.background)
+            taken |= in_background
+            if both := in_background & self._speakers_of(self._corpus.index.difference(given.background)):
                 self.notes.append(f"{len(both):,} speaker(s) are not evaluated, since the background has their names.")
-        free = self._originals[~self._originals["speaker"].isin(taken)]
-        n_free = free["speaker"].nunique()
-        most = min(n_free // 2 if given.background is None else n_free, _MOST_CLIENTS, math.isqrt(self._max_trials))
-        if len(clients := self._choose_clients(free, most)) < 2:
-            n_able = len(self._choose_clients(free, n_free))
-            more = ""
-            if given.background is None:
-                more = ", and two more for the background (or give --background another corpus)"
-            raise InputError(
-                f"Too few speakers: {n_free} are free, and {n_able} of them have two or more utterances. An experiment "
-                f"needs two such speakers{more}. About 20 allow calibration; 50 give a useful figure."
-            )
-        owner = (made := self._enrol(clients))["utterance"].map(self._all["speaker"])
-        if len(clients := list(pd.Index(clients).intersection(owner, sort=False))) < 2:
+        drawn = self._draw_clients(taken, leave_background=given.background is None)
+        made = self._enrol(drawn)
+        speakers = made["utterance"].map(self._corpus["speaker"])
+        clients = pd.Index(drawn).intersection(speakers, sort=False)
+        if len(clients) < 2:
             raise InputError("Fewer than two speakers say any phrase twice. Use --set by_phrase=false.")
-        n_dev = round(_DEV_SHARE * len(clients)) if len(clients) >= _LEAST_FOR_DEV and not given.dev_trials else 0
-        in_dev = owner.isin(clients[:n_dev])
-        if not n_dev and not given.dev_trials:
-            self.notes.append(
-                f"With under {_LEAST_FOR_DEV} clients there is no development list, and so no calibration."
-            )
+        n_dev = 0
+        if not given.dev_trials:
+            if len(clients) >= _LEAST_CLIENTS_FOR_DEV:
+                n_dev = round(_DEV_SHARE_OF_CLIENTS * len(clients))
+            else:
+                self.notes.append(
+                    f"With under {_LEAST_CLIENTS_FOR_DEV} clients there is no development list, and so no calibration."
+                )
+        in_dev = is_among(speakers, clients[:n_dev])
         return replace(
             given,
-            enrolment=pd.concat([made] if enrolment is None else [enrolment, made]),
+            enrolment=made if given.enrolment is None else pd.concat([given.enrolment, made]),
             trials=(self._trials(made[~in_dev], "trials"),),
             dev_trials=self._trials(made[in_dev], "dev-trials") if n_dev else given.dev_trials,
         )
 
+    def _background(self, protocol: Protocol) -> pd.Index:
+        """Return the utterances that share neither a speaker nor samples with those that are evaluated."""
+        used = evaluated(protocol, self._corpus)
+        rest = self._usable.index[~is_among(self._usable["speaker"], self._speakers_of(used))]
+        rest = rest.difference(self._overlaps.between(rest, used)["first"])
+        if rest.empty:
+            raise InputError("No speaker is left for the background. Give other speakers with --background CORPUS.")
+        return rest
+
     def complete(self, given: Protocol, *, fixed_enrolment: bool) -> Protocol:
-        """`given`, with trials and a background. Unless `fixed_enrolment`, making trials adds models."""
-        protocol = given if given.trials else self._with_trials(given, fixed_enrolment)
+        """Make the trials and the background, where a protocol lacks them.
+
+        Parameters
+        ----------
+        given
+            The lists that the user or the corpus gave.
+        fixed_enrolment
+            Whether trials are made for the models of `given`. Otherwise new models are enrolled for them.
+
+        Returns
+        -------
+        Protocol
+            `given`, with an enrolment, trials and a background.
+        """
+        protocol = given
+        if not protocol.trials:
+            protocol = self._with_trials_for_its_models(given) if fixed_enrolment else self._with_new_clients(given)
         if protocol.background is None:
-            used = evaluated(protocol, self._all)
-            rest = self._rows.index[~self._rows["speaker"].isin(self._speakers(used))]
-            rest = rest.difference(self._overlaps.between(rest, used)["first"])
-            if rest.empty:
-                raise InputError("No speaker is left for the background. Give other speakers with --background CORPUS.")
-            protocol = replace(protocol, background=rest)
+            protocol = replace(protocol, background=self._background(protocol))
         return protocol
