@@ -2,29 +2,63 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.ids import locate
+from bbfdask.corpus.ids import locate, positions
 from bbfdask.corpus.lists.trials import Trials
+
+_OF_THE_RECORDING = ("session", "path", "recording", "command", "channel")
 
 
 def sessions(utterances: pd.DataFrame) -> pd.Series:
-    """Each utterance's session, empty where unknown. Segments of one recording are one session."""
-    source = utterances["path"] + utterances["command"]
+    """Return each utterance's session: the one that the corpus gives, or else the recording that it was cut from.
+
+    Parameters
+    ----------
+    utterances
+        The corpus's table.
+
+    Returns
+    -------
+    Series of str
+        It is indexed like `utterances`, and empty where the session is unknown.
+    """
     given, speaker = utterances["session"], utterances["speaker"]
+    if (given != "").all():
+        return given
+    source = utterances["path"] + utterances["command"]
     # Files of one utterance each may well be pieces of one sitting, so they say nothing.
-    segmented = (source + "\n" + speaker).duplicated().groupby(speaker).transform("any")
-    return given.where(given != "", source.where(segmented & (speaker != ""), ""))
+    is_repeated = (source + "\n" + speaker).duplicated()
+    if not is_repeated.any():
+        return given
+    has_segments = is_repeated.groupby(speaker).transform("any") & (speaker != "")
+    return given.where(given != "", source.where(has_segments, ""))
+
+
+class People(NamedTuple):
+    """The speaker of each model, or its own name where that is unknown; and of each test, or empty."""
+
+    of_models: pd.Series
+    of_tests: pd.Series
 
 
 @dataclass(frozen=True)
 class Sides:
-    """`models` and `tests` have a text row for each category of `trials`, empty where a value is unknown.
+    """The corpus's facts about the two sides of each trial.
 
-    `enrolled` has a row for each `model` (its position) and `session` that it was enrolled in. `personal` are
-    the columns that describe speakers.
+    Attributes
+    ----------
+    trials
+        The list.
+    models, tests
+        A row of text for each category of `trials.model` and of `trials.test`, empty where a value is unknown.
+    enrolled
+        A row for each `model`, as its position, and each `session` that it was enrolled in.
+    personal
+        The columns that describe speakers rather than utterances.
     """
 
     trials: Trials
@@ -37,126 +71,179 @@ class Sides:
     def of(
         cls, trials: Trials, utterances: pd.DataFrame | None = None, enrolment: pd.DataFrame | None = None
     ) -> "Sides":
-        """Without `enrolment`, a model is an utterance if it is named like one, or else its target tests' speaker."""
+        """Look up the models and tests of a list.
+
+        Parameters
+        ----------
+        trials
+            The list.
+        utterances
+            The corpus's table. Without it, nothing is known.
+        enrolment
+            A row for each `model` and `utterance`. Without it, a model is an utterance if it is named like one, or
+            else the speaker of its target tests.
+
+        Returns
+        -------
+        Sides
+        """
         if utterances is None:
-            facts = pd.DataFrame(
-                {"speaker": [], "session": [], "sex": []}, index=pd.Index([], dtype="str"), dtype="str"
-            )
+            facts = pd.DataFrame(columns=["speaker", "session", "sex"], index=pd.Index([], dtype="str"), dtype="str")
         else:
             facts = utterances.assign(session=sessions(utterances)).drop(columns=["start", "end"])
-        numbered = facts.reset_index(drop=True)
-        tests = numbered.reindex(locate(trials.test.categories, facts.index), fill_value="").reset_index(drop=True)
-        names = trials.model.categories
-        if enrolment is None:
-            links = pd.DataFrame({"model": range(len(names)), "row": locate(names, facts.index)}).query("row >= 0")
-        else:
-            distinct = pd.Index(enrolment["model"].unique())
-            spelt = pd.DataFrame({"name": distinct[locate(names, distinct)], "model": range(len(names))})
-            links = spelt.merge(enrolment.rename(columns={"model": "name"}))
-            links["row"] = facts.index.get_indexer(links["utterance"])
-        rows = numbered.iloc[links["row"]].set_axis(links["model"].to_numpy())
-        enrolled = pd.DataFrame({"model": rows.index, "session": rows["session"].to_numpy()}).drop_duplicates()
-        models = _agreed(rows).reindex(range(len(names)), fill_value="")
-        personal = _personal(facts)
+        ids, facts = facts.index, facts.reset_index(drop=True)
+        tests = facts.reindex(locate(trials.test.categories, ids), fill_value="").reset_index(drop=True)
+        links = _enrolled_rows(trials.model.categories, ids, enrolment)
+        rows = facts.iloc[links["row"]].set_axis(links["model"].to_numpy())
+        enrolled = pd.DataFrame({"model": rows.index, "session": rows["session"].array}).drop_duplicates()
+        models = _agreed(rows).reindex(range(len(trials.model.categories)), fill_value="")
+        personal = _personal_columns(facts)
         if trials.label is not None:  # a target trial tells each side what the other knows of the speaker
             model, test = trials.model.codes[trials.label], trials.test.codes[trials.label]
-            _complete(models, personal, model, tests, test)
-            _complete(tests, personal, test, models, model)
+            _fill_in(models, model, source=tests, source_rows=test, columns=personal)
+            _fill_in(tests, test, source=models, source_rows=model, columns=personal)
         return cls(trials, models, tests, enrolled, personal)
 
     def part(self, rows: np.ndarray) -> "Sides":
-        """Of only those trials."""
+        """Return the sides of only the trials in `rows`, which is a mask or an array of positions."""
         trials = self.trials[rows]
-        models = self.trials.model.categories.get_indexer(trials.model.categories)
-        tests = self.trials.test.categories.get_indexer(trials.test.categories)
-        enrolled = self.enrolled.assign(model=pd.Index(models).get_indexer(self.enrolled["model"])).query("model >= 0")
-        facts = self.models.iloc[models].reset_index(drop=True), self.tests.iloc[tests].reset_index(drop=True)
-        return Sides(trials, *facts, enrolled, self.personal)
+        models = positions(trials.model.categories, self.trials.model.categories)
+        tests = positions(trials.test.categories, self.trials.test.categories)
+        enrolled = self.enrolled.assign(model=pd.Index(models).get_indexer(self.enrolled["model"]))
+        return Sides(
+            trials,
+            models=self.models.iloc[models].reset_index(drop=True),
+            tests=self.tests.iloc[tests].reset_index(drop=True),
+            enrolled=enrolled[enrolled["model"] >= 0],
+            personal=self.personal,
+        )
 
     @property
     def speakers_known(self) -> bool:
+        """Whether the speaker of any model is known."""
         return bool((self.models["speaker"] != "").any())
 
     @cached_property
-    def people(self) -> tuple[pd.Series, pd.Series]:
-        """The speaker of each model, or its own name where that is unknown; and of each test, or empty."""
+    def people(self) -> People:
+        """Who speaks in each model and each test."""
         names = pd.Series(self.trials.model.categories, dtype="str")
-        return self.models["speaker"].where(self.models["speaker"] != "", names), self.tests["speaker"]
+        return People(self.models["speaker"].where(self.models["speaker"] != "", names), self.tests["speaker"])
+
+    def _numbered(self, of_models: pd.Series, of_tests: pd.Series) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+        """Return the sorted values of both sides, and each trial's model and test as a place in them; -1 if empty."""
+        both = pd.concat([of_models, of_tests])
+        numbers, values = pd.factorize(both.where(both != ""), sort=True)
+        model_numbers, test_numbers = np.split(numbers.astype(np.int32), [len(of_models)])
+        return values, model_numbers[self.trials.model.codes], test_numbers[self.trials.test.codes]
 
     def speaker_numbers(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each trial, the model's and the test's speaker as numbers from 0; -1 for an unknown test speaker."""
-        both = pd.concat(self.people)
-        numbers = pd.factorize(both.where(both != ""), sort=True)[0].astype(np.int32)
-        return numbers[: len(self.models)][self.trials.model.codes], numbers[len(self.models) :][self.trials.test.codes]
+        """Number the speakers from 0.
+
+        Returns
+        -------
+        model, test : ndarray of int32 (n_trials,)
+            The speakers of each trial. A test whose speaker is unknown has -1.
+        """
+        _, model, test = self._numbered(*self.people)
+        return model, test
+
+    def _names(self) -> set[str]:
+        """Return the speakers of the list, with the names of the models and tests whose speakers are unknown."""
+        test_names = pd.Series(self.trials.test.categories, dtype="str")
+        of_tests = self.people.of_tests.where(self.people.of_tests != "", test_names)
+        return {*self.people.of_models.tolist(), *of_tests.tolist()} - {""}
 
     def shared_with(self, other: "Sides") -> list[str]:
-        """The speakers, or failing that the models and tests, that both lists have."""
-
-        def names(sides: Sides) -> set[str]:
-            tests = sides.people[1].where(sides.people[1] != "", pd.Series(sides.trials.test.categories, dtype="str"))
-            return {*sides.people[0], *tests} - {""}
-
-        return sorted(names(self) & names(other))
+        """Return the speakers, or failing that the models and tests, that both lists have, in sorted order."""
+        return sorted(self._names() & other._names())
 
     def groups(self, column: str) -> dict[str, np.ndarray]:
-        """The trials for each value of a column.
+        """Divide the trials by one of the corpus's columns.
 
-        For a trait of the speaker, such as sex, those are the trials in which no side has another value. For any
-        other column they are the trials whose test has the value.
+        Parameters
+        ----------
+        column
+            The column's name.
+
+        Returns
+        -------
+        dict
+            The positions of the trials for each value. For a trait of the speaker, such as sex, these are the trials
+            in which no side has another value. For any other column they are the trials whose test has the value.
         """
-        numbers, values = pd.factorize(
-            pd.concat([self.models[column], self.tests[column]]).replace("", None), sort=True
-        )
-        model, test = (
-            numbers[: len(self.models)][self.trials.model.codes],
-            numbers[len(self.models) :][self.trials.test.codes],
-        )
+        values, of_model, of_test = self._numbered(self.models[column], self.tests[column])
+        group = of_test
         if column in self.personal:
-            test = np.where((model < 0) | (test < 0) | (model == test), np.maximum(model, test), -1)
-        order = np.argsort(test, kind="stable")
-        edges = np.searchsorted(test[order], np.arange(len(values) + 1))
+            sides_agree = (of_model < 0) | (of_test < 0) | (of_model == of_test)
+            group = np.where(sides_agree, np.maximum(of_model, of_test), -1)
+        order = np.argsort(group, kind="stable")
+        edges = np.searchsorted(group[order], np.arange(len(values) + 1))
         return {value: order[edges[i] : edges[i + 1]] for i, value in enumerate(values)}
 
-    def shares(self) -> dict[str, float | None]:
-        """The two things that make a list easy. Each is None where sessions or sexes are unknown."""
-        label, found = self.trials.label, dict[str, float | None](same_session_targets=None, cross_sex_impostors=None)
-        if label is None:
-            return found
-        model, test = self.trials.model.codes[label], self.trials.test.codes[label]
+    def _same_session_share(self, is_target: np.ndarray) -> float | None:
+        model, test = self.trials.model.codes[is_target], self.trials.test.codes[is_target]
         session = self.tests["session"].to_numpy()[test]
-        known = (session != "") & np.isin(model, self.enrolled.loc[self.enrolled["session"] != "", "model"])
-        if len(known) and known.mean() > 0.5:
-            same = pd.MultiIndex.from_arrays([model[known], session[known]]).isin(
-                pd.MultiIndex.from_frame(self.enrolled)
-            )
-            found["same_session_targets"] = float(same.mean())
-        first, second = (
-            side["sex"].map({"m": 1, "f": -1}).fillna(0).to_numpy(np.int8) for side in (self.models, self.tests)
-        )
-        product = first[self.trials.model.codes[~label]] * second[self.trials.test.codes[~label]]
-        if product.any():
-            found["cross_sex_impostors"] = float((product < 0).sum() / np.count_nonzero(product))
-        return found
+        is_known = (session != "") & np.isin(model, self.enrolled.loc[self.enrolled["session"] != "", "model"])
+        if is_known.sum() <= len(is_known) / 2:
+            return None
+        tried = pd.MultiIndex.from_arrays([model[is_known], session[is_known]])
+        return float(tried.isin(pd.MultiIndex.from_frame(self.enrolled)).mean())
+
+    def _cross_sex_share(self, is_target: np.ndarray) -> float | None:
+        sexes = (side["sex"].where(side["sex"].isin(["m", "f"]), "") for side in (self.models, self.tests))
+        _, of_model, of_test = self._numbered(*sexes)
+        is_counted = ~is_target & (of_model >= 0) & (of_test >= 0)
+        return float((of_model != of_test)[is_counted].mean()) if is_counted.any() else None
+
+    def shares(self) -> dict[str, float | None]:
+        """Measure the two things that make a list easy.
+
+        Returns
+        -------
+        dict
+            `same_session_targets` is the share of the targets whose test is from an enrolled session, and
+            `cross_sex_impostors` that of the nontargets whose sides differ in sex. Each is None if it is unknown.
+        """
+        label = self.trials.label
+        return {
+            "same_session_targets": None if label is None else self._same_session_share(label),
+            "cross_sex_impostors": None if label is None else self._cross_sex_share(label),
+        }
 
 
-def _personal(rows: pd.DataFrame) -> list[str]:
-    """The columns that describe speakers rather than utterances."""
-    known = rows[rows["speaker"] != ""]
-    n_speakers = known["speaker"].nunique()
-    others = [
-        name for name in rows if name not in ("speaker", "sex", "session", "path", "recording", "command", "channel")
-    ]
-    constant = [name for name in others if len(known.drop_duplicates(["speaker", name])) == n_speakers < len(known)]
-    return ["speaker", "sex", *constant]
+def _enrolled_rows(models: pd.Index, ids: pd.Index, enrolment: pd.DataFrame | None) -> pd.DataFrame:
+    """Return the pairs of a `model`, as its position in `models`, and the `row` in `ids` of one of its utterances."""
+    if enrolment is None:
+        links = pd.DataFrame({"model": range(len(models)), "row": locate(models, ids)})
+        return links[links["row"] >= 0]
+    numbers, names = pd.factorize(enrolment["model"])
+    listed = pd.DataFrame({"number": locate(models, names), "model": range(len(models))})
+    return listed.merge(pd.DataFrame({"number": numbers, "row": positions(enrolment["utterance"], ids)}))
+
+
+def _personal_columns(utterances: pd.DataFrame) -> list[str]:
+    """Return the columns that describe speakers: `speaker`, `sex`, and any other that has one value a speaker."""
+    known = utterances[utterances["speaker"] != ""]
+    speaker, names = pd.factorize(known["speaker"])
+    if len(names) == len(known):  # with one utterance each, every column would pass
+        return ["speaker", "sex"]
+    others = [name for name in utterances if name not in ("speaker", "sex", *_OF_THE_RECORDING)]
+    return ["speaker", "sex", *(name for name in others if (known[name].groupby(speaker).nunique() == 1).all())]
 
 
 def _agreed(rows: pd.DataFrame) -> pd.DataFrame:
-    """One row for each index value, empty in the columns where its rows disagree."""
+    """Return one row for each index value, empty in the columns where its rows disagree."""
+    if rows.index.is_unique:
+        return rows
     first = rows[~rows.index.duplicated()]
     return first.where((rows == first.reindex(rows.index)).groupby(level=0).all().reindex(first.index), "")
 
 
-def _complete(side: pd.DataFrame, columns: list[str], here: np.ndarray, other: pd.DataFrame, there: np.ndarray) -> None:
-    lacking = (side["speaker"] == "").to_numpy()[here] & (other["speaker"] != "").to_numpy()[there]
-    found = _agreed(other[columns].iloc[there[lacking]].set_axis(here[lacking])).reindex(side.index, fill_value="")
-    side[columns] = side[columns].where(side[columns] != "", found)
+def _fill_in(
+    side: pd.DataFrame, rows: np.ndarray, *, source: pd.DataFrame, source_rows: np.ndarray, columns: list[str]
+) -> None:
+    """Give those `rows` of `side` that lack a speaker the `columns` on which their partners in `source` agree."""
+    can_learn = (side["speaker"] == "").to_numpy()[rows] & (source["speaker"] != "").to_numpy()[source_rows]
+    if can_learn.any():
+        learnt = _agreed(source[columns].iloc[source_rows[can_learn]].set_axis(rows[can_learn]))
+        side[columns] = side[columns].where(side[columns] != "", learnt.reindex(side.index, fill_value=""))
