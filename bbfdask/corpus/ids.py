@@ -45,6 +45,11 @@ def composed(texts: Texts) -> Texts:
     return texts if is_ascii else texts.str.normalize("NFC")
 
 
+def with_forward_slashes(paths: Texts) -> Texts:
+    """Return `paths` with slashes in place of the backslashes of Windows. They are copied only if they have any."""
+    return paths.str.replace("\\", "/") if paths.str.contains("\\", regex=False).any() else paths
+
+
 def without_suffix(paths: pd.Series) -> pd.Series:
     """Return a Series of `paths` without their audio extensions. Other extensions stay.
 
@@ -60,7 +65,7 @@ def plain(ids: pd.Index) -> pd.Index:
     >>> plain(pd.Index(["./ann/1.wav", "call.sph:a"])).tolist()
     ['ann/1', 'call:a']
     """
-    ids = composed(ids).str.replace("\\", "/").str.removeprefix("./")
+    ids = with_forward_slashes(composed(ids)).str.removeprefix("./")
     n_dots = pc.count_substring(as_arrow(ids), ".").to_numpy()
     if not n_dots.any():
         return ids
@@ -126,7 +131,8 @@ def locate(ids: pd.Index, known: pd.Index) -> np.ndarray:
     for loosen in (plain, sided, _without_first_side):
         if not (lost := found < 0).any():
             break
-        guess = _sole_positions(loosen(ids[lost]), loosen(known))
+        wanted, candidates = loosen(ids[lost]), loosen(known)
+        guess = positions(wanted, known) if candidates.equals(known) else _sole_positions(wanted, candidates)
         if loosen is sided and len(known):  # two plain paths in different folders are different files
             guess = np.where(_is_path(ids[lost]) & _is_path(known[guess]), -1, guess)
         found[lost] = guess

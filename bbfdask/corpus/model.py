@@ -39,7 +39,8 @@ class NoAudioError(InputError):
 
 def utterance_table(rows: pd.DataFrame) -> pd.DataFrame:
     """`rows` indexed by their `utterance` column, with every standard column present."""
-    blanks = dict.fromkeys(TEXT_COLUMNS, "") | dict.fromkeys(SPAN_COLUMNS, float("nan"))
+    empty = pd.Series("", rows.index, dtype="str")  # the absent columns share its memory
+    blanks = dict.fromkeys(TEXT_COLUMNS, empty) | dict.fromkeys(SPAN_COLUMNS, float("nan"))
     rows = rows.assign(**{name: blank for name, blank in blanks.items() if name not in rows})
     return rows.astype(dict.fromkeys(["utterance", *TEXT_COLUMNS], "str")).set_index("utterance")
 

@@ -117,17 +117,22 @@ class Table:
         """Refuse a file of more than `limit` lines without parsing it."""
         n_lines = 0
         with open_bytes(self.path) as file:
-            while n_lines <= limit + self.first_line and (block := file.read(2**24)):
+            while n_lines <= limit + self.first_line and (block := file.read(2**20)):
                 n_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
         if n_lines > limit + self.first_line:
             raise InputError(f"{self.path} has more than the limit of {limit:,} {what}. Split it.")
 
-    def chunks(self, *, text: Collection[int] = ()) -> Iterator[pd.DataFrame]:
+    def read_text(self) -> pd.DataFrame:
+        """Return all the rows as text, indexed by line number, with the columns 0, 1, ..."""
+        # Text is not shrunk into categories, so smaller chunks cost nothing, and they lower the peak of memory.
+        return pd.concat(self.chunks(text=range(self.width), n_characters=_CHUNK_CHARACTERS // 16))
+
+    def chunks(self, *, text: Collection[int] = (), n_characters: int | None = None) -> Iterator[pd.DataFrame]:
         """The rows, indexed by line number, with columns 0, 1, ... Those not in `text` are categorical."""
         with open_text(self.path) as file:
             number = self.first_line
             deque(islice(file, number - 1), maxlen=0)
-            while block := file.read(_CHUNK_CHARACTERS) + file.readline():
+            while block := file.read(n_characters or _CHUNK_CHARACTERS) + file.readline():
                 rows = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
                 # Files that were joined repeat their header.
                 blank = pc.or_(pc.equal(pc.utf8_trim(rows, _BLANK), ""), pc.equal(rows, self.header_line))

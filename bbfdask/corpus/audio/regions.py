@@ -50,7 +50,7 @@ def _spans(path: Path) -> pd.DataFrame:
     ids = [i for i, name in enumerate(header) if name not in ("start", "end", "channel")]
     if not ids or not {"start", "end"} <= set(header) or len(ids) > 2:
         raise table.refuse(table.first_line, "expected `id start end`, Kaldi segments or RTTM.")
-    rows = pd.concat(table.chunks(text=range(table.width)))
+    rows = table.read_text()
     names = rows[max((i for i in ids if i < header.index("start")), default=ids[0])]
     table.require(names, "id")
     start, end = (table.numbers(rows[header.index(name)], name) for name in _SPELLINGS)

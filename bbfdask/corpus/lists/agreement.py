@@ -6,7 +6,7 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.ids import locate
+from bbfdask.corpus.ids import is_among, locate, positions
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.errors import InputError, listing
 
@@ -17,11 +17,13 @@ def _model_rows(trials: Trials, utterances: pd.DataFrame, enrolment: pd.DataFram
     """For each model, the row of an utterance that shows whose it is; -1 if there is none."""
     names = trials.model.categories
     if enrolment is None:
-        return np.where(names.isin(utterances["speaker"]), -1, locate(names, utterances.index))
-    rows = utterances.index.get_indexer(enrolment["utterance"])
-    models = enrolment.assign(row=rows, speaker=utterances["speaker"].to_numpy()[rows])
-    models = models.drop_duplicates(["model", "speaker"]).drop_duplicates("model", keep=False)
-    return np.append(models["row"], -1)[locate(names, pd.Index(models["model"]))]
+        return np.where(is_among(names, utterances["speaker"]), -1, locate(names, utterances.index))
+    rows = positions(enrolment["utterance"], utterances.index)
+    model, model_names = pd.factorize(enrolment["model"])
+    speaker, _ = pd.factorize(utterances["speaker"])
+    models = pd.DataFrame({"model": model, "speaker": speaker[rows], "row": rows}).drop_duplicates(["model", "speaker"])
+    of_one_speaker = models.drop_duplicates("model", keep=False)
+    return np.append(of_one_speaker["row"], -1)[locate(names, model_names[of_one_speaker["model"].to_numpy()])]
 
 
 def _numbered(column: pd.Series) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.ids import locate, plain, without_suffix
+from bbfdask.corpus.ids import composed, is_among, locate, plain, without_suffix
 from bbfdask.corpus.lists.trials import Trials
 
 _SIDE = ":[abAB]$"
@@ -62,8 +62,8 @@ def _find_files(ids: pd.Index, utterances: pd.DataFrame, folder: Path) -> np.nda
     listed = pd.Series(ids.str.replace("\\", "/"), dtype="str")
     sides = listed.str.extract(f"({_SIDE})")[0].fillna("").str.lower()
     listed = listed.str.replace(_SIDE, "", regex=True)
-    wanted, files = listed.str.normalize("NFC").str.removeprefix("./"), rows["path"].map(os.path.abspath)
-    files, channels = files.str.normalize("NFC"), ":" + rows["channel"].replace("", "A").str.lower()
+    wanted, files = composed(listed).str.removeprefix("./"), rows["path"].map(os.path.abspath)
+    files, channels = composed(files), ":" + rows["channel"].replace("", "A").str.lower()
     # A list may name the files of another encoding: .wav for .flac.
     for spelt, keys in ((wanted, files), (without_suffix(wanted), without_suffix(files))):
         for has_side, theirs in ((False, keys), (True, keys + channels)):
@@ -75,14 +75,21 @@ def _find_files(ids: pd.Index, utterances: pd.DataFrame, folder: Path) -> np.nda
 
 
 def spelt_as_corpus(ids: pd.Index, corpus: pd.DataFrame | pd.Index, source: Path) -> pd.Index:
-    """`ids` from the list `source`, with each path of a file in the table `corpus` turned into its utterance's id.
+    """Return the `ids` of the list `source`, with each path of a file of `corpus` turned into its utterance's id.
 
-    Whatever `locate` finds among the corpus's ids, or nothing finds, stays as it is.
+    Whatever `locate` finds among the corpus's ids stays as it is, and so does whatever is not found at all.
     """
     if isinstance(corpus, pd.Index) or not len(lost := np.flatnonzero(locate(ids, corpus.index) < 0)):
         return ids
-    found, names = _find_files(ids[lost], corpus, source.parent), ids.to_numpy(object, copy=True)
-    names[lost[found >= 0]] = corpus.index[found[found >= 0]]
+    rows = _find_files(ids[lost], corpus, source.parent)
+    return _with_replaced(ids, lost[rows >= 0], corpus.index[rows[rows >= 0]])
+
+
+def _with_replaced(ids: pd.Index, places: np.ndarray, replacements: pd.Index) -> pd.Index:
+    if ids[places].equals(replacements):
+        return ids
+    names = ids.to_numpy(object, copy=True)
+    names[places] = replacements
     return pd.Index(names, dtype="str")
 
 
@@ -95,10 +102,8 @@ def match_files(trials: Trials, utterances: pd.DataFrame, *, enrolled: bool) -> 
     """`trials` with the corpus's ids in place of paths. Models are files too, unless a list has `enrolled` them."""
     models, tests = trials.model.categories, spelt_as_corpus(trials.test.categories, utterances, trials.path)
     if not enrolled:
-        is_path = (models.str.contains("/") | (plain(models) != models)) & ~models.isin(utterances["speaker"])
-        names = models.to_numpy(object, copy=True)
-        names[is_path] = spelt_as_corpus(models[is_path], utterances, trials.path)
-        models = pd.Index(names, dtype="str")
+        is_path = (models.str.contains("/") | (plain(models) != models)) & ~is_among(models, utterances["speaker"])
+        models = _with_replaced(models, is_path, spelt_as_corpus(models[is_path], utterances, trials.path))
     if models.equals(trials.model.categories) and tests.equals(trials.test.categories):
         return trials
     return replace(

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from bbfdask.corpus.lists import layouts
 from bbfdask.corpus.lists.bosaris import read_bosaris
@@ -114,6 +113,16 @@ def _nameless(n_rows: int) -> pd.Categorical:
     return pd.Categorical.from_codes(np.zeros(n_rows, np.int8), [""])
 
 
+def _joined(chunks: list[pd.Categorical]) -> pd.Categorical:
+    """Return the chunks of a column as one, with its categories in the order of their first appearance."""
+    if len(chunks) == 1:
+        return chunks[0]
+    numbers, names = chunks[0].categories.append([chunk.categories for chunk in chunks[1:]]).factorize()
+    renumberings = np.split(numbers.astype(np.int32), np.cumsum([len(chunk.categories) for chunk in chunks[:-1]]))
+    codes = [renumbered[chunk.codes] for chunk, renumbered in zip(chunks, renumberings, strict=True)]
+    return pd.Categorical.from_codes(np.concatenate(codes), names)
+
+
 def _read_rows(table: Table, roles: list[str], scores: bool) -> Trials:
     """Every row. The labels are still the numbers in `layouts.LABELS`."""
     unread = ("-", "flag") if scores else ("-", "flag", "score")
@@ -136,7 +145,7 @@ def _read_rows(table: Table, roles: list[str], scores: bool) -> Trials:
             parts["score"].append(table.numbers(chunk[at["score"]], "score"))
         if flags:
             parts["flags"].append(chunk[flags].isin(["Y", "y"]).to_numpy())
-    ids = {name: used(union_categoricals(parts.pop(name))) for name in ("model", "test") if name in parts}
+    ids = {name: used(_joined(parts.pop(name))) for name in ("model", "test") if name in parts}
     arrays: dict[str, Any] = {name: np.concatenate(chunks) for name, chunks in parts.items()}
     ids = ids or dict.fromkeys(["model", "test"], _nameless(len(arrays["line"])))
     return Trials(table.path, **ids, **arrays, header=table.header_line, names=tuple(_names(roles)))

@@ -48,7 +48,7 @@ class Trials:
 
     @property
     def named(self) -> bool:
-        return list(self.model.categories) != [""]
+        return self.model.categories[:2].tolist() != [""]
 
     @property
     def measurable(self) -> bool:
@@ -118,4 +118,6 @@ class Trials:
 def used(column: pd.Categorical) -> pd.Categorical:
     """`column` without the categories that no row has."""
     present = np.bincount(column.codes, minlength=len(column.categories)) > 0
+    if present.all():
+        return column
     return pd.Categorical.from_codes((np.cumsum(present, dtype=np.int32) - 1)[column.codes], column.categories[present])

@@ -8,17 +8,30 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bbfdask.corpus.ids import as_arrow
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.streams import writing
 from bbfdask.files import write_text
 
 _ROWS_AT_ONCE = 500_000
+# Any white space, a quote, a delimiter, or what would start a comment. Arrow's \s covers only a part of ASCII's.
+_NEEDS_QUOTES = r'[\s\v\x1c-\x1f\x85\p{Z}",;|]|^#$'
 
 
 def _quoted(ids: pd.Index) -> pa.Array:
-    ids = ids.astype("str")
-    awkward = ids.str.contains(r'[\s\xa0",;|]|^#$')
-    return pa.array(ids.where(~awkward, '"' + ids.str.replace('"', '""') + '"').tolist(), pa.string())
+    """Return `ids` with quotes around those that a reader would otherwise divide."""
+    needs_quotes = pc.match_substring_regex(as_arrow(ids), _NEEDS_QUOTES).to_numpy()
+    if needs_quotes.any():
+        ids = ids.where(~needs_quotes, '"' + ids.str.replace('"', '""') + '"')
+    return as_arrow(ids).cast(pa.string()).combine_chunks()
+
+
+def _as_text(numbers: np.ndarray) -> pa.Array:
+    """Return `numbers` as text. A whole one keeps its point, or it could be taken for an id or a label."""
+    text = pa.array(numbers).cast(pa.string())
+    if (numbers != np.floor(numbers)).all():
+        return text
+    return pc.replace_substring_regex(text, r"^(-?\d+)$", r"\1.0")
 
 
 def write_columns(
@@ -40,10 +53,7 @@ def write_columns(
                 if isinstance(column, pd.Categorical):
                     fields.append(names[i].take(column.codes[rows]))
                 elif isinstance(column, np.ndarray):
-                    # A whole number keeps its point, or it could be taken for an id or a label.
-                    fields.append(
-                        pc.replace_substring_regex(pa.array(column[rows]).cast(pa.string()), r"^(-?\d+)$", r"\1.0")
-                    )
+                    fields.append(_as_text(column[rows]))
                 else:
                     fields.append(column)
             lines = pc.binary_join_element_wise(*fields, delimiter)

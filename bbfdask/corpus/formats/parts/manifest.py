@@ -10,7 +10,7 @@ import pandas as pd
 from bbfdask.corpus.formats.parts.folder import likeliest
 from bbfdask.corpus.formats.parts.rows import RARER_SPELLINGS, SPELLINGS, Rows, read_rows
 from bbfdask.corpus.formats.parts.spans import read_spans
-from bbfdask.corpus.ids import without_suffix
+from bbfdask.corpus.ids import composed, with_forward_slashes, without_suffix
 from bbfdask.corpus.model import SPAN_COLUMNS, Corpus, NoAudioError, as_sexes, utterance_table
 from bbfdask.corpus.streams import is_pipe
 from bbfdask.errors import InputError, listing
@@ -38,10 +38,11 @@ def with_standard_names(rows: Rows, *, audio: bool) -> Rows:
         names |= dict.fromkeys(found, column)
     cells = rows.cells.rename(columns=names)
     if "utterance" in cells and "speaker" in cells:
-        paths = cells.get("path", pd.Series("", cells.index))
+        has_paths = "path" in cells and (cells["path"] != "").any()
         if not audio:
-            cells["path"] = paths.where(paths != "", cells["utterance"])
-        elif (paths == "").all():
+            ids = cells["utterance"]
+            cells["path"] = cells["path"].where(cells["path"] != "", ids) if has_paths else ids
+        elif not has_paths:
             raise NoAudioError(rows.path)
     if missing := [name for name in ("path", "speaker") if name not in cells]:
         found_names = ", ".join(name[:30] for name in rows.cells.columns[:12])
@@ -52,13 +53,14 @@ def with_standard_names(rows: Rows, *, audio: bool) -> Rows:
     rows = rows.with_cells(cells)
     for name in cells.columns.intersection(["utterance", "path", "speaker"]):
         rows.require(name)
-    return rows.with_cells(cells.assign(path=cells["path"].str.replace("\\", "/")))
+    return rows.with_cells(cells.assign(path=with_forward_slashes(cells["path"])))
 
 
 def absolute(paths: pd.Series, places: Sequence[Path]) -> pd.Series:
     """`paths`, with the relative ones starting at whichever of the `places` holds them."""
     is_absolute = paths.str.match(r"/|[A-Za-z]:/")
-    return paths.where(is_absolute, f"{likeliest(places, paths[~is_absolute].array)}{os.sep}" + paths)
+    from_place = f"{likeliest(places, paths[~is_absolute].array)}{os.sep}" + paths
+    return paths.where(is_absolute, from_place) if is_absolute.any() else from_place
 
 
 def _channels(rows: Rows) -> pd.Series:
@@ -90,7 +92,7 @@ def _default_ids(cells: pd.DataFrame, is_head: np.ndarray) -> pd.Series:
 
 def utterances_of(rows: Rows) -> pd.DataFrame:
     """The utterance table of rows that have ids, whole paths and spans. A row that is there twice counts once."""
-    cells = rows.cells.assign(speaker=rows.cells["speaker"].str.normalize("NFC"))
+    cells = rows.cells.assign(speaker=composed(rows.cells["speaker"]))
     for name in ("utterance", "speaker"):
         if (broken := cells[name].str.contains("[\n\r\0]")).any():
             raise rows.refuse(broken.idxmax(), f"the {name} holds a line break or a null character.")

@@ -182,4 +182,4 @@ def read_rows(path: Path) -> Rows:
     if not table.header:
         raise InputError(f"{path}: a manifest needs a header with columns path and speaker, but it has no such header.")
     table.refuse_past(MAX_UTTERANCES, "utterances")
-    return _named(path, pd.concat(table.chunks(text=range(table.width))), table.header, "line")
+    return _named(path, table.read_text(), table.header, "line")
