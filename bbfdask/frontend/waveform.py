@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import soxr
 from numpy.lib.stride_tricks import sliding_window_view
+
+from bbfdask.resampling import resampled
 
 Regions = tuple[tuple[float, float], ...]
 _FRAMES_AT_ONCE = 2048
@@ -40,9 +41,7 @@ class Waveform:
 
     def resampled(self, rate: int) -> "Waveform":
         def blocks() -> Iterator[np.ndarray]:
-            resampler = soxr.ResampleStream(self.rate, rate, 1)
-            yield from (resampler.resample_chunk(block) for block in self.blocks())
-            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+            return resampled(self.blocks(), self.rate, rate)
 
         return self if rate == self.rate else replace(self, rate=rate, blocks=blocks)
 

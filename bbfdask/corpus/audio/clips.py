@@ -10,11 +10,11 @@ import numpy as np
 
 from bbfdask.corpus.audio.bandwidth import NARROWBAND_HERTZ
 from bbfdask.corpus.audio.decode import decoded, open_in_place
-from bbfdask.corpus.audio.decoded import resampled
 from bbfdask.corpus.audio.probe import Probe, probe
 from bbfdask.corpus.audio.sources import AudioError, Source, as_source, name_of, stamp
 from bbfdask.errors import InputError
 from bbfdask.keys import digest
+from bbfdask.resampling import resampled
 
 Regions = tuple[tuple[float, float], ...]
 _OVERRUN_SECONDS = 0.5  # lists round their times, and decoders disagree a little on lengths

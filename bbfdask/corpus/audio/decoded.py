@@ -7,24 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import soxr
 
 from bbfdask.corpus.audio.sources import refuse_overlong
 from bbfdask.errors import InputError
+from bbfdask.resampling import resampled
 
 BLOCK = 2**18  # samples read at once
 _MEMORY_BYTES = 2**23  # more than this goes to a scratch file
 _SAMPLE_BYTES = 4
-
-
-def resampled(blocks: Iterator[np.ndarray], old_rate: int, new_rate: int, n_channels: int = 0) -> Iterator[np.ndarray]:
-    """float32 `blocks` at `new_rate`. They are (n, n_channels), or (n,) if `n_channels` is not given."""
-    if old_rate == new_rate:
-        yield from blocks
-        return
-    resampler = soxr.ResampleStream(old_rate, new_rate, n_channels or 1)
-    yield from map(resampler.resample_chunk, blocks)
-    yield resampler.resample_chunk(np.empty((0, n_channels) if n_channels else 0, np.float32), last=True)
 
 
 @dataclass
