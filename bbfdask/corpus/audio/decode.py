@@ -4,7 +4,6 @@ A plain file is read in place by libsndfile, span by span. Any other is decoded 
 it can read all of it, so that a file's samples never depend on how it came, and otherwise by FFmpeg.
 """
 
-import importlib
 import os
 import tempfile
 import threading
@@ -20,6 +19,7 @@ from bbfdask.corpus.audio.containers import part_starts, parts, starts_like_mpeg
 from bbfdask.corpus.audio.decoded import BLOCK, Decoded
 from bbfdask.corpus.audio.lengths import refuse_cut, refuse_short, runs_past_its_header
 from bbfdask.corpus.audio.sources import AudioError, Command, Source, opened, read_at, refuse_overlong, size_of, stamp
+from bbfdask.errors import InputError, require_extra
 
 _UNKNOWN_LENGTH = 2**63 - 1
 _MPEG_PADDING_SAMPLES = 3 * 1152  # what an encoder adds at the two ends, and a decoder may take off
@@ -172,10 +172,11 @@ def _by_ffmpeg(file: IO[bytes]) -> Decoded:
 
 def _by_desphere(file: IO[bytes]) -> Decoded:
     try:
-        desphere = importlib.import_module("desphere")
-    except ImportError:
-        remedy = "pip install '.[shorten]' in the bbfdask folder"
-        raise AudioError(f"is shorten-compressed SPHERE, which needs the 'shorten' extra: {remedy}") from None
+        require_extra("desphere", "shorten")
+    except InputError as error:  # an AudioError is about this file alone, so the others can go on
+        raise AudioError(f"is shorten-compressed SPHERE. {error}") from None
+    import desphere
+
     try:
         wav = desphere.transcode_bytes(read_at(file, 0, size_of(file)))
     except desphere.DesphereError as error:

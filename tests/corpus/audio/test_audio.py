@@ -94,7 +94,7 @@ def test_shortened_sphere(tmp_path, monkeypatch):
     with pytest.raises(AudioError, match="damaged"):
         probe(tmp_path / "cut")
     monkeypatch.setitem(sys.modules, "desphere", None)
-    with pytest.raises(AudioError, match="'shorten' extra"):
+    with pytest.raises(AudioError, match="extra 'shorten'"):
         probe(tmp_path / "b")
 
 
