@@ -1,3 +1,1 @@
-"""One module for each format of corpus. Each has `recognises(request)` and `read(request)`, and a line in
-`reading.FORMATS`.
-"""
+"""One module for each format of corpus. Each declares a `FORMAT`, and has one line in `reading.FORMATS`."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.manifest import absolute, folder_of, joined, located, with_standard_names
 from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.formats.parts.rows import read_rows
@@ -53,3 +54,6 @@ def read(request: Request) -> Corpus:
         return Corpus(utterances)
     others = f" and {len(tables) - 1} more" if len(tables) > 1 else ""
     return Corpus(utterances, notes=(f"Read {tables[0]}{others} as Common Voice.",))
+
+
+FORMAT = Format(name="Common Voice", recognises=recognises, read=read, reads_manifest=True)

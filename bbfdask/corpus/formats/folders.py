@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from bbfdask.corpus.formats.parts.folder import audio_files
+from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.levels import advice, doubt_about
 from bbfdask.corpus.formats.parts.patterns import match_pattern
 from bbfdask.corpus.formats.parts.request import Request
@@ -97,3 +98,11 @@ def read(request: Request) -> Corpus:
     if others := Counter(Path(name).suffix or Path(name).name for name in set(request.files) - set(paths)):
         note += f" Passed over {others.total():,} other files ({', '.join(sorted(others)[:5])})."
     return Corpus(utterance_table(rows), notes=(note,), doubt="" if pattern else doubt_about(root, names))
+
+
+FORMAT = Format(
+    name="a folder of audio",
+    recognises=recognises,
+    read=read,
+    options={"pattern": "{path} is {name}, which names its speakers. A pattern is for folders of audio."},
+)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bbfdask.corpus.formats.parts.commands import plain_file, refuse_commands
 from bbfdask.corpus.formats.parts.folder import recipe_places
+from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.model import Corpus, as_sexes, utterance_table
 from bbfdask.corpus.tables import lines
@@ -161,3 +162,6 @@ def read(request: Request) -> Corpus:
     if (folder / "spk2gender").exists() and len(unknown := rows.loc[rows["sex"] == "", "speaker"].unique()):
         notes.append(f"spk2gender gives neither m nor f for {len(unknown):,} speaker(s), such as {unknown[0][:60]}.")
     return Corpus(utterance_table(rows), notes=tuple(notes))
+
+
+FORMAT = Format(name="a Kaldi data directory", recognises=recognises, read=read)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from bbfdask.corpus.formats.parts.commands import plain_file, refuse_commands
 from bbfdask.corpus.formats.parts.folder import recipe_places
+from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.manifest import absolute, folder_of, headings_for, joined, utterances_of
 from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.formats.parts.rows import Record, columns_of, is_json, json_records, rows_of_records
@@ -230,3 +231,6 @@ def read(request: Request) -> Corpus:
         raise InputError(" ".join([f"{request.path} has no utterance that can be read.", *notes]))
     others = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
     return Corpus(joined(tables, request.path), notes=(f"Read {paths[0]}{others} as lhotse's {kind}.", *notes))
+
+
+FORMAT = Format(name="a lhotse corpus", recognises=recognises, read=read, reads_manifest=True)

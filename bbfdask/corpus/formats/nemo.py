@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from bbfdask.corpus.formats.parts.folder import recipe_places
+from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.manifest import absolute, folder_of, headings_for, located, with_standard_names
 from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.formats.parts.rows import read_rows
@@ -35,3 +36,6 @@ def read(request: Request) -> Corpus:
         paths = paths.where(~at_home, str(Path.home()) + paths.str[1:])
     paths = absolute(paths, recipe_places(folder_of(rows.path)))
     return Corpus(located(rows, paths, audio=request.audio, durations_cut=True))
+
+
+FORMAT = Format(name="a NeMo manifest", recognises=recognises, read=read, reads_manifest=True)

@@ -6,6 +6,7 @@ import re
 import pandas as pd
 
 from bbfdask.corpus.formats.parts.folder import likeliest, recipe_places
+from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.manifest import absolute, folder_of, headings_for, located, with_standard_names
 from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.formats.parts.rows import Rows, is_json, read_rows
@@ -89,3 +90,6 @@ def read(request: Request) -> Corpus:
         cells = cells.rename(columns={"id": "utterance"})
     rows = _with_units(with_standard_names(rows.with_cells(cells), audio=request.audio))
     return Corpus(located(rows, _whole_paths(rows, audio=request.audio), audio=request.audio))
+
+
+FORMAT = Format(name="a SpeechBrain manifest", recognises=recognises, read=read, reads_manifest=True)

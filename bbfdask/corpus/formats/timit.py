@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Corpus, Protocol, utterance_table
@@ -47,3 +48,6 @@ def read(request: Request) -> Corpus:
     background = pd.concat([drawn[drawn["sex"] == sex].head(n) for sex, n in _BACKGROUND.items()])["utterance"]
     table = utterance_table(rows.drop(columns=["kind", "number"]))
     return Corpus(table, Protocol(pd.Index(background), enrolment, (trials,)), (f"Read {root} as TIMIT.",))
+
+
+FORMAT = Format(name="TIMIT", recognises=recognises, read=read)

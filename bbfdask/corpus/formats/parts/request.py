@@ -10,7 +10,7 @@ from bbfdask.corpus.formats.parts.rows import columns_of
 _MANIFESTS = ("manifest.csv", "manifest.tsv", "manifest.csv.gz", "manifest.tsv.gz")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
     """A file or folder, and the options of `read_corpus`. What is found out about it is found once."""
 
