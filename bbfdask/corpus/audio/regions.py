@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +21,13 @@ _TO_THE_END = 1e6  # seconds, past the end of any recording
 
 
 def _is_rttm(path: Path) -> bool:
-    line = next(lines(path), (0, ""))[1].strip()
+    line = next((line.strip() for _, line in lines(path)), "")
     kind, *fields = re.split(r'[\s,;|"]+', line.lstrip('"'))
     return line.startswith(";;") or (len(fields) > 3 and kind in _RTTM_TYPES.split())
 
 
 def _rttm(path: Path) -> pd.DataFrame:
+    """Read the `id`, `channel`, `start` and `end` of each SPEAKER line, indexed by its number."""
     numbered = [(number, line) for number, line in lines(path) if not line.lstrip().startswith(";;")]
     rows, delimiter = [], find_delimiter([line for _, line in numbered[:200]])
     for number, line in numbered:
@@ -44,7 +46,7 @@ def _rttm(path: Path) -> pd.DataFrame:
 
 
 def _spans(path: Path) -> pd.DataFrame:
-    """From `id start end`, Kaldi's `utterance id start end [channel]`, or a header with an id before start and end."""
+    """Read the same from `id start end`, Kaldi's segments, or a header with an id before start and end."""
     table = Table.open(path, _NAMES)
     header = table.header or _ORDERS.get(table.width, [])
     ids = [i for i, name in enumerate(header) if name not in ("start", "end", "channel")]
@@ -62,7 +64,7 @@ def _spans(path: Path) -> pd.DataFrame:
 
 
 def _letters(channels: pd.Series) -> pd.Series:
-    """Channels as letters; empty where the labels name none.
+    """Return channels as letters; empty where the labels name none.
 
     RTTM counts from 1, but a file that has a 0 counts from there. Kaldi writes nothing but 0 when it means any channel.
     """
@@ -75,7 +77,7 @@ def _letters(channels: pd.Series) -> pd.Series:
 
 
 def _refuse_misspelt(path: Path, labels: pd.DataFrame, matched: pd.Index) -> None:
-    """Labels may cover more than the corpus. But an id that is all but one of those `matched` would lose speech."""
+    """Refuse an id that is nearly one of those `matched`, which would lose speech. Other unknown ids may stay."""
 
     def letters(ids: pd.Index) -> pd.Index:
         return ids.str.normalize("NFKC").str.lower().str.strip(".,;:")
@@ -87,16 +89,29 @@ def _refuse_misspelt(path: Path, labels: pd.DataFrame, matched: pd.Index) -> Non
 
 
 def read_regions(path: Path, utterances: pd.DataFrame) -> dict[str, Regions]:
-    """Each utterance's speech, in seconds from the start of its file.
+    """Read labels of speech for a corpus.
 
     An id in the labels names a recording (its Kaldi id, or its file's name) or else an utterance, whose times then
     count from that utterance's start. An utterance of one channel takes only that channel's labels, unless the id
     itself names that side of the file.
+
+    Parameters
+    ----------
+    path
+        RTTM, Kaldi's segments, or a table of `id start end`.
+    utterances
+        The corpus's table.
+
+    Returns
+    -------
+    dict
+        The (start, end) pairs of each utterance, in seconds from the start of its file. Any other id gives no pairs.
     """
     labels = _rttm(path) if _is_rttm(path) else _spans(path)
     if (wrong := ~((labels["start"] >= 0) & (labels["end"] >= labels["start"]) & np.isfinite(labels["end"]))).any():
         raise InputError(f"{path}, line {wrong.idxmax()}: start and end must be seconds, with 0 <= start <= end.")
-    groups = labels.assign(channel=_letters(labels["channel"])).groupby("id")
+    labels = labels.assign(channel=_letters(labels["channel"]))
+    groups = labels.groupby("id")
     ids = pd.Index(groups.groups)
     files = without_suffix(utterances["path"])
     stems = files.str.replace(".*/", "", regex=True)
@@ -113,14 +128,25 @@ def read_regions(path: Path, utterances: pd.DataFrame) -> dict[str, Regions]:
     is_side = recordings.groupby(files).transform("nunique") > 1
     is_side |= recordings.str.contains("[-_:][abAB12]$") & (recordings != stems)
     rows = utterances.assign(file=files, is_side=is_side)
+    channels, spans = labels["channel"].to_numpy(), labels[["start", "end"]].to_numpy()
+    has_several_channels = (groups["channel"].nunique() > 1).to_dict()
+
+    @cache  # the many segments of a long recording share its labels
+    def regions_of(name: str, channel: str | None, offset: float) -> Regions:
+        mine = groups.indices[name]
+        if channel:
+            mine = mine[np.isin(channels[mine], [channel, ""])]
+        return tuple(map(tuple, (spans[mine] + offset).tolist()))
+
     found: dict[str, Regions] = defaultdict(tuple)
     for row, recording, utterance in zip(rows.itertuples(), by_recording, by_utterance, strict=True):
-        if max(recording, utterance) < 0:
+        if recording >= 0:
+            name, offset, names_whole_file = ids[recording], 0.0, not row.is_side
+        elif utterance >= 0:
+            name, offset = ids[utterance], np.nan_to_num(row.start)
+            names_whole_file = row.file.endswith(f"/{row.Index}")
+        else:
             continue
-        mine = groups.get_group(ids[recording if recording >= 0 else utterance])
-        names_file = not row.is_side if recording >= 0 else row.file.endswith(f"/{row.Index}")
-        if len(row.channel) == 1 and (names_file or mine["channel"].nunique() > 1):
-            mine = mine[mine["channel"].isin([row.channel, ""])]
-        offset = 0 if recording >= 0 else np.nan_to_num(row.start)
-        found[row.Index] = tuple(map(tuple, (mine[["start", "end"]] + offset).to_numpy().tolist()))
+        takes_one_channel = len(row.channel) == 1 and (names_whole_file or has_several_channels[name])
+        found[row.Index] = regions_of(name, row.channel if takes_one_channel else None, offset)
     return found
