@@ -12,12 +12,14 @@ NARROWBAND_HERTZ = 4600  # up to this, a recording is telephone speech, with wha
 _FORMER_RATES = (8000, 11025, 12000)
 _MIRRORED = 0.5  # the correlation between the two sides of a former rate's limit that shows an image
 _EMPTY_DB = 50  # a band this far under the voice holds only what a filter lets through
-_MASKED_DB, _CLIFF_DB = 23, 21  # distortion lies this far under its frame's mean, and this far under the band at 3 kHz
-_STEADY_DB, _FAINT_DB, _DITHER_DBFS = 6, 44, -88  # hiss varies less than the first, and lies under one of the others
+_MASKED_DB = 23  # distortion lies this far under its frame's mean
+_CLIFF_DB = 21  # and this far under the band at 3 kHz
+_STEADY_DB = 6  # hiss varies less than this
+_FAINT_DB, _DITHER_DBFS = 44, -88  # and lies this far under the voice, or under this absolute level
 
 
 def bandwidth(power: np.ndarray, rate: int) -> int:
-    """The frequency in hertz, at most 8,000, above which `power` (n_frames, n_bins) has no sound of its own."""
+    """Return the frequency in Hz, up to 8,000, above which `power` (n_frames, n_bins) has no sound of its own."""
     most = min(rate // 2, WIDEBAND_HERTZ)
     if most <= NARROWBAND_HERTZ or len(power) < 4:
         return most
@@ -33,19 +35,20 @@ def bandwidth(power: np.ndarray, rate: int) -> int:
 
 
 def _mirror_likeness(power: np.ndarray, hertz: float) -> float:
-    """How alike the fine detail is on the two sides of `hertz`, as a correlation."""
-    both, n_bins = round(2 * hertz / BIN_HERTZ), power.shape[1]
-    above = np.arange(both // 2 + 4, min(both // 2 + 64, n_bins))
+    """Return the correlation between the fine detail above `hertz` and the mirror image of that below."""
+    former_rate_bin, n_bins = round(2 * hertz / BIN_HERTZ), power.shape[1]
+    above = np.arange(former_rate_bin // 2 + 4, min(former_rate_bin // 2 + 64, n_bins))
+    below = former_rate_bin - above
     if len(above) < 12:
         return 0.0
     # Differences between nearby bins take out each frame's outline, and their mean the filter's.
-    details = [level[:, 2:] - level[:, :-2] for level in map(decibels, (power[:, above], power[:, both - above]))]
+    details = [level[:, 2:] - level[:, :-2] for level in map(decibels, (power[:, above], power[:, below]))]
     first, second = (each - each.mean(axis=0) for each in details)
     return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-30))
 
 
 def _highest_sound(power: np.ndarray, sounding: np.ndarray, voice: float) -> int:
-    """The upper edge of the highest two neighbouring bands that are not empty, hiss or distortion."""
+    """Return the upper edge in Hz of the highest two neighbouring bands that are not empty, hiss or distortion."""
     bands, loud = in_bands(power), in_bands(sounding)
     ranked = np.sort(bands, axis=0)[:-2]  # a cut or a click spatters a frame or two
     level, voice_db = decibels(ranked.mean(axis=0)), decibels(np.array(voice))

@@ -51,17 +51,17 @@ def _signature(head: bytes) -> re.Match[bytes] | None:
 
 
 def starts_like_audio(head: bytes) -> bool:
-    """Whether `head`, the first `HEAD_BYTES` of a file, is that of a recording or a video."""
+    """Return whether `head`, the first `HEAD_BYTES` of a file, is that of a recording or a video."""
     return bool(_signature(head) or _STREAM_START.match(head))
 
 
 def starts_like_mpeg(file: IO[bytes]) -> bool:
-    """Whether `file` may be MP3 or its like."""
+    """Return whether `file` may be MP3 or its like."""
     return bool(_MPEG_START.match(read_at(file, 0, 2**12)))
 
 
 def part_starts(file: IO[bytes]) -> list[int]:
-    """The offset of each file of one format that `file` is made of. For nearly all files, that is [0]."""
+    """Return the offset of each file of one format that `file` is made of. For nearly all files, that is [0]."""
     if not (first := _signature(read_at(file, 0, HEAD_BYTES))):
         return [0]
     starts = sorted(
@@ -77,17 +77,18 @@ def part_starts(file: IO[bytes]) -> list[int]:
 
 
 def parts(file: IO[bytes]) -> Iterator[IO[bytes]]:
-    """Each of the files that `file` is made of, open until the next is asked for."""
+    """Yield each of the files that `file` is made of, open until the next is asked for."""
     starts, size = part_starts(file), size_of(file)
     if len(starts) == 1:
         yield file
         return
-    spans = [[span] for span in pairwise([*starts, size])]
-    is_rewritten = len(starts) == 3 and starts[2] > 2 * starts[1] and size - starts[2] == starts[1]
-    if is_rewritten and re.match(_W64 + b"|" + _CAF, read_at(file, 0, HEAD_BYTES)):
+    pieces_of_parts = [[span] for span in pairwise([*starts, size])]
+    if len(starts) == 3 and re.match(_W64 + b"|" + _CAF, read_at(file, 0, HEAD_BYTES)):
         # SoX writes these headers three times. In a pipe it cannot go back, so the true one comes after the samples.
-        spans = [[(starts[2], size), (2 * starts[1], starts[2])]]
-    for pieces in spans:
+        _, header_size, last_header = starts
+        if last_header > 2 * header_size and size - last_header == header_size:
+            pieces_of_parts = [[(last_header, size), (2 * header_size, last_header)]]
+    for pieces in pieces_of_parts:
         with tempfile.TemporaryFile(buffering=0) as part:
             for start, stop in pieces:
                 for offset in range(start, stop, _CHUNK_BYTES):

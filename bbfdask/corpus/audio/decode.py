@@ -74,7 +74,7 @@ def _is_mpeg(audio: _Reader) -> bool:
 
 
 def _is_misread(audio: _Reader, file: IO[bytes]) -> bool:
-    """Whether libsndfile is wrong about where the sound lies. Raises `AudioError` if it is truncated or too long."""
+    """Return whether libsndfile is wrong about where the sound lies. Raises `AudioError` if it is cut or too long."""
     refuse_short(audio, file)
     if audio.frames == _UNKNOWN_LENGTH or audio.format == "VOC":  # it takes the headers of VOC's blocks for sound
         return True
@@ -90,11 +90,11 @@ class InPlace:
         self._audio, self.rate, self.n_channels = audio, audio.samplerate, audio.channels
 
     def can_reach(self, start: int) -> bool:
-        """Whether a seek lands on the sample `start`. In the last page of a Vorbis file, libsndfile's do not."""
+        """Return whether a seek lands on the sample `start`. In the last page of a Vorbis file, it does not."""
         return not start or self._audio.subtype != "VORBIS" or start < self._audio.frames - _VORBIS_PAGE_SAMPLES
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[np.ndarray]:
-        """Samples [start, stop), as float32 blocks (n, n_channels)."""
+        """Yield the samples [start, stop) as float32 blocks (n, n_channels)."""
         stop = self._audio.frames if stop is None else stop
         if start:
             self._audio.seek(start)
@@ -107,7 +107,7 @@ class InPlace:
 
 @contextmanager
 def open_in_place(source: Source, *, checked: bool = False) -> Iterator[InPlace]:
-    """A reader of the plain file `source`. Raises `NotPlainError`, now or later, if it is not one.
+    """Open the plain file `source` for reading spans. Raises `NotPlainError`, now or later, if it is not one.
 
     A file that has been `checked`, by opening it before, is not searched for faults again.
     """
@@ -125,7 +125,7 @@ def open_in_place(source: Source, *, checked: bool = False) -> Iterator[InPlace]
 
 
 def _by_libsndfile(file: IO[bytes], mpeg_seconds: float | None = None) -> Decoded:
-    """Raises `NotPlainError` unless libsndfile reads all of `file`.
+    """Decode `file` with libsndfile. Raises `NotPlainError` unless that reads all of it.
 
     Of MPEG audio it reads as much as the first tag declares, or as it guesses, so the frames' `mpeg_seconds` decide.
     """
@@ -133,18 +133,18 @@ def _by_libsndfile(file: IO[bytes], mpeg_seconds: float | None = None) -> Decode
     with _libsndfile(file) as audio:
         if _is_misread(audio, file) or _is_mpeg(audio) != (mpeg_seconds is not None):
             raise NotPlainError
-        due = mpeg_seconds * audio.samplerate - _MPEG_PADDING_SAMPLES if mpeg_seconds else audio.frames
-        if audio.frames >= due:
+        n_missing = mpeg_seconds * audio.samplerate - _MPEG_PADDING_SAMPLES if mpeg_seconds else audio.frames
+        if audio.frames >= n_missing:
             for block in _blocks(audio, audio.frames):
                 samples.write(audio.samplerate, block)
-                due -= len(block)
-    if due > 0:
+                n_missing -= len(block)
+    if n_missing > 0:
         raise NotPlainError
     return samples
 
 
 def _mpeg_seconds(file: IO[bytes]) -> float | None:
-    """How long the frames of `file` last, if it is MPEG audio. Raises `NotPlainError` if it is several joined."""
+    """Return how long the frames of `file` last, if it is MPEG audio. Raises `NotPlainError` for joined files."""
     if not starts_like_mpeg(file):
         return None
     from bbfdask.corpus.audio import ffmpeg
@@ -199,7 +199,7 @@ def _decode_part(file: IO[bytes]) -> Decoded:
 
 
 def decoded(source: Source, *, afresh: bool = False) -> Decoded:
-    """All the samples of `source`, which are kept for the next call unless that is `afresh`. Raises `AudioError`."""
+    """Return all the samples of `source`: those of a recent call, unless `afresh`. Raises `AudioError`."""
     key = (str(source), *stamp(source))
     with _recent_lock:
         if not afresh and (samples := _recent.get(key)):

@@ -76,7 +76,7 @@ class Decoded:
                 self.write(stretch.rate, block)
 
     def uniform(self) -> "Decoded":
-        """The same sound at one rate and channel count.
+        """Return the same sound at one rate and channel count.
 
         The rate is the lowest, so that no part seems to have a treble that it lacks. Fewer channels are repeated.
         """
@@ -90,6 +90,6 @@ class Decoded:
         return even
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[np.ndarray]:
-        """Samples [start, stop) of a `uniform` recording, as float32 blocks (n, n_channels)."""
+        """Yield the samples [start, stop) of a `uniform` recording, as float32 blocks (n, n_channels)."""
         (stretch,) = self._stretches
         return self._read(stretch, start, stretch.n_samples if stop is None else min(stop, stretch.n_samples))

@@ -43,7 +43,7 @@ def _damaged(seconds: float) -> AudioError:
 
 @contextmanager
 def _captured_log() -> Iterator[list[tuple[int, str, str]]]:
-    """FFmpeg's warnings, as (level, component, text). The settings are the whole process's, so they are put back."""
+    """Collect FFmpeg's warnings as (level, component, text). Its settings are global, so they are put back."""
     with _logging_lock:
         level, skips_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
         av.logging.set_level(av.logging.WARNING)
@@ -95,8 +95,8 @@ class _Track:
         return (ticks or 0) * float(self.stream.time_base or 0)
 
     def _without_tags(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-        """The frames of MPEG audio. Where files were joined, their tags come as packets too."""
-        has_begun, between = False, None
+        """Yield the frames of MPEG audio. Where files were joined, their tags come as packets too."""
+        has_begun, between = False, None  # `between` is the first packet since the last frame
         for is_frame, group in groupby(packets, lambda packet: bool(_MPEG_FRAME.match(bytes(packet)))):
             first = list(islice(group, 3))
             if not is_frame or (between and len(first) < 3):  # a picture in a tag can pass for a frame or two
@@ -110,7 +110,7 @@ class _Track:
             yield from chain(first, group)  # noqa: B031 - the rest of it
 
     def packets(self) -> Iterator[av.Packet]:
-        """All packets. Raises `AudioError` if the container shows that some are lost."""
+        """Yield all packets. Raises `AudioError` if the container shows that some are lost."""
         packets: Iterator[av.Packet] = (packet for packet in self._container.demux(self.stream) if packet.size)
         if self.codec in _MPEG_CODECS and self.format in ("mp3", "wav"):
             packets = self._without_tags(packets)
@@ -134,7 +134,7 @@ class _Track:
             raise AudioError(f"is damaged ({errors[0].strip()[:80]}); converting it with FFmpeg keeps what can be read")
 
     def _runs_to_the_end(self) -> bool:
-        """Whether the sound has no declared size, so that the last read is bound to come up short."""
+        """Return whether the sound has no declared size, so that the last read is bound to come up short."""
         if self.format == "caf":
             return not self.stream.frames
         return self._logged("Ignoring maximum wav data size") or "ignore_length" in self._container.container_options
@@ -172,6 +172,7 @@ def mpeg_extent(file: IO[bytes]) -> Extent | None:
 
 
 def _frames(track: _Track) -> Iterator[av.AudioFrame]:
+    """Yield the decoded frames. Raises `AudioError` for packets that fail, unless they are at the very start."""
     decoder = track.stream.codec_context
     decoder.thread_count = 1  # another thread's logging could deadlock
     if track.codec == "flac":

@@ -12,14 +12,18 @@ CUT = "is truncated: it ends in the middle of its sound"
 _PLACEHOLDER_BYTES = 0x7F000000  # programs that cannot know a size declare about 2 or 4 GB
 # Some programs count their header, or one sample too many, as part of the sound.
 _SLACK_BYTES, _SLACK_SAMPLES = 256, 64
-_SOUND_SIZE = re.compile(r"^\s*(?:data|SSND|Data Size)\s*: (\d+)(?: \(should be (\d+)\))?", re.MULTILINE)
-_FILE_SIZE = re.compile(r"^\s*(?:RIFF|RIFX|FORM|riff|Riff size) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SOUND_SIZE = re.compile(
+    r"^\s*(?:data|SSND|Data Size)\s*: (?P<declared>\d+)(?: \(should be (?P<true>\d+)\))?", re.MULTILINE
+)
+_FILE_SIZE = re.compile(
+    r"^\s*(?:RIFF|RIFX|FORM|riff|Riff size) : (?P<declared>\d+) \(should be (?P<true>\d+)\)", re.MULTILINE
+)
 _ASF_SIZE = re.compile(rb"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11.{32}(.{8})", re.DOTALL)  # in its File Properties Object
 _NOT_SOUND = re.compile(rb"\0?(?:[ -~]{4}...\0|ID3|TAG|APE)|\0*\Z", re.DOTALL)  # a chunk, a tag or padding
 
 
 def _is_placeholder(declared: int, audio: sf.SoundFile) -> bool:
-    """Whether a size in bytes is what a program writes into a pipe, where it cannot know the true one."""
+    """Return whether a size in bytes is what a program writes into a pipe, where it cannot know the true one."""
     if audio.format in ("W64", "RF64", "CAF"):
         return declared >= 2**62
     if declared >= _PLACEHOLDER_BYTES:
@@ -32,25 +36,23 @@ def _is_placeholder(declared: int, audio: sf.SoundFile) -> bool:
 def refuse_short(audio: sf.SoundFile, file: IO[bytes]) -> None:
     """Raise `AudioError` if `file`, which is open as `audio`, holds less sound than its header declares."""
     if audio.format == "NIST":
-        count = re.search(rb"\nsample_count -i (\d+)", read_at(file, 0, 1024))
-        # Some programs count the samples of all channels together.
-        if count and audio.frames + _SLACK_SAMPLES < int(count[1]) != audio.frames * audio.channels:
-            raise AudioError(TRUNCATED)
+        if found := re.search(rb"\nsample_count -i (\d+)", read_at(file, 0, 1024)):
+            n_declared = int(found[1])
+            counts_all_channels = n_declared == audio.frames * audio.channels  # as some programs do
+            if n_declared > audio.frames + _SLACK_SAMPLES and not counts_all_channels:
+                raise AudioError(TRUNCATED)
         return
     # The size of the whole file stands in where the log has none for the sound, or was full before it came to that.
     log = audio.extra_info
     sizes = (audio.format not in ("W64", "RF64") and _SOUND_SIZE.search(log)) or _FILE_SIZE.search(log)
-    if (
-        sizes
-        and sizes[2]
-        and int(sizes[1]) > int(sizes[2]) + _SLACK_BYTES
-        and not _is_placeholder(int(sizes[1]), audio)
-    ):
-        raise AudioError(TRUNCATED)
+    if sizes and sizes["true"]:
+        declared = int(sizes["declared"])
+        if declared > int(sizes["true"]) + _SLACK_BYTES and not _is_placeholder(declared, audio):
+            raise AudioError(TRUNCATED)
 
 
 def runs_past_its_header(audio: sf.SoundFile, file: IO[bytes]) -> bool:
-    """Whether the sound of a WAV file goes on after its declared end, as when a recorder never closed it."""
+    """Return whether the sound of a WAV file goes on after its declared end, as when a recorder never closed it."""
     if not audio.frames:
         return True
     head = read_at(file, 0, 8)
@@ -58,7 +60,7 @@ def runs_past_its_header(audio: sf.SoundFile, file: IO[bytes]) -> bool:
     if not head.startswith(b"RIFF") or size_of(file) <= end + _SLACK_BYTES:
         return False
     sound = _SOUND_SIZE.search(audio.extra_info)
-    is_covered = sound and int(sound[1]) >= end  # only the size of the whole file is wrong
+    is_covered = sound and int(sound["declared"]) >= end  # only the size of the whole file is wrong
     return not is_covered and not _NOT_SOUND.match(read_at(file, end, 2**20))
 
 
@@ -73,5 +75,6 @@ def refuse_cut(file: IO[bytes]) -> None:
     if head.startswith(b"OggS"):
         page = read_at(file, max(size - 2**16, 0), 2**16).rpartition(b"OggS\0")[2]
         # After the mark come 21 bytes, the number of segments, and the size of each.
-        if len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]]):
+        n_segments = page[21] if len(page) > 21 else 0
+        if len(page) < 22 + n_segments + sum(page[22 : 22 + n_segments]):
             raise AudioError(CUT)

@@ -45,12 +45,12 @@ class Levels:
         self._products += np.matmul(channels, channels.T, dtype=np.float64)
 
     def could_be_parties(self, a: int, b: int) -> bool:
-        """Whether neither of two channels is far fainter than the other, or nearly a copy of it."""
+        """Return whether neither of two channels is far fainter than the other, or nearly a copy of it."""
         spread, products = self._pair(a, b).std(axis=1), self._products
         return spread.min() > 0.01 * spread.max() and products[a, b] ** 2 <= 0.25 * products[a, a] * products[b, b]
 
     def take_turns(self, a: int, b: int) -> bool:
-        """Microphones in one room rise and fall together; the sides of a call take turns."""
+        """Return whether two channels alternate, as the sides of a call do. Microphones in one room rise together."""
         return bool(np.corrcoef(self._pair(a, b))[0, 1] < 0.4)
 
     def _pair(self, a: int, b: int) -> np.ndarray:
@@ -58,25 +58,26 @@ class Levels:
 
 
 def _heard(power: np.ndarray) -> np.ndarray:
-    """`power` (n_channels, n_frames, n) in decibels, over a floor that all channels share."""
+    """Return `power` (n_channels, n_frames, n) in decibels, over a floor that all channels share."""
     loudest = np.quantile(power, 0.95, axis=1).max(axis=0)
     return decibels(power + np.maximum(loudest, 1e-4 * loudest.max()) * 10 ** (-_DEPTH_DB / 10))
 
 
 def _rise(levels: np.ndarray) -> np.ndarray:
-    """How far each channel's `levels` (n_channels, n_frames, n_bands) rise above their usual low, but for a click."""
+    """Return how far each channel's `levels` (n_channels, n_frames, n_bands) rise above their usual low, in dB."""
     contours = np.sort(levels.mean(axis=2), axis=1)
-    return contours[:, -3] - np.quantile(contours, 0.2, axis=1)
+    third_loudest = contours[:, -3]  # a click may take up the first two
+    return third_loudest - np.quantile(contours, 0.2, axis=1)
 
 
 def _likeness(a: np.ndarray, b: np.ndarray) -> float:
-    """The correlation of two channels' levels (n_frames, n_bands), without their loudness and their colouring."""
+    """Return the correlation of two channels' levels (n_frames, n_bands), without their loudness and colouring."""
     first, second = (each - each.mean(axis=0) - each.mean(axis=1, keepdims=True) + each.mean() for each in (a, b))
     return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-30))
 
 
 def _average_harms(spectra: np.ndarray, best: int) -> bool:
-    """Whether the average of `spectra` (n_channels, n_frames, n_bins) is worse than the channel `best` alone."""
+    """Return whether the average of `spectra` (n_channels, n_frames, n_bins) is worse than the channel `best`."""
     alone, average = power_of(spectra[best]), power_of(spectra.mean(axis=0))
     peaks = alone > np.maximum(10 * np.median(alone, axis=0), 1e-5 * alone.max())
     if not peaks.any():
@@ -91,7 +92,7 @@ def _average_harms(spectra: np.ndarray, best: int) -> bool:
 
 
 def choose(distinct: Sequence[int], spectra: np.ndarray, levels: Levels) -> Mix:
-    """How to mix down the channels `distinct`, given the `spectra` (n_channels, n_frames, n_bins) of all channels."""
+    """Decide how to mix down the channels `distinct`, from the `spectra` (n_channels, n_frames, n_bins) of all."""
     channels = list(distinct)
     if len(channels) < 2:
         return Mix(channels, channels)

@@ -22,9 +22,20 @@ _VERSION = 2  # raise it with any change to what `probe` finds, so that no works
 class Probe(NamedTuple):
     """Facts about a recording.
 
-    `hashes` has one for the samples of each channel, whatever the file format; it is empty for a channel that never
-    moves. `bandwidth` is as measured, in hertz. Mixing down averages the channels in `mix`. A file that is `in_place`
-    can be read span by span; any other must be decoded from its start.
+    Attributes
+    ----------
+    rate, n_samples
+        The sample rate in hertz, and the length of each channel.
+    hashes
+        A hash of the samples of each channel, whatever the file's format. It is empty for one that never moves.
+    bandwidth
+        The highest frequency that has sound of its own, in hertz.
+    two_party
+        Whether the channels are the sides of a call.
+    mix
+        The channels that mixing down averages.
+    in_place
+        Whether the file can be read span by span. Any other must be decoded from its start.
     """
 
     rate: int
@@ -38,12 +49,27 @@ class Probe(NamedTuple):
 
 @cache
 def prober_id() -> str:
-    """Names the code and the decoders on which a `Probe` depends."""
+    """Return a name for the code and the decoders on which a `Probe` depends."""
     return f"{_VERSION}, libsndfile {sf.__libsndfile_version__}, av {version('av')}"
 
 
 def probe(source: Source) -> Probe:
-    """Decode all of `source`. Raises `AudioError` if it is unreadable, truncated, empty, too long or not finite."""
+    """Decode all of a recording, and measure it.
+
+    Parameters
+    ----------
+    source
+        A file, a command or a pipe.
+
+    Returns
+    -------
+    Probe
+
+    Raises
+    ------
+    AudioError
+        If it is unreadable, truncated, empty, too long or not finite.
+    """
     try:
         with open_in_place(source) as audio:
             return _measure(audio)
@@ -76,5 +102,11 @@ def _measure(audio: InPlace | Decoded) -> Probe:
     mix = choose(distinct, spectra.values, levels)
     power = power_of(spectra.values[mix.voiced]).max(axis=0, initial=0)
     return Probe(
-        rate, n_samples, names, bandwidth(power, rate), mix.two_party, mix.channels, isinstance(audio, InPlace)
+        rate=rate,
+        n_samples=n_samples,
+        hashes=names,
+        bandwidth=bandwidth(power, rate),
+        two_party=mix.two_party,
+        mix=mix.channels,
+        in_place=isinstance(audio, InPlace),
     )

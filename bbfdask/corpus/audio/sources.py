@@ -73,12 +73,12 @@ def explaining_open_errors() -> Iterator[None]:
 
 
 def name_of(path: Path) -> str:
-    """What a message calls `path`."""
+    """Return what a message calls `path`."""
     return "Standard input" if path in _STANDARD_INPUT else str(path)
 
 
 def as_source(path: Path) -> Path | Piped:
-    """A file as it is. A pipe, or standard input (`-` or /dev/stdin), can be read only once, so it is read now."""
+    """Return a file as it is. A pipe or standard input (`-`) can be read only once, so it is copied now."""
     is_standard_input = path in _STANDARD_INPUT
     with explaining_open_errors():
         if not is_standard_input and not path.is_fifo():
@@ -90,13 +90,13 @@ def as_source(path: Path) -> Path | Piped:
 
 
 def file_of(source: Source) -> Path:
-    """The file that holds the bytes of `source`, which must not be a command."""
+    """Return the file that holds the bytes of `source`, which must not be a command."""
     assert not isinstance(source, Command)
     return source.copy if isinstance(source, Piped) else source
 
 
 def stamp(source: Source) -> list[int]:
-    """What changes when the file does. A command has nothing of the kind."""
+    """Return the file's size and times, which change when it does. A command has nothing of the kind."""
     if isinstance(source, Command):
         return []
     with explaining_open_errors():
@@ -106,7 +106,7 @@ def stamp(source: Source) -> list[int]:
 
 @contextmanager
 def opened(source: Source) -> Iterator[IO[bytes]]:
-    """The bytes of `source` as an unbuffered, seekable file without a name, so that no extension sways a decoder."""
+    """Open `source` as an unbuffered, seekable file without a name, so that no extension sways a decoder."""
     if isinstance(source, Command):
         with tempfile.TemporaryFile(buffering=0) as output:
             _run(source, output)
@@ -132,7 +132,7 @@ def size_of(file: IO[bytes]) -> int:
 
 
 def read_at(file: IO[bytes], offset: int, n_bytes: int) -> bytes:
-    """Up to `n_bytes` from `offset`. The file keeps its position, which a decoder may be relying on."""
+    """Return up to `n_bytes` from `offset`. The file keeps its position, which a decoder may be relying on."""
     position = file.tell()
     file.seek(offset)
     found = file.read(n_bytes)

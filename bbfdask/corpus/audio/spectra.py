@@ -38,7 +38,7 @@ def power_of(spectra: np.ndarray) -> np.ndarray:
 
 
 def in_bands(power: np.ndarray) -> np.ndarray:
-    """The mean of `power` (..., n_bins) in each band of `BAND_HERTZ`. The last band takes in any bins left over."""
+    """Return the mean of `power` (..., n_bins) in each band of `BAND_HERTZ`. The last takes in any bins left over."""
     starts = np.arange(0, power.shape[-1] - _BINS_A_BAND + 1, _BINS_A_BAND)
     return np.add.reduceat(power, starts, axis=-1) / _BINS_A_BAND
 
