@@ -14,7 +14,7 @@ _SPLITS = ("train.tsv", "dev.tsv", "test.tsv")  # parts of validated.tsv
 
 
 def _tables(request: Request) -> list[Path]:
-    """The tables of one language's folder, or of all languages under the folder of a release."""
+    """Return the tables of one language's folder, or of all languages under the folder of a release."""
 
     def of_language(folder: Path) -> list[Path]:
         if not (folder / "clips").is_dir():
@@ -45,6 +45,7 @@ def _utterances(path: Path, audio: bool) -> pd.DataFrame:
 
 
 def read(request: Request) -> Corpus:
+    """Read one table, or all those of a folder."""
     tables = [request.manifest] if request.manifest else _tables(request)
     utterances = joined([_utterances(table, request.audio) for table in tables], request.path)
     # A contributor's gender is only on the clips that they made after giving it.

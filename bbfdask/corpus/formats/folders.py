@@ -26,6 +26,7 @@ _SEX_FILES = ("spk2gender", "SPEAKERS.TXT", "vox1_meta.csv", "vox2_meta.csv")
 
 
 def _by_pattern(root: Path, names: pd.Series, pattern: str) -> pd.DataFrame:
+    """Return a column for each field of `pattern`. All `names` must fit it."""
     rows = match_pattern(names, pattern)
     if len(odd := names[rows["speaker"].isna()]):
         raise InputError(f"These files in {root} do not fit the pattern {pattern!r}:{listing(odd, len(odd))}")
@@ -37,7 +38,7 @@ def _by_pattern(root: Path, names: pd.Series, pattern: str) -> pd.DataFrame:
 
 
 def _unwrapped(root: Path, names: pd.Series) -> pd.Series:
-    """Without the levels above the speakers. One folder named like such a level, among many, is a speaker."""
+    """Return `names` without the levels above the speakers. One folder named like such, among many, is a speaker."""
     while (deep := names.str.count("/") > 1).any():
         top = names.str.replace("/.*", "", regex=True)
         wrappers = {name for name in top[deep].unique() if _WRAPPER.fullmatch(name)}
@@ -53,6 +54,7 @@ def _unwrapped(root: Path, names: pd.Series) -> pd.Series:
 
 
 def _by_folders(root: Path, paths: pd.Series, names: pd.Series) -> pd.DataFrame:
+    """Return the `speaker` and `session` of each of the unwrapped `names`. Messages show the whole `paths`."""
     depth = names.str.count("/")
     if depth.min() == 0 or depth.max() > 2:
         example = paths[depth.idxmin() if depth.min() == 0 else depth.idxmax()]
@@ -63,6 +65,7 @@ def _by_folders(root: Path, paths: pd.Series, names: pd.Series) -> pd.DataFrame:
 
 
 def _sexes(root: Path) -> dict[str, str]:
+    """Return the sex of each speaker, from the tables that Kaldi, LibriSpeech and VoxCeleb keep beside the audio."""
     found = {}
     for folder in (root.absolute().parent, root) if _WRAPPER.fullmatch(root.absolute().name) else (root,):
         for path in filter(Path.is_file, (folder / name for name in _SEX_FILES)):
@@ -77,7 +80,7 @@ def recognises(request: Request) -> bool:
 
 
 def read(request: Request) -> Corpus:
-    """An utterance's id is its path under the folder, without the extension."""
+    """Read a folder. An utterance's id is its path under the folder, without the extension."""
     root, pattern = request.path, request.pattern
     paths = pd.Series(audio_files(root, request.files), dtype="str")
     if paths.empty and "utt2spk" in request.files:
@@ -93,7 +96,9 @@ def read(request: Request) -> Corpus:
     rows["path"], rows["speaker"] = f"{root.absolute()}{os.sep}" + paths, rows["speaker"].str.normalize("NFC")
     if "sex" not in rows:
         rows["sex"] = rows["speaker"].map(_sexes(root)).astype("str").fillna("")
-    layout = f"names like {pattern}" if pattern else "SPEAKER/SESSION/FILE" if rows["session"].any() else "SPEAKER/FILE"
+    has_sessions = not pattern and rows["session"].any()
+    levels = "SPEAKER/SESSION/FILE" if has_sessions else "SPEAKER/FILE"
+    layout = f"names like {pattern}" if pattern else levels
     note = f"Read {root} as {layout}: {len(rows):,} audio files of {rows['speaker'].nunique():,} speakers."
     if others := Counter(Path(name).suffix or Path(name).name for name in set(request.files) - set(paths)):
         note += f" Passed over {others.total():,} other files ({', '.join(sorted(others)[:5])})."

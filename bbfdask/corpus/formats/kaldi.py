@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bbfdask.corpus.formats.parts.commands import plain_file, refuse_commands
+from bbfdask.corpus.formats.parts.commands import PlainFile, plain_file, refuse_commands
 from bbfdask.corpus.formats.parts.folder import recipe_places
 from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.request import Request
@@ -56,7 +56,7 @@ def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
 
 
 def _mapping(path: Path) -> dict[str, str]:
-    """The value of each key. A further column is refused where it would make two values of one."""
+    """Return the value of each key. A further column is refused where it would make two values of one."""
     found, spellings = {}, dict[str, str]()
     for number, key, value in _entries(path):
         if spellings.setdefault(_MORE_FIELDS.sub("", value), value) != value:
@@ -68,7 +68,7 @@ def _mapping(path: Path) -> dict[str, str]:
 
 
 def _looked_up(names: pd.Series, path: Path) -> pd.Series:
-    """The value of each name in an optional file; empty where it has none."""
+    """Return the value of each name in the optional file `path`; empty where it has none."""
     values = _mapping(path) if path.exists() else {}
     found = names.map(values).astype("str")
     if values and found.isna().all():
@@ -79,18 +79,18 @@ def _looked_up(names: pd.Series, path: Path) -> pd.Series:
 
 
 def recipe_folder(folder: Path, name: str) -> Path:
-    """Where the relative path `name`, in a file of `folder`, starts."""
+    """Return the folder at which the relative path `name`, in a file of `folder`, starts."""
     return next((place for place in recipe_places(folder) if os.path.exists(f"{place}/{name}")), Path.cwd())  # noqa: PTH110
 
 
 def _recordings(path: Path, may_hold_commands: bool) -> dict[str, _Recording]:
+    """Read a wav.scp into the file or command of each recording."""
     found, commands = {}, []
     for number, key, value in _entries(path):
-        if plain := plain_file(value[:-1]) if value.endswith("|") else (value, ""):
-            name = plain[0].replace("\\", "/")
-            found[key] = _Recording(
-                name if name.startswith("/") else str(recipe_folder(path.parent, name) / name), plain[1]
-            )
+        if plain := plain_file(value[:-1]) if value.endswith("|") else PlainFile(value):
+            name = plain.path.replace("\\", "/")
+            whole = name if name.startswith("/") else str(recipe_folder(path.parent, name) / name)
+            found[key] = _Recording(whole, plain.channel)
         else:
             found[key] = _Recording(command=value[:-1].strip())
             commands.append(f"line {number}: {value}")
@@ -100,10 +100,11 @@ def _recordings(path: Path, may_hold_commands: bool) -> dict[str, _Recording]:
 
 
 def _segment(key: str, value: str) -> _Segment | None:
-    """The segment of a line `utterance recording start end [channel]`, if it is one."""
+    """Parse a line `utterance recording start end [channel]`. Return None if it is not one."""
     try:
         recording, first, last, *sides = value.split()
-        start, end, (side,) = float(first), float(last), [_SEGMENT_CHANNELS[each.upper()] for each in sides] or [""]
+        start, end = float(first), float(last)
+        (side,) = [_SEGMENT_CHANNELS[each.upper()] for each in sides] or [""]
     except (ValueError, KeyError):
         return None
     if 0 <= start < math.inf and (end == -1 or start < end < math.inf):
@@ -121,7 +122,7 @@ def _segments(path: Path, recordings: dict[str, _Recording] | None) -> Iterator[
 
 
 def _speakers(folder: Path) -> dict[str, str]:
-    """The speaker of each utterance."""
+    """Return the speaker of each utterance, from utt2spk or else spk2utt."""
     if (folder / "utt2spk").exists() or not (folder / "spk2utt").exists():
         return _mapping(folder / "utt2spk")
     found: dict[str, str] = {}
@@ -138,7 +139,7 @@ def recognises(request: Request) -> bool:
 
 
 def read(request: Request) -> Corpus:
-    """A directory that only goes with vectors needs no wav.scp; its recordings' ids stand in for their paths."""
+    """Read a directory. One that only goes with vectors needs no wav.scp: recordings' ids stand in for paths."""
     folder = request.path
     recordings = _recordings(folder / "wav.scp", request.may_hold_commands) if (folder / "wav.scp").exists() else None
     speakers = _speakers(folder)

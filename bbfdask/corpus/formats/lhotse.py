@@ -45,7 +45,7 @@ class _Recording(NamedTuple):
 
 
 def _kind(columns: list[str]) -> str | None:
-    """What a JSON file holds, by the keys of its first object. A file with paths of its own is a plain manifest."""
+    """Return what a JSON file holds, by the keys of its first object. One with paths of its own is not lhotse's."""
     if "id" not in columns or headings_for("path", columns):
         return None
     return next((kind for key, kind in _KINDS.items() if key in columns), None)
@@ -56,7 +56,7 @@ def _in_folder(folder: Path, kind: str) -> list[Path]:
 
 
 def _manifests(folder: Path) -> tuple[str, list[Path]]:
-    """The supervisions in a folder, or its cuts if it has no supervisions with recordings."""
+    """Return the kind and the files to read: the supervisions of a folder, or its cuts if it lacks those."""
     supervisions, cuts = _in_folder(folder, "supervisions"), _in_folder(folder, "cuts")
     if cuts and not (supervisions and _in_folder(folder, "recordings")):
         return "cuts", cuts
@@ -65,12 +65,13 @@ def _manifests(folder: Path) -> tuple[str, list[Path]]:
 
 def recognises(request: Request) -> bool:
     if request.is_bare_folder:
-        return any(is_json(path) and _kind(columns_of(path)) for path in _manifests(request.path)[1])
+        _, paths = _manifests(request.path)
+        return any(is_json(path) and _kind(columns_of(path)) for path in paths)
     return bool(request.manifest and _kind(request.columns) and is_json(request.manifest))
 
 
 def _partner(path: Path, kind: str) -> Path:
-    """The file of another `kind` that goes with `path`: the one named alike, or the only one in its folder."""
+    """Return the file of another `kind` that goes with `path`: the one named alike, or the only one in its folder."""
     candidates, name = _in_folder(folder_of(path), kind), _FILE.fullmatch(path.name)
     stem = f"{name['prefix']}{kind}{name['rest'].partition('.json')[0]}.json" if name else None
     if alike := [each for each in candidates if stem and each.name.startswith(stem)]:
@@ -81,8 +82,8 @@ def _partner(path: Path, kind: str) -> Path:
 
 
 @contextmanager
-def _understood(path: Path, unit: str, number: int, what: str) -> Iterator[None]:
-    """Name a record that lacks a field or has one of another type."""
+def _naming_faults(path: Path, unit: str, number: int, what: str) -> Iterator[None]:
+    """Turn a missing field, or one of another type, into a message that names the record."""
     try:
         yield
     except KeyError as error:
@@ -101,13 +102,13 @@ def _recordings(path: Path) -> dict[str, _Recording]:
     unit, records = json_records(path)
     found: dict[str, _Recording] = {}
     for number, record in records:
-        with _understood(path, unit, number, "recording"):
+        with _naming_faults(path, unit, number, "recording"):
             if found.setdefault(str(record["id"]), recording := _recording(record)) != recording:
                 raise InputError(f"{path}, {unit} {number}: another recording has the same id. Keep one.")
     return found
 
 
-def _listed(channels: Any) -> list[int]:
+def _as_list(channels: Any) -> list[int]:
     return channels if isinstance(channels, list) else [channels]
 
 
@@ -122,7 +123,7 @@ class _Reader:
         return InputError(f"{self._path}, {self._unit} {number}: {reason}")
 
     def _audio(self, number: int, recording: _Recording, channels: list[int]) -> Record:
-        """The `path` or `command`, and the `channel` within it, that hold the first of the recording's `channels`."""
+        """Return the `path` or `command`, and the `channel` within it, that hold the first of `channels`."""
         source = next((each for each in recording.sources if channels[0] in each.channels), None)
         if source is None:
             raise self._refuse(number, f"its recording has no channel {str(channels[0])[:20]}.")
@@ -134,7 +135,7 @@ class _Reader:
                 self._tally["channels"] += 1
         if source.kind == "command":
             if plain := plain_file(source.place):
-                return {"path": plain[0], "channel": plain[1] or channel}
+                return {"path": plain.path, "channel": plain.channel or channel}
             return {"command": source.place, "channel": channel}
         if source.kind != "file" and self._request.audio:
             raise self._refuse(number, f"its audio is of the type {source.kind[:20]!r}. Save it as files first.")
@@ -155,18 +156,19 @@ class _Reader:
     def supervisions(self) -> Iterator[tuple[int, Record]]:
         recordings = _recordings(partner := _partner(self._path, "recordings"))
         for number, record in self._records:
-            with _understood(self._path, self._unit, number, "supervision"):
+            with _naming_faults(self._path, self._unit, number, "supervision"):
                 if (recording := recordings.get(name := str(record["recording_id"]))) is None:
                     raise self._refuse(number, f"the recording {name[:200]} is not in {partner.name}.")
                 start = float(record["start"])
                 row = self._row(record, start, start + float(record["duration"]))
-                row |= self._audio(number, recording, _listed(record.get("channel", 0)))
+                row |= self._audio(number, recording, _as_list(record.get("channel", 0)))
             if recording.is_altered:
                 self._tally["altered"] += 1
             else:
                 yield number, row
 
     def _of_cut(self, number: int, cut: Record) -> list[Record]:
+        """Return a row for each supervision that lies within `cut`."""
         if cut["type"] == "PaddingCut":
             return []
         tracks = [track["cut"] | {"type": track["type"]} for track in cut.get("tracks", ())]
@@ -178,14 +180,15 @@ class _Reader:
             return []
         if recording is None and self._request.audio:
             raise self._refuse(number, "this cut has features but no recording. Give cuts with recordings.")
-        rows, first, length, channels = [], float(cut["start"]), float(cut["duration"]), _listed(cut["channel"])
+        cut_start, length, channels = float(cut["start"]), float(cut["duration"]), _as_list(cut["channel"])
+        rows = []
         for supervision in cut["supervisions"]:
             # Its times count from the cut's start, and may reach past the cut on either side.
             start = float(supervision["start"])
             start, end = max(start, 0), min(start + float(supervision["duration"]), length)
             if start < end:
-                row = self._row(supervision, first + start, first + end) | {"cut": cut["id"]}
-                heard = [each for each in _listed(supervision.get("channel", 0)) if each in channels] or channels
+                row = self._row(supervision, cut_start + start, cut_start + end) | {"cut": cut["id"]}
+                heard = [each for each in _as_list(supervision.get("channel", 0)) if each in channels] or channels
                 rows.append(row | (self._audio(number, recording, heard) if recording else {"path": row["recording"]}))
         if not rows:
             self._tally["unsupervised"] += 1
@@ -193,11 +196,12 @@ class _Reader:
 
     def cuts(self) -> Iterator[tuple[int, Record]]:
         for number, cut in self._records:
-            with _understood(self._path, self._unit, number, "cut"):
+            with _naming_faults(self._path, self._unit, number, "cut"):
                 rows = self._of_cut(number, cut)
             yield from ((number, row) for row in rows)
 
     def utterances(self, kind: str) -> pd.DataFrame | None:
+        """Return the utterance table of this file of "cuts" or "supervisions", or None if it has no usable one."""
         rows = rows_of_records(self._path, self._unit, self.cuts() if kind == "cuts" else self.supervisions())
         if rows.cells.empty:
             return None

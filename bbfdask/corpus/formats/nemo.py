@@ -19,7 +19,7 @@ def recognises(request: Request) -> bool:
 
 
 def read(request: Request) -> Corpus:
-    """A duration always cuts, as it does in NeMo, where 0 stands for the rest of the file."""
+    """Read a manifest. A duration always cuts, as it does in NeMo, where 0 stands for the rest of the file."""
     rows = read_rows(request.manifest or request.path)
     cells = rows.cells
     if "label" in cells and not headings_for("speaker", list(cells)):

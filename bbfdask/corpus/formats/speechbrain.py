@@ -28,7 +28,10 @@ def recognises(request: Request) -> bool:
 
 
 def _with_inner_spans(cells: pd.DataFrame) -> pd.DataFrame:
-    """JSON may give `wav` as an object with `file`, `start` and `stop`; old CSV has `start:0 stop:9` in `wav_opts`."""
+    """Return `cells` with the spans that are given inside another field as the columns `start` and `stop`.
+
+    JSON may give `wav` as an object with `file`, `start` and `stop`, and old CSV has `start:0 stop:9` in `wav_opts`.
+    """
     has_inner_start = "wav_start" in cells
     if "wav_file" in cells:
         files = cells["wav_file"].where(cells["wav_file"] != "", cells.get("wav", ""))
@@ -42,7 +45,7 @@ def _with_inner_spans(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_units(rows: Rows) -> Rows:
-    """`rows` with the unit in the names of `start` and `stop`. It is samples, unless the numbers cannot be."""
+    """Return `rows` with the unit in the names of `start` and `stop`. It is samples, unless the numbers cannot be."""
     cells = rows.cells
     if "stop" not in cells:
         return rows
@@ -64,7 +67,7 @@ def _with_units(rows: Rows) -> Rows:
 
 
 def _whole_paths(rows: Rows, *, audio: bool) -> pd.Series:
-    """A placeholder is the environment variable of its name, or else the folder nearby that holds the files."""
+    """Return absolute paths. A placeholder is the environment variable of its name, or a folder with the files."""
     paths, places = rows.cells["path"], recipe_places(folder_of(rows.path))
     rests = paths.str.replace(_PLACEHOLDER, "", regex=True)
     marked = paths[rests != paths]

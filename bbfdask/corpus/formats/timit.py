@@ -12,42 +12,49 @@ from bbfdask.errors import InputError
 from bbfdask.keys import number
 
 _SENTENCE = re.compile(r"(?i)(?:^|/)(train|test)/(dr\d)/([mf]\w{4})/(s[aix])(\d+)(?:\.wav)+$")
-_BACKGROUND = {"m": 177, "f": 73}
+_BACKGROUND_SPEAKERS = {"m": 177, "f": 73}
 
 
 def recognises(request: Request) -> bool:
     return request.is_bare_folder and any(map(_SENTENCE.search, request.files))
 
 
-def read(request: Request) -> Corpus:
-    """Every TEST speaker is a client, tested on their last two SX sentences and on all ten of every other client."""
-    root, files, seed = request.path, request.files, request.seed
-    found = [(*(part.lower() for part in match.groups()), name) for name in files if (match := _SENTENCE.search(name))]
+def _sentences(request: Request) -> pd.DataFrame:
+    """Return a row for each sentence of each speaker, sorted by speaker, `kind` (sa, si or sx) and `number`."""
+    matches = ((name, _SENTENCE.search(name)) for name in request.files)
+    found = [(*(part.lower() for part in match.groups()), name) for name, match in matches if match]
     rows = pd.DataFrame(found, columns=["part", "dialect", "speaker", "kind", "number", "path"])
     rows["phrase"] = rows["kind"] + rows["number"]
     rows = rows.assign(utterance=rows["speaker"] + "_" + rows["phrase"], number=rows["number"].astype(int))
     rows = rows.sort_values(["speaker", "kind", "number", "path"]).drop_duplicates("utterance")  # .WAV.wav twins
-    rows = rows.assign(
-        path=[str(root.absolute() / name) for name in rows["path"]], sex=rows["speaker"].str[0], session="1"
-    )
-    clients, others = rows[rows["part"] == "test"], rows[rows["part"] == "train"]
-    if clients.empty or others.empty:
+    paths = [str(request.path.absolute() / name) for name in rows["path"]]
+    return rows.assign(path=paths, sex=rows["speaker"].str[0], session="1")
+
+
+def _background(train: pd.DataFrame, seed: int) -> pd.Index:
+    """Draw the background's speakers from the TRAIN part, and one sentence of each."""
+    shuffled = train.sort_values("utterance", key=lambda ids: ids.map(lambda name: number(seed, name)))
+    one_each = shuffled.drop_duplicates("speaker")
+    drawn = pd.concat([one_each[one_each["sex"] == sex].head(n) for sex, n in _BACKGROUND_SPEAKERS.items()])
+    return pd.Index(drawn["utterance"])
+
+
+def read(request: Request) -> Corpus:
+    """Read a tree. A TEST speaker is tested on their last two SX sentences, and on all ten of every other one."""
+    root, rows = request.path, _sentences(request)
+    clients, train = rows[rows["part"] == "test"], rows[rows["part"] == "train"]
+    if clients.empty or train.empty:
         raise InputError(
             f"{root} looks like TIMIT, but its protocol needs both TRAIN and TEST. Give the folder above them."
         )
     held_out = clients[clients["kind"] == "sx"].groupby("speaker").tail(2)["utterance"]
-    enrolment = clients[~clients["utterance"].isin(held_out)].rename(columns={"speaker": "model"})[
-        ["model", "utterance"]
-    ]
+    enrolled = clients[~clients["utterance"].isin(held_out)]
+    enrolment = enrolled[["speaker", "utterance"]].rename(columns={"speaker": "model"})
     pairs = enrolment[["model"]].drop_duplicates().merge(clients[["utterance", "speaker"]], how="cross")
     pairs = pairs[(pairs["model"] != pairs["speaker"]) | pairs["utterance"].isin(held_out)]
     trials = Trials.of(root, pairs["model"], pairs["utterance"], (pairs["model"] == pairs["speaker"]).to_numpy())
-    drawn = others.sort_values("utterance", key=lambda ids: ids.map(lambda name: number(seed, name))).drop_duplicates(
-        "speaker"
-    )
-    background = pd.concat([drawn[drawn["sex"] == sex].head(n) for sex, n in _BACKGROUND.items()])["utterance"]
-    table = utterance_table(rows.drop(columns=["kind", "number"]))
-    return Corpus(table, Protocol(pd.Index(background), enrolment, (trials,)), (f"Read {root} as TIMIT.",))
+    protocol = Protocol(background=_background(train, request.seed), enrolment=enrolment, trials=(trials,))
+    return Corpus(utterance_table(rows.drop(columns=["kind", "number"])), protocol, (f"Read {root} as TIMIT.",))
 
 
 FORMAT = Format(name="TIMIT", recognises=recognises, read=read)

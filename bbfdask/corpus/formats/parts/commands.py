@@ -4,12 +4,24 @@ import argparse
 import re
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 from bbfdask.errors import InputError, listing
 
 
-def plain_file(command: str) -> tuple[str, str] | None:
-    """The file and channel of a sph2pipe or flac command that only decodes."""
+class PlainFile(NamedTuple):
+    """A file, and its channel as a letter; empty for all of them."""
+
+    path: str
+    channel: str = ""
+
+
+def plain_file(command: str) -> PlainFile | None:
+    """Return the file of a sph2pipe or flac command that only decodes, so that it need not be run; or else None.
+
+    >>> plain_file("sph2pipe -f wav -p -c 2 call.sph")
+    PlainFile(path='call.sph', channel='B')
+    """
     if re.search(r"[|;&<>$`*?~()]", command):
         return None
     try:
@@ -30,7 +42,7 @@ def plain_file(command: str) -> tuple[str, str] | None:
         files, channel = [w for w in words if not re.fullmatch("-[cds]+|--(decode|stdout|(totally-)?silent)", w)], ""
     else:
         return None
-    return (files[0], channel) if len(files) == 1 and not files[0].startswith("-") else None
+    return PlainFile(files[0], channel) if len(files) == 1 and not files[0].startswith("-") else None
 
 
 def refuse_commands(path: Path, commands: list[str]) -> None:

@@ -15,7 +15,7 @@ _PATHS_TRIED = 20
 
 
 def walk(root: Path) -> list[str]:
-    """The paths of the files under `root`, relative to it, without hidden ones and without workspaces."""
+    """Return the sorted paths of the files under `root`, relative to it, without hidden ones and workspaces."""
 
     def fail(error: OSError) -> None:
         raise InputError(f"Cannot read the folder {error.filename}: {error.strerror}.")
@@ -53,7 +53,7 @@ def _is_audio(path: Path) -> bool:
 
 
 def audio_files(root: Path, files: list[str]) -> list[str]:
-    """Those of the `files` under `root` that hold audio, by their extension or their first bytes.
+    """Return those of the `files` under `root` that hold audio, by their extension or their first bytes.
 
     A video is passed over if its sound lies beside it under the same name.
     """
@@ -65,12 +65,12 @@ def audio_files(root: Path, files: list[str]) -> list[str]:
 
 
 def recipe_places(folder: Path) -> list[Path]:
-    """Where the relative paths in a toolkit's files may start: at or above their folder, or where the user stands."""
+    """Return where the relative paths in a toolkit's files may start: at or above `folder`, or where the user is."""
     return [folder.absolute(), *folder.absolute().parents[:3], Path.cwd()]
 
 
 def likeliest(places: Sequence[Path], names: Sequence[str]) -> Path:
-    """The first of the `places` under which most of a sample of the relative paths `names` exist."""
+    """Return the first of the `places` under which most of a sample of the relative paths `names` exist."""
     sample = names[:: max(len(names) // _PATHS_TRIED, 1)]
     # Unlike Path.exists, this takes any text.
     return max(places, key=lambda place: sum(os.path.exists(f"{place}/{name}") for name in sample))  # noqa: PTH110

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from enum import IntEnum
 from pathlib import Path
 
 import pandas as pd
@@ -50,12 +51,13 @@ _FILES_LOOKED_AT = 20_000
 
 
 def _most_are(names: pd.Series, pattern: str) -> bool:
+    """Return whether most of the distinct `names` match `pattern`."""
     distinct = names.drop_duplicates()
     return bool(distinct.str.fullmatch(pattern, case=False).mean() > 0.5)
 
 
 def _kind(names: pd.Series) -> str | None:
-    """What most of these folders are by their names, if that is not speakers."""
+    """Return what most of these folders are by their names, or None if they may be speakers."""
     distinct = set(names.unique())
     counts = {kind: sum(bool(re.fullmatch(words, name, re.I)) for name in distinct) for kind, words in _KINDS.items()}
     if sum(counts.values()) > len(distinct) / 2:
@@ -67,17 +69,17 @@ def _kind(names: pd.Series) -> str | None:
 
 
 def _recur(inner: pd.Series, outer: pd.Series) -> bool:
-    """Whether most of the `inner` names come under more than one of the `outer` ones."""
+    """Return whether most of the `inner` names come under more than one of the `outer` ones."""
     return bool((outer.groupby(inner).nunique() > 1).mean() > 0.5)
 
 
 def _share_named(files: pd.Series, folders: pd.Series) -> float:
-    """The share of the files whose name holds their folder's."""
+    """Return the share of the files whose name holds their folder's."""
     return sum(folder.lower() in file.lower() for file, folder in zip(files, folders, strict=True)) / len(files)
 
 
 def _holds_speakers(top: pd.Series, second: pd.Series, files: pd.Series) -> bool:
-    """Whether the `second` level of TOP/SECOND/FILE is plainly the speakers, though the top has no telling names."""
+    """Return whether the `second` level of TOP/SECOND/FILE is plainly the speakers, whatever the top is called."""
     n_top, n_second = top.nunique(), second.nunique()
     if n_second < 2 or _kind(second):
         return False
@@ -95,7 +97,7 @@ def _holds_speakers(top: pd.Series, second: pd.Series, files: pd.Series) -> bool
 
 
 def _files_name_speakers(top: pd.Series, files: pd.Series) -> bool:
-    """Whether the files say `spk7` or the like, and each such speaker is in several folders."""
+    """Return whether the files say `spk7` or the like, and each such speaker is in several folders."""
     named = files.str.extract(rf"(?i)(?:^|[-_. ])({_SPEAKER_WORD}|[0-9a-f]{{8}}(?=_nohash_))(?:$|[-_. ])")[0]
     return bool(named.notna().mean() > 0.9 and named.nunique() > 1 and _recur(named, top))
 
@@ -105,20 +107,20 @@ def _sample(names: pd.Series) -> pd.Series:
 
 
 def _levels(names: pd.Series) -> pd.DataFrame:
-    """A column for each folder of the paths that are as deep as most, and a last one for the file's name."""
+    """Split the paths that are as deep as most into a column for each folder, and a last one for the file's name."""
     names = _sample(names)
     depth = names.str.count("/")
     return without_suffix(names[depth == depth.mode()[0]]).str.split("/", expand=True)
 
 
 def _field_above(levels: pd.DataFrame, level: int) -> str:
-    """The start of a pattern that keeps what the folder above `level` says, if that is a sex or a session."""
+    """Return the start of a pattern that keeps what the folder above `level` says, if that is a sex or a session."""
     kind = _kind(levels[level - 1]) if level else None
     return {"sexes": "{sex}/", "sessions": "{session}/"}.get(kind or "", "")
 
 
 def _folder_patterns(levels: pd.DataFrame, skip: int) -> Iterator[str]:
-    """Patterns with the speaker as a whole folder, below the first `skip`."""
+    """Yield patterns with the speaker as a whole folder, below the first `skip`."""
     n_folders = levels.shape[1] - 1
     for level in range(skip, n_folders):
         above, below = _field_above(levels, level), ["*"] * (n_folders - level)
@@ -128,7 +130,7 @@ def _folder_patterns(levels: pd.DataFrame, skip: int) -> Iterator[str]:
 
 
 def _word_patterns(levels: pd.DataFrame) -> Iterator[tuple[str, bool]]:
-    """Patterns with the speaker as one word of a file's or folder's name, and whether the name says that it is."""
+    """Yield patterns with the speaker as one word of a file's or folder's name, and whether the name says so."""
     n_folders = levels.shape[1] - 1
     for level in range(n_folders, -1, -1):
         above, below, name = _field_above(levels, level), "/*" * (n_folders - level), levels[level].iloc[0]
@@ -144,17 +146,25 @@ def _word_patterns(levels: pd.DataFrame) -> Iterator[tuple[str, bool]]:
             yield f"{above}{before}{{speaker}}{after}{below}", False
 
 
-def _plausibility(speakers: pd.Series, may_be_numbers: bool) -> int:
-    """0 for values that cannot be the files' speakers; more for numbers, for names, and for the likes of `spk7`."""
+class _Plausibility(IntEnum):
+    """How much some values look like the speakers of files."""
+
+    NONE = 0
+    NUMBERS = 1
+    NAMES = 2
+    LABELLED = 3  # the likes of `spk7`
+
+
+def _plausibility(speakers: pd.Series, may_be_numbers: bool) -> _Plausibility:
     if speakers.isna().any() or not 2 <= speakers.nunique() < len(speakers) or _kind(speakers):
-        return 0
+        return _Plausibility.NONE
     if _most_are(speakers, _SPEAKER):
-        return 3
-    return 2 if may_be_numbers or not _most_are(speakers, r"\d+") else 1
+        return _Plausibility.LABELLED
+    return _Plausibility.NAMES if may_be_numbers or not _most_are(speakers, r"\d+") else _Plausibility.NUMBERS
 
 
 def _best_pattern(names: pd.Series, skip: int) -> tuple[str, pd.Series] | None:
-    """The likeliest pattern that fits every path, and the speakers that it gives."""
+    """Return the likeliest pattern that fits every path, with the speakers that it gives; or None."""
     levels, sample = _levels(names), _sample(names)
     candidates = [*((pattern, True) for pattern in _folder_patterns(levels, skip)), *_word_patterns(levels)]
     ratings = {
@@ -167,18 +177,18 @@ def _best_pattern(names: pd.Series, skip: int) -> tuple[str, pd.Series] | None:
     return None
 
 
-def _some(names: pd.Series) -> str:
+def _first_few(names: pd.Series) -> str:
     distinct = sorted(names.unique())
     return ", ".join([name[:40] for name in distinct[:4]] + (["..."] if len(distinct) > 4 else []))
 
 
 def advice(names: pd.Series, skip: int = 0) -> str:
-    """How to say who speaks in the files at `names`, whose first `skip` levels are not the speakers."""
+    """Return advice on how to say who speaks in the files `names`, whose first `skip` levels are not the speakers."""
     if found := _best_pattern(names, skip):
         pattern, speakers = found
         return (
             f"Say where the names give the speaker: --pattern '{pattern}' finds {speakers.nunique():,} "
-            f"({_some(speakers)}). For a background corpus, the setting is background_pattern."
+            f"({_first_few(speakers)}). For a background corpus, the setting is background_pattern."
         )
     return (
         "List the files in a manifest with the columns path and speaker, or say how their names go, "
@@ -187,24 +197,25 @@ def advice(names: pd.Series, skip: int = 0) -> str:
 
 
 def doubt_about(root: Path, names: pd.Series) -> str:
-    """Why the top folders of `names`, paths under `root`, are not speakers, with the remedy; empty if they may be."""
+    """Return why the top folders of `names`, under `root`, are not speakers, and the remedy; empty if they may be."""
     top = names.str.replace("/.*", "", regex=True)
     levels = _levels(names)
-    has_sessions, files = levels.shape[1] > 2 and levels[0].nunique() > top.nunique() / 2, levels.iloc[:, -1]
+    speakers, files = levels[0], levels.iloc[:, -1]
+    has_sessions = levels.shape[1] > 2 and speakers.nunique() > top.nunique() / 2
     if kind := _kind(top):
         reason = f"look like {kind}, not speakers"
     elif len(splits := top[top.str.fullmatch(_PLAIN_SPLIT, case=False)].drop_duplicates()) > 1:
-        reason = f"include {_some(splits)}, which are not speakers"
+        reason = f"include {_first_few(splits)}, which are not speakers"
     elif _most_are(top, _SPEAKER):
         return ""
-    elif has_sessions and _holds_speakers(levels[0], levels[1], files):
-        reason = f"seem to hold speakers ({_some(levels[1])}), not to be speakers"
-    elif _files_name_speakers(levels[0], files):
+    elif has_sessions and _holds_speakers(speakers, sessions := levels[1], files):
+        reason = f"seem to hold speakers ({_first_few(sessions)}), not to be speakers"
+    elif _files_name_speakers(speakers, files):
         reason = "each hold the files of several speakers"
     else:
         return ""
     as_read = "{speaker}/{session}/*" if has_sessions else "{speaker}/*"
     return (
-        f"The folders in {root} ({_some(top)}) {reason}. {advice(names, skip=1)} "
+        f"The folders in {root} ({_first_few(top)}) {reason}. {advice(names, skip=1)} "
         f"If the folders are the speakers after all, use the pattern '{as_read}'."
     )

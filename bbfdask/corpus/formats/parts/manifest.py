@@ -17,12 +17,12 @@ from bbfdask.errors import InputError, listing
 
 
 def folder_of(path: Path) -> Path:
-    """The folder that holds a manifest. A pipe's is where the user stands."""
+    """Return the folder that holds a manifest. For a pipe, that is where the user stands."""
     return Path.cwd() if is_pipe(path) else path.absolute().parent
 
 
 def headings_for(column: str, headings: Sequence[str]) -> list[str]:
-    """Those of the `headings` that mean the standard `column`. More than one is ambiguous."""
+    """Return those of the `headings` that mean the standard `column`. More than one is ambiguous."""
     if column in headings:
         return [column]
     usual = [name for name in SPELLINGS[column].split() if name in headings]
@@ -30,7 +30,7 @@ def headings_for(column: str, headings: Sequence[str]) -> list[str]:
 
 
 def with_standard_names(rows: Rows, *, audio: bool) -> Rows:
-    """`rows` with their columns under the standard names. Without `audio`, the ids may stand in for the paths."""
+    """Return `rows` with their columns under the standard names. Without `audio`, ids may stand in for paths."""
     names = {"command": "command_"}  # a manifest runs nothing
     for column in SPELLINGS:
         if len(found := headings_for(column, list(rows.cells))) > 1:
@@ -57,14 +57,14 @@ def with_standard_names(rows: Rows, *, audio: bool) -> Rows:
 
 
 def absolute(paths: pd.Series, places: Sequence[Path]) -> pd.Series:
-    """`paths`, with the relative ones starting at whichever of the `places` holds them."""
+    """Return `paths` with the relative ones starting at whichever of the `places` holds them."""
     is_absolute = paths.str.match(r"/|[A-Za-z]:/")
     from_place = f"{likeliest(places, paths[~is_absolute].array)}{os.sep}" + paths
     return paths.where(is_absolute, from_place) if is_absolute.any() else from_place
 
 
 def _channels(rows: Rows) -> pd.Series:
-    """Channels as letters. Numbers count from 0, so a list that has no 0 but a 1 could mean either channel."""
+    """Return the channels as letters. Numbers count from 0 if there is one, and a lone 1 is refused as ambiguous."""
     column = rows.cells["channel"].str.upper().replace({"L": "A", "LEFT": "A", "R": "B", "RIGHT": "B", "MIX": "mix"})
     numbers = {int(value) for value in column.unique() if value.isascii() and value.isdigit() and len(value) < 3}
     if numbers == {1}:
@@ -78,7 +78,10 @@ def _channels(rows: Rows) -> pd.Series:
 
 
 def _default_ids(cells: pd.DataFrame, is_head: np.ndarray) -> pd.Series:
-    """The path without its extension, then the channel and the span. A file's head alone goes by the file's name."""
+    """Make each row's id from its path without the extension, its channel and its span.
+
+    A row that `is_head` gives only a length from the file's start. If the file has no other span, its id has none.
+    """
     ids = without_suffix(cells["path"])
     if "channel" in cells:
         ids = ids.where(cells["channel"].isin(["", "mix"]), ids + "-" + cells["channel"].str.lower())
@@ -91,7 +94,7 @@ def _default_ids(cells: pd.DataFrame, is_head: np.ndarray) -> pd.Series:
 
 
 def utterances_of(rows: Rows) -> pd.DataFrame:
-    """The utterance table of rows that have ids, whole paths and spans. A row that is there twice counts once."""
+    """Return the utterance table of rows with ids, whole paths and spans. A row that is there twice counts once."""
     cells = rows.cells.assign(speaker=composed(rows.cells["speaker"]))
     for name in ("utterance", "speaker"):
         if (broken := cells[name].str.contains("[\n\r\0]")).any():
@@ -108,7 +111,7 @@ def utterances_of(rows: Rows) -> pd.DataFrame:
 
 
 def located(rows: Rows, paths: pd.Series, *, audio: bool, durations_cut: bool = False) -> pd.DataFrame:
-    """The utterance table of rows with standard names, whose files are at `paths`."""
+    """Return the utterance table of rows with standard names, whose files are at `paths`."""
     cells = rows.cells.assign(channel=_channels(rows)) if "channel" in rows.cells else rows.cells
     # Without ids of their own, the rows are named by their spans, which must not depend on the kind of run.
     spans = read_spans(rows, paths if audio or "utterance" not in cells else None, durations_cut=durations_cut)
@@ -119,7 +122,7 @@ def located(rows: Rows, paths: pd.Series, *, audio: bool, durations_cut: bool = 
 
 
 def joined(tables: Sequence[pd.DataFrame], folder: Path) -> pd.DataFrame:
-    """One utterance table of those of several manifests in `folder`. An utterance that is in two counts once."""
+    """Join the utterance tables of several manifests in `folder`. An utterance that is in two counts once."""
     if len(tables) == 1:
         return tables[0]
     table = pd.concat(tables)
@@ -133,9 +136,18 @@ def joined(tables: Sequence[pd.DataFrame], folder: Path) -> pd.DataFrame:
 
 
 def read_manifest(path: Path, *, audio: bool = True) -> Corpus:
-    """Read a table or JSON file with a path and a speaker in each row. Relative paths start at its folder.
+    """Read a table or JSON file with a path and a speaker in each row. Columns of other names are kept as text.
 
-    Columns of other names are kept as text. Without `audio`, the utterance ids may stand in for the paths.
+    Parameters
+    ----------
+    path
+        The manifest. Relative paths start at its folder.
+    audio
+        Whether the recordings are needed. If not, the utterance ids may stand in for the paths.
+
+    Returns
+    -------
+    Corpus
     """
     rows = with_standard_names(read_rows(path), audio=audio)
     return Corpus(located(rows, absolute(rows.cells["path"], [folder_of(path)]), audio=audio))

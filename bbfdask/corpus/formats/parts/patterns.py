@@ -11,9 +11,13 @@ _RESERVED = {"path", "command", "start", "end", "channel", "copy_of"}
 
 
 def match_pattern(names: pd.Series, pattern: str) -> pd.DataFrame:
-    """A column for each `{field}` of the pattern, which matches the end of a path; NaN for names that do not fit."""
+    """Return a column for each `{field}` of the pattern, which matches the end of a path; or NaN.
+
+    >>> match_pattern(pd.Series(["digits/7_ann_1.wav"]), "{phrase}_{speaker}_*").to_dict("records")
+    [{'phrase': '7', 'speaker': 'ann'}]
+    """
     pieces = re.split(r"\{([A-Za-z]\w*)\}", without_suffix(pd.Series([pattern]))[0])
-    fields = pieces[1::2]
+    fields = pieces[1::2]  # the pieces are plain text and a field in turn
     if "speaker" not in fields or len(set(fields)) < len(fields) or _RESERVED & set(fields):
         raise InputError(
             f"The pattern {pattern!r} needs {{speaker}}, and may have {{session}}, {{sex}} and others once each."

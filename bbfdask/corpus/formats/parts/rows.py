@@ -36,7 +36,10 @@ _MOST_KEYS = 500
 
 @dataclass(frozen=True)
 class Rows:
-    """`cells` are text, empty where there is no value. Their index is each row's line, or else its `unit`."""
+    """The rows of the manifest `path`. The `cells` are text, and empty where there is no value.
+
+    Their index numbers them for messages, which call a row by its `unit`: "line", or "entry" in JSON without lines.
+    """
 
     path: Path
     cells: pd.DataFrame
@@ -55,7 +58,7 @@ class Rows:
 
 
 def is_json(path: Path) -> bool:
-    """By its name, or by how it starts."""
+    """Return whether a file is JSON, by its name or by how it starts."""
     if path.name.removesuffix(".gz").endswith((".json", ".jsonl")):
         return True
     with open_text(path) as file:
@@ -64,7 +67,7 @@ def is_json(path: Path) -> bool:
 
 
 def _parsed(text: str, path: Path, line: int | None = None) -> Any:
-    """One line of a file, or without `line` all of it. There, the keys may be ids, so none may be lost."""
+    """Parse one line of a file, or without `line` all of it. There the keys may be ids, so none may be lost."""
 
     def as_record(pairs: list[tuple[str, Any]]) -> Record:
         record: Record = {}
@@ -82,12 +85,12 @@ def _parsed(text: str, path: Path, line: int | None = None) -> Any:
 
 
 def _is_keyed(value: Any) -> bool:
-    """Whether it is SpeechBrain's object of records by their ids."""
+    """Return whether `value` is SpeechBrain's object of records by their ids."""
     return isinstance(value, dict) and all(isinstance(each, dict) for each in value.values())
 
 
 def _unit(path: Path) -> str:
-    """What numbers the records of a JSON file: "line" if it has one on each, or else "entry"."""
+    """Return what numbers the records of a JSON file: "line" if it has one on each, or else "entry"."""
     with open_text(path) as file:
         first = next((line for line in file if line.strip()), "")
     if not first.lstrip().startswith("{") or not first.rstrip().endswith("}"):
@@ -105,12 +108,12 @@ def _values(path: Path, unit: str) -> Iterator[tuple[int, Any]]:
             return
         whole = _parsed(file.read(), path)
     if _is_keyed(whole):
-        whole = [{"id": key} | record | {"id": key} for key, record in whole.items()]
+        whole = [{"id": key} | record | {"id": key} for key, record in whole.items()]  # first, and not overridden
     yield from enumerate(whole if isinstance(whole, list) else [whole], 1)
 
 
 def json_records(path: Path) -> tuple[str, Iterator[tuple[int, Record]]]:
-    """The unit that numbers the objects of a JSON file, and the objects with their numbers.
+    """Return the unit that numbers the objects of a JSON file, and the objects with their numbers.
 
     The file has an object on each line, a list of them, or one object that holds them by id.
     """
@@ -131,7 +134,7 @@ def json_records(path: Path) -> tuple[str, Iterator[tuple[int, Record]]]:
 
 
 def _flat(record: Record) -> dict[str, str]:
-    """The record as text. An inner object's `file` under `wav` becomes `wav_file`."""
+    """Return a record's values as text. An inner object's `file` under `wav` becomes `wav_file`."""
     flat: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, dict):
@@ -149,7 +152,7 @@ def _named(path: Path, cells: pd.DataFrame, names: list[str], unit: str) -> Rows
 
 
 def rows_of_records(path: Path, unit: str, records: Iterable[tuple[int, Record]]) -> Rows:
-    """A row for each numbered record, and a column for each key that any of them has."""
+    """Return a row for each numbered record, and a column for each key that any of them has."""
     flat = [(number, _flat(record)) for number, record in records]
     if len({key for _, record in flat for key in record}) > _MOST_KEYS:
         raise InputError(f"{path} is no manifest: its objects have more than {_MOST_KEYS} different keys.")
@@ -167,15 +170,16 @@ def _table(path: Path) -> Table:
 
 
 def columns_of(path: Path) -> list[str]:
-    """The names in a table's header or in the first object of a JSON file. A table without a header has none."""
+    """Return the names in a table's header, if it has one, or in the first object of a JSON file."""
     if not is_json(path):
         return _table(path).header or []
-    _, first = next(json_records(path)[1])
+    _, records = json_records(path)
+    _, first = next(records)
     return list(dict.fromkeys(map(column_name, [*first, *_flat(first)])))
 
 
 def read_rows(path: Path) -> Rows:
-    """The rows of a table with a header, or of a JSON file."""
+    """Read the rows of a table with a header, or of a JSON file."""
     if is_json(path):
         return rows_of_records(path, *json_records(path))
     table = _table(path)

@@ -52,29 +52,38 @@ _STAND_IN_RATE = 16000  # for a file that cannot be read, and so is never cut
 
 
 class _Column(NamedTuple):
+    """A column's name, the `word` in it that tells its role, and the length of its `unit` in seconds."""
+
     name: str
     word: str
     unit: float
 
 
-def _times(text: pd.Series) -> tuple[np.ndarray, pd.Series, pd.Series]:
-    """The values of a column of numbers and clock times; which are clock times; and which are neither, nor empty."""
+class _Times(NamedTuple):
+    """A column's values, and which of them are clock times such as 1:02.5, or neither times nor numbers nor empty."""
+
+    values: np.ndarray
+    is_clock: pd.Series
+    is_unreadable: pd.Series
+
+
+def _times(text: pd.Series) -> _Times:
     text = text.str.replace(",", ".").str.replace("\u2212", "-")
     is_number, is_clock = text.str.fullmatch(NUMBER, case=False), text.str.fullmatch(_CLOCK)
     values = np.array(pc.cast(pa.array(text.where(is_number)), pa.float64()))
     is_number &= ~np.isinf(values)
     if is_clock.any():
         values[is_clock] = (text[is_clock].str.extract(_CLOCK).astype(float).fillna(0) @ [3600, 60, 1]).round(9)
-    return values, is_clock, ~is_number & ~is_clock & (text != "")
+    return _Times(values, is_clock, is_unreadable=~is_number & ~is_clock & (text != ""))
 
 
 def _holds_times(text: pd.Series) -> bool:
     given = text[text != ""].head(1000)
-    return len(given) > 0 and _times(given)[2].mean() < 0.5
+    return len(given) > 0 and _times(given).is_unreadable.mean() < 0.5
 
 
 def _span_columns(cells: pd.DataFrame) -> Iterator[tuple[str, _Column]]:
-    """The role ("start", "end" or "duration") of each column whose name says what it holds."""
+    """Yield each column whose name says what it holds, with its role: "start", "end" or "duration"."""
     named = []
     for name in cells:
         if found := _NAME.fullmatch(_SYNONYMS.get(name, name).replace("_", "")):
@@ -89,7 +98,7 @@ def _span_columns(cells: pd.DataFrame) -> Iterator[tuple[str, _Column]]:
 
 
 def _glued_start(name: str, names: pd.Index) -> str | None:
-    """The word for a start within a name like startframe or vadStart, if another column is named so for the end."""
+    """Return the word for a start within a name like startframe, if another column is named so for the end."""
     for word in ("start", "begin", "onset"):
         if word in name and any(name.replace(word, other) in names for other in ("end", "stop", "offset", "duration")):
             return word
@@ -158,7 +167,7 @@ class _Reader:
         return np.where(values == -1, -1, seconds)  # Kaldi's mark for the file's end has no unit
 
     def seconds(self, columns: list[_Column]) -> np.ndarray:
-        """The one time that `columns` give each row, or NaN."""
+        """Return the one time that `columns` give each row, or NaN."""
         found = np.full(len(self._rows.cells), np.nan)
         for column in columns:
             if column.unit == _SAMPLES and not np.isnan(found).any():
@@ -177,16 +186,16 @@ class _Reader:
         """Refuse a lone duration that is shorter than its file. Only some files are opened, evenly over the lengths."""
         if self._paths is None:
             return
-        values = pd.Series(_times(self._rows.cells[column.name])[0], self._paths.index)
+        values = pd.Series(_times(self._rows.cells[column.name]).values, self._paths.index)
         values = values[values > 0].sort_values(kind="stable")
         values = values.iloc[np.unique(np.linspace(0, len(values) - 1, min(len(values), _FILES_COMPARED)).astype(int))]
         headers = read_headers(self._paths[values.index])
-        unit = column.unit or 1 / headers["rate"]
+        unit = 1 / headers["rate"] if column.unit == _SAMPLES else column.unit
         most = values * unit + 2 * _SLACK_SECONDS
         if (values % 1 == 0).all():  # they may have been rounded down
             most = np.maximum(most, (values + 0.999) * unit)
         for number in most.index[most < headers["seconds"]].sort_values():
-            if most[number] < (seconds := measure(self._paths[number])[1]):  # a header may overstate
+            if most[number] < (seconds := measure(self._paths[number]).seconds):  # a header may overstate
                 raise self._rows.refuse(
                     number,
                     f"the {column.name} is {self._rows.cells[column.name][number][:40]}, but the file lasts "
@@ -204,7 +213,7 @@ class Spans(NamedTuple):
 
 
 def read_spans(rows: Rows, paths: pd.Series | None, *, durations_cut: bool = False) -> Spans:
-    """The span of each row, from its start and its end or duration.
+    """Return the span of each row, from its start and its end or duration.
 
     `paths` are the rows' files, or None if they are not to be opened. A duration without a start describes the whole
     file, unless the format says that `durations_cut`.
