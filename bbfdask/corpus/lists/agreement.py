@@ -14,7 +14,7 @@ _EXAMPLES = 3
 
 
 def _model_rows(trials: Trials, utterances: pd.DataFrame, enrolment: pd.DataFrame | None) -> np.ndarray:
-    """For each model, the row of an utterance that shows whose it is; -1 if there is none."""
+    """Return for each model the row of an utterance that shows whose it is, or -1 if there is none."""
     names = trials.model.categories
     if enrolment is None:
         return np.where(is_among(names, utterances["speaker"]), -1, locate(names, utterances.index))
@@ -27,12 +27,12 @@ def _model_rows(trials: Trials, utterances: pd.DataFrame, enrolment: pd.DataFram
 
 
 def _numbered(column: pd.Series) -> np.ndarray:
-    """A number for each value and -1 for empty ones, with a last -1 for the row -1."""
+    """Number the values of `column`, with -1 for empty ones. One more -1 at the end answers for the row -1."""
     return np.append(pd.factorize(column.where(column != ""))[0], -1).astype(np.int32)
 
 
 def _likely_pattern(first: str, second: str) -> str:
-    """A pattern under which two files, which a list says are of one speaker, would be so."""
+    """Return a --pattern under which two files, which a list says are of one speaker, would be so."""
     one, other = PurePath(first), PurePath(second)
     start = re.match(r"[^-_]+([-_])", one.name)
     if start and other.name.startswith(start[0]):
@@ -45,7 +45,17 @@ def require_agreement(
 ) -> None:
     """Refuse targets that join different speakers, and nontargets that join one speaker saying one phrase.
 
-    Kaldi's recipes name an unknown speaker after the utterance or recording. Unless `trust_all`, that says nothing.
+    Parameters
+    ----------
+    trials
+        The list. One without labels always passes.
+    utterances
+        The corpus's table.
+    enrolment
+        A row for each `model` and `utterance`, if there is one.
+    trust_all
+        Whether to believe a speaker who is named after the utterance or recording, which is how Kaldi's recipes
+        mark an unknown one.
     """
     if trials.label is None:
         return
@@ -55,14 +65,14 @@ def require_agreement(
     speaker, phrase = _numbered(names), _numbered(utterances["phrase"])
     model_rows = _model_rows(trials, utterances, enrolment).astype(np.int32)
     test = locate(trials.test.categories, utterances.index).astype(np.int32)[trials.test.codes]
-    # Failing all else, a model is the speaker of its first target.
-    telling = np.flatnonzero(trials.label & (model_rows < 0)[trials.model.codes] & (speaker[test] >= 0))[::-1]
-    model_rows[trials.model.codes[telling]] = test[telling]
+    # Failing all else, a model is the speaker of its first target. The order is reversed, since the last write stays.
+    clues = np.flatnonzero(trials.label & (model_rows < 0)[trials.model.codes] & (speaker[test] >= 0))[::-1]
+    model_rows[trials.model.codes[clues]] = test[clues]
     model = model_rows[trials.model.codes]
-    known, same = (speaker[model] >= 0) & (speaker[test] >= 0), speaker[model] == speaker[test]
-    targets, nontargets = np.flatnonzero(known & trials.label & ~same), np.flatnonzero(known & ~trials.label & same)
-    nontargets = nontargets[phrase[model[nontargets]] == phrase[test[nontargets]]]
-    if not len(targets) and not len(nontargets):
+    both_known, same_speaker = (speaker[model] >= 0) & (speaker[test] >= 0), speaker[model] == speaker[test]
+    bad_targets = np.flatnonzero(both_known & trials.label & ~same_speaker)
+    bad_nontargets = np.flatnonzero(both_known & ~trials.label & same_speaker & (phrase[model] == phrase[test]))
+    if not len(bad_targets) and not len(bad_nontargets):
         return
 
     def examples(rows: np.ndarray) -> str:
@@ -73,17 +83,18 @@ def require_agreement(
         return listing(lines, len(rows), _EXAMPLES)
 
     n_targets, message = int(trials.label.sum()), [f"The labels in {trials.path} contradict the corpus's speakers."]
-    if len(targets):
-        message.append(f"{len(targets):,} of {n_targets:,} targets join different speakers:{examples(targets)}")
-    if len(nontargets):
-        n_nontargets = len(trials) - n_targets
-        message.append(f"{len(nontargets):,} of {n_nontargets:,} nontargets join one speaker:{examples(nontargets)}")
-    pair = targets[0] if len(targets) else trials.label.argmax()
+    if len(bad_targets):
+        count = f"{len(bad_targets):,} of {n_targets:,}"
+        message.append(f"{count} targets join different speakers:{examples(bad_targets)}")
+    if len(bad_nontargets):
+        count = f"{len(bad_nontargets):,} of {len(trials) - n_targets:,}"
+        message.append(f"{count} nontargets join one speaker:{examples(bad_nontargets)}")
+    pair = bad_targets[0] if len(bad_targets) else trials.label.argmax()
     pattern = _likely_pattern(*utterances["path"].iloc[[model[pair], test[pair]]])
     message.append(
         f"If the speakers are wrong, say how the files' names give them, as in --pattern '{pattern}', or correct the "
         "manifest. Otherwise correct the labels."
     )
-    if not len(targets):
+    if not len(bad_targets):
         message.append("If those nontargets are wrong phrases, give the corpus a phrase column.")
     raise InputError("\n".join(message))

@@ -22,6 +22,7 @@ SCORES, TRIALS, ENROLMENT, BACKGROUND = "score file", "trial list or key", "enro
 
 
 def _roles(text: str) -> list[str]:
+    """Return the role of each column that an option such as `label,model,-,test` names."""
     names = [column_name(name) for name in re.split(r"\s*,\s*|\s+", text.strip())]
     if strange := [name for name in names if name not in NAMES and name not in _IGNORED]:
         raise InputError(
@@ -32,7 +33,7 @@ def _roles(text: str) -> list[str]:
 
 
 def _kinds_for(text: str) -> tuple[str, ...]:
-    """The kinds of file that could have these columns, the likeliest first."""
+    """Return the kinds of file that could have the columns in `text`, the likeliest first."""
     roles = _roles(text)
     if "score" in roles:
         return SCORES, TRIALS
@@ -41,26 +42,27 @@ def _kinds_for(text: str) -> tuple[str, ...]:
     return (ENROLMENT, BACKGROUND, TRIALS) if "model" in roles else (BACKGROUND,)
 
 
-def _evident(text: str, files: Sequence[Path], *, scores: bool) -> list[Path]:
-    """Those of several files that have the columns in `text`. Files that are laid out differently cannot share them."""
-    roles, suited, own_readings = _roles(text), [], set()
+def _files_with_columns(text: str, files: Sequence[Path], *, scores: bool) -> list[Path]:
+    """Return those of several `files` that have the columns in `text`. They must be laid out alike."""
+    roles, fitting, own_layouts = _roles(text), [], set()
     for path in files:
         if is_hdf5(path):
             continue
         table = layouts.open_table(path)
         if layouts.suits(layouts.with_header(table) if layouts.may_have_header(table) else table, roles):
-            suited.append(path)
-            own = layouts.readings(table, scores=scores)
+            fitting.append(path)
+            own = layouts.likeliest_roles(table, scores=scores)
+            # A file that would be read this way without the option says nothing about the others.
             if len(own) != 1 or any(role not in ("-", theirs) for role, theirs in zip(roles, own[0], strict=False)):
-                own_readings.add((table.width, *map(tuple, own)))
-    if len(own_readings) > 1 or not suited:
-        option = shlex.quote(f"{(suited or files)[0]}={text}")
-        reason = "files that are laid out differently" if suited else "none"
+                own_layouts.add((table.width, *map(tuple, own)))
+    if len(own_layouts) > 1 or not fitting:
+        option = shlex.quote(f"{(fitting or files)[0]}={text}")
+        reason = "files that are laid out differently" if fitting else "none"
         raise InputError(
             f"Of {', '.join(map(str, files))}, --columns {text} suits {reason}. "
             f"Say which it is for, as in --columns {option}"
         )
-    return suited
+    return fitting
 
 
 @dataclass(frozen=True)
@@ -72,16 +74,33 @@ class Columns:
 
     @classmethod
     def of(cls, options: Sequence[str] | str, files: Mapping[str, Sequence[Path | None]]) -> "Columns":
-        """Share out options of the form NAMES or FILE=NAMES. One that describes no file is refused."""
+        """Decide which of a command's files each --columns option describes.
+
+        Parameters
+        ----------
+        options
+            Texts of the form NAMES or FILE=NAMES. One that describes no file is refused.
+        files
+            The command's lists under `SCORES`, `TRIALS`, `ENROLMENT` and `BACKGROUND`. None is passed over.
+
+        Returns
+        -------
+        Columns
+
+        Examples
+        --------
+        >>> Columns.of("label,enrol,utt", {TRIALS: [Path("key.txt")]}).roles(Path("key.txt"))
+        ['label', 'model', 'test']
+        """
         columns = cls({kind: list(dict.fromkeys(filter(None, paths))) for kind, paths in files.items()})
         options = [options] if isinstance(options, str) else options
         if len(options) > 1 and all(column_name(option) in (*NAMES, *_IGNORED) for option in options):
             options = [",".join(options)]  # from Python, a list of names
-        named = [option.rpartition("=") for option in options if "=" in option]
-        shares = [(text, [columns._file_named(file)]) for file, _, text in named]
-        taken = [paths[0] for _, paths in shares]
-        shares += [(text, columns._files_for(text, taken)) for text in options if "=" not in text]
-        for text, paths in shares:
+        with_file = [option.rpartition("=") for option in options if "=" in option]
+        described = [(text, [columns._file_named(file)]) for file, _, text in with_file]
+        taken = [path for _, paths in described for path in paths]
+        described += [(text, columns._files_for(text, taken)) for text in options if "=" not in text]
+        for text, paths in described:
             for path in paths:
                 if columns.given.setdefault(path.resolve(), _roles(text)) != _roles(text):
                     raise InputError(f"--columns describes {path} twice. Give it one --columns FILE=NAMES.")
@@ -103,6 +122,7 @@ class Columns:
         return next((kind for kind in _kinds_for(text) if self.files.get(kind)), None)
 
     def _files_for(self, text: str, taken: Sequence[Path]) -> list[Path]:
+        """Return the files that an option without FILE= describes, among those not `taken` by one with it."""
         kind = self._kind_for(text)
         files = [path for path in self.files[kind] if path not in taken] if kind else []
         if not files:
@@ -110,13 +130,14 @@ class Columns:
                 f"--columns {text} describes a {_kinds_for(text)[0]}, but this command has none that is still to be "
                 "described. Leave it out, or write --columns FILE=NAMES."
             )
-        return files if len(files) == 1 else _evident(text, files, scores=kind == SCORES)
+        return files if len(files) == 1 else _files_with_columns(text, files, scores=kind == SCORES)
 
     def roles(self, path: Path) -> list[str] | None:
+        """Return the role that was given to each column of `path`, or None if no option describes it."""
         return self.given.get(path.resolve())
 
     def advice(self, path: Path, names: Sequence[str]) -> str:
-        """The end of a message: how to give the columns of `path` these names, ready to be pasted."""
+        """Return the end of a message: how to give the columns of `path` these names, ready to be pasted."""
         names = list(names)
         while names[-1] == "-" and len(names) > 12:
             names.pop()

@@ -15,46 +15,48 @@ _SIDE = ":[abAB]$"
 
 
 def _tails(paths: pd.Series, depth: int) -> pd.Series:
-    """The last `depth` parts of each path, or all that it has."""
+    """Return the last `depth` parts of each path, or all that it has."""
     return paths.str.replace(f"^.*/((?:[^/]*/){{{depth - 1}}}[^/]*)$", r"\1", regex=True)
 
 
 def _lookup(wanted: pd.Series | list[str], keys: pd.Series) -> np.ndarray:
-    """The label in `keys` of each wanted key that singles one out, or -1."""
+    """Return the index label of each wanted value in `keys`, or -1 if `keys` has it never or several times."""
     keys = keys[~keys.duplicated(keep=False)]
     return np.append(keys.index, -1)[pd.Index(keys).get_indexer(wanted)]
 
 
 def _same_or_absent(listed: str, file: str, folder: Path) -> bool:
-    """False if the list names a file that exists and is not the corpus's, such as a copy with noise added."""
+    """Return False if the list names a file that exists and is not the corpus's, such as a copy with noise added."""
     present = [path for path in (os.path.join(folder, listed), listed) if os.path.isfile(path)]
     return not present or not os.path.isfile(file) or any(os.path.samefile(path, file) for path in present)
 
 
-def _by_path(ids: pd.Series, keys: pd.Series, folder: Path) -> np.ndarray:
-    """For each of the paths in `ids`, the label of the one in `keys` that it stands for, or -1."""
-    found = np.full(len(ids), -1)
+def _by_path(listed: pd.Series, files: pd.Series, folder: Path) -> np.ndarray:
+    """Return for each `listed` path the index label of the one among the absolute `files` that it means, or -1."""
+    found = np.full(len(listed), -1)
+    # A path may start at the list's folder, or where the user stands.
     for start in (folder.absolute(), Path.cwd()):
         lost = found < 0
-        found[lost] = _lookup([os.path.normpath(os.path.join(start, path)) for path in ids[lost].tolist()], keys)
-    depths = ids.str.count("/") + 1
-    for depth in depths[
-        (found < 0) & (depths <= keys.str.count("/").max())
-    ].unique():  # relative to some folder above the files
+        found[lost] = _lookup([os.path.normpath(os.path.join(start, path)) for path in listed[lost].tolist()], files)
+    # Or it may start at some folder above the files.
+    depths = listed.str.count("/") + 1
+    for depth in depths[(found < 0) & (depths <= files.str.count("/").max())].unique():
         lost = (found < 0) & (depths == depth).to_numpy()
-        found[lost] = _lookup(ids[lost], _tails(keys, depth))
-    inner = keys.str.removeprefix(os.path.commonpath([os.path.dirname(keys.min()), os.path.dirname(keys.max())]) + "/")
-    moved, inner_depths = found < 0, inner.str.count("/") + 1
-    for depth in sorted(inner_depths.unique(), reverse=True):  # from where the corpus used to lie
+        found[lost] = _lookup(listed[lost], _tails(files, depth))
+    # Or it may say where the corpus used to lie, so that only the part inside the corpus's folder agrees.
+    root = os.path.commonpath([os.path.dirname(files.min()), os.path.dirname(files.max())])
+    inner = files.str.removeprefix(root + "/")
+    was_moved, inner_depths = found < 0, inner.str.count("/") + 1
+    for depth in sorted(inner_depths.unique(), reverse=True):
         lost = found < 0
-        found[lost] = _lookup(_tails(ids[lost], depth), inner[inner_depths == depth])
+        found[lost] = _lookup(_tails(listed[lost], depth), inner[inner_depths == depth])
     # Two such paths that end alike are two files, of which the corpus has only one.
-    ends = pd.DataFrame({"found": found, "id": ids.to_numpy()})[moved].drop_duplicates()["found"]
-    return np.where(moved & np.isin(found, ends[ends.duplicated()]), -1, found)
+    matches = pd.DataFrame({"found": found, "path": listed.to_numpy()})[was_moved].drop_duplicates()["found"]
+    return np.where(was_moved & np.isin(found, matches[matches.duplicated()]), -1, found)
 
 
 def _find_files(ids: pd.Index, utterances: pd.DataFrame, folder: Path) -> np.ndarray:
-    """The row of the one utterance in the file, or in the side of it, that each id is the path of; or -1."""
+    """Return the row of the one utterance in the file, or the side of it, that each id is the path of; or -1."""
     rows = utterances[["path", "channel"]].reset_index(drop=True).query("path != ''")
     found = np.full(len(ids), -1)
     if rows.empty:
@@ -94,12 +96,28 @@ def _with_replaced(ids: pd.Index, places: np.ndarray, replacements: pd.Index) ->
 
 
 def _renamed(column: pd.Categorical, names: pd.Index) -> pd.Categorical:
+    """Return `column` with `names` in place of its categories. Those that get the same name become one."""
     codes, distinct = names.factorize()
     return pd.Categorical.from_codes(codes[column.codes], distinct)
 
 
 def match_files(trials: Trials, utterances: pd.DataFrame, *, enrolled: bool) -> Trials:
-    """`trials` with the corpus's ids in place of paths. Models are files too, unless a list has `enrolled` them."""
+    """Turn the paths that a trial list gives into the corpus's ids.
+
+    Parameters
+    ----------
+    trials
+        The list as it was read.
+    utterances
+        The corpus's table.
+    enrolled
+        Whether an enrolment list defines the models. If not, they may be paths too.
+
+    Returns
+    -------
+    Trials
+        The same rows. If any name has changed, the list's own spelling is kept in `written`.
+    """
     models, tests = trials.model.categories, spelt_as_corpus(trials.test.categories, utterances, trials.path)
     if not enrolled:
         is_path = (models.str.contains("/") | (plain(models) != models)) & ~is_among(models, utterances["speaker"])

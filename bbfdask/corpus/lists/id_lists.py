@@ -24,13 +24,17 @@ _HEADINGS = NAMES | {"id": "id", "sex": "sex", "gender": "sex"}
 _SEPARATORS = re.compile(r"[\s,;|]+")
 _SEXES, _SIDES = ("m", "f", "male", "female"), ("a", "b")
 _SAMPLE_LINES = 200
+_TITLE_LINES = 12  # a header is looked for this far down
 _ABSENT = "utterance(s) are not in the corpus"
 
 
 def require_known(
     ids: pd.Index, line: np.ndarray, known: pd.Index, path: Path, problem: str, advice: str = ""
 ) -> np.ndarray:
-    """The position of each id in `known`. `line` is where the file first has each. `advice` ends the message."""
+    """Return the position of each id in `known`, or refuse the list `path` for those that are not there.
+
+    `line` is where the file first has each id. The message says that they have the `problem`, and ends with `advice`.
+    """
     found = locate(ids, known)
     if len(lost := np.flatnonzero(found < 0)):
         lost = lost[np.argsort(line[lost], kind="stable")]
@@ -44,12 +48,13 @@ def _ids(corpus: Corpus) -> pd.Index:
     return corpus if isinstance(corpus, pd.Index) else corpus.index
 
 
-def _among(corpus: Corpus, path: Path) -> IsUtterance:
+def _utterance_test(corpus: Corpus, path: Path) -> IsUtterance:
+    """Return a test of which names, from the list `path`, are utterances of `corpus` or the paths of their files."""
     return lambda names: locate(spelt_as_corpus(pd.Index(names, dtype="str"), corpus, path), _ids(corpus)) >= 0
 
 
 def _header(line: str, delimiter: str) -> list[str] | None:
-    """The role of each column, if `line` is a header."""
+    """Return the role of each column if `line` is a header, or else None."""
     names = [column_name(field) for field in split(line, delimiter)]
     if names and NAMES.get(names[0]) == "model":
         names = [name.rstrip("_0123456789") for name in names]  # model, utterance_1, utterance_2
@@ -65,11 +70,11 @@ def _header(line: str, delimiter: str) -> list[str] | None:
 
 
 def _rows(path: Path) -> tuple[Rows, list[str] | None]:
-    """The list's rows, and the role of each column if it has a header."""
+    """Return the list's rows, and the role of each column if it has a header."""
     numbered, header = list(lines(path)), None
     with reading(path):
         delimiter = find_delimiter([line for _, line in numbered[:_SAMPLE_LINES]])
-        for i, (_, line) in enumerate(numbered[:12]):
+        for i, (_, line) in enumerate(numbered[:_TITLE_LINES]):
             if headed := [(each, roles) for each in (delimiter, " ") if (roles := _header(line, each))]:
                 delimiter, header = headed[0]
                 numbered = [(number, row) for number, row in numbered[i:] if row != line]  # and any title above it
@@ -79,43 +84,45 @@ def _rows(path: Path) -> tuple[Rows, list[str] | None]:
         return [(number, split(line, delimiter)) for number, line in numbered], header
 
 
-def _untangled(path: Path, rows: Rows, is_utterance: IsUtterance) -> Rows:
-    """`rows` with any field divided that hides utterances, as in `model a,b,c`, which has two kinds of separator."""
-    tangled = list({field for _, fields in rows for field in fields if _SEPARATORS.search(field)})
-    if not tangled:
+def _with_mixed_separators_split(path: Path, rows: Rows, is_utterance: IsUtterance) -> Rows:
+    """Return `rows` with any field divided that hides utterances, as in `model a,b,c`."""
+    compound = list({field for _, fields in rows for field in fields if _SEPARATORS.search(field)})
+    if not compound:
         return rows
     quoted = {text for _, line in lines(path) for text in re.findall('"((?:[^"]|"")*)"', line)}
-    whole = {text.replace('""', '"') for text in quoted} - {field for _, fields in rows for field in fields[1:]}
+    quoted_models = {text.replace('""', '"') for text in quoted} - {field for _, fields in rows for field in fields[1:]}
     pieces = {
         field: _SEPARATORS.split(field)
-        for field, is_whole in zip(tangled, is_utterance(tangled), strict=True)
-        if not is_whole and field not in whole
+        for field, is_whole in zip(compound, is_utterance(compound), strict=True)
+        if not is_whole and field not in quoted_models
     }
     distinct = list({piece for each in pieces.values() for piece in each})
     found = {piece for piece, is_one in zip(distinct, is_utterance(distinct), strict=True) if is_one}
     if not found:
         return rows
-    firsts = [pieces[field] for field in dict.fromkeys(fields[0] for _, fields in rows) if field in pieces]
-    divide_first = any(piece in found for each in firsts for piece in each[1:])
-    if divide_first and all(each[-1].isdigit() for each in firsts) and len({each[0] for each in firsts}) < len(firsts):
-        name = " ".join(firsts[0])
+    first_fields = [pieces[field] for field in dict.fromkeys(fields[0] for _, fields in rows) if field in pieces]
+    first_hides_utterances = any(piece in found for _, *rest in first_fields for piece in rest)
+    # With numbers for ids, `Speaker 1` and `Speaker 2` could be two names, or one model and its utterances.
+    end_in_numbers = all(each[-1].isdigit() for each in first_fields)
+    share_a_start = len({start for start, *_ in first_fields}) < len(first_fields)
+    if first_hides_utterances and end_in_numbers and share_a_start:
         raise InputError(
-            f"{path}: {name!r} could be a model's name, or a model and an utterance. "
+            f"{path}: {' '.join(first_fields[0])!r} could be a model's name, or a model and an utterance. "
             "Put quotes around names with spaces, or use one kind of separator."
         )
     divided = {field: each for field, each in pieces.items() if found.intersection(each)}
-    return [
-        (
-            number,
-            (pieces.get(first, [first]) if divide_first else [first])
-            + [piece for field in rest for piece in divided.get(field, [field])],
-        )
-        for number, (first, *rest) in rows
-    ]
+    result = []
+    for number, (first, *rest) in rows:
+        head = pieces.get(first, [first]) if first_hides_utterances else [first]
+        result.append((number, head + [piece for field in rest for piece in divided.get(field, [field])]))
+    return result
 
 
-def _by_order(rows: Rows, is_utterance: IsUtterance) -> tuple[Rows, list[str]]:
-    """Rows of `model [sex] utterance... [side]`, each with a sex column. No sex or side is an utterance's id."""
+def _with_roles_by_position(rows: Rows, is_utterance: IsUtterance) -> tuple[Rows, list[str]]:
+    """Read rows as `model [sex] utterance... [side]`. Return them with a sex in every row, and the columns' roles.
+
+    A letter that is an utterance's id is neither a sex nor a side.
+    """
     letters = list({field for _, fields in rows for field in fields[1:4] if field.lower() in _SEXES + _SIDES})
     spare = {letter for letter, is_one in zip(letters, is_utterance(letters), strict=True) if not is_one}
     sexes, sides = ({letter for letter in spare if letter.lower() in each} for each in (_SEXES, _SIDES))
@@ -128,7 +135,10 @@ def _by_order(rows: Rows, is_utterance: IsUtterance) -> tuple[Rows, list[str]]:
 
 
 def _records(path: Path, rows: Rows, roles: list[str]) -> pd.DataFrame:
-    """The `line`, `model`, `utterance` and `sex` for each utterance. A last column of utterances goes on to the end."""
+    """Return a row of `line`, `model`, `utterance` and `sex` for each utterance that `rows` name.
+
+    If the last role is that of an utterance, it goes for all further fields too.
+    """
     records = []
     for number, fields in rows:
         widened = roles + [roles[-1] if roles[-1] == "test" else "-"] * (len(fields) - len(roles))
@@ -137,14 +147,15 @@ def _records(path: Path, rows: Rows, roles: list[str]) -> pd.DataFrame:
         if not names or ("model" in roles and not facts.get("model")):
             wanted = "a model and its utterances" if "model" in roles else "an utterance"
             raise InputError(f"{path}, line {number}: expected {wanted}, but found only {' '.join(fields).strip()!r}.")
-        side, sex = f":{facts['side'].lower()}" if facts.get("side") else "", facts.get("sex", "")[:1].lower()
+        side = f":{facts['side'].lower()}" if facts.get("side") else ""
+        sex = facts.get("sex", "")[:1].lower()
         records += [(number, facts.get("model", ""), name + side, sex) for name in names]
     return pd.DataFrame(records, columns=["line", "model", "utterance", "sex"])
 
 
 def _likely_names(rows: Rows, is_utterance: IsUtterance, *, models: bool) -> list[str] | None:
-    """Names for the columns, going by where a row's utterances stand; None if that gives no list."""
-    fields = rows[min(1, len(rows) - 1)][1]  # the first row may be a header
+    """Guess names for the columns from where a row's utterances stand. Return None if that gives no list."""
+    _, fields = rows[min(1, len(rows) - 1)]  # the first row may be a header
     names = ["utterance" if is_one else "-" for is_one in is_utterance(fields)]
     if "utterance" not in names or "-" not in names:
         return None
@@ -157,12 +168,13 @@ def _likely_names(rows: Rows, is_utterance: IsUtterance, *, models: bool) -> lis
 
 
 def _in_corpus(path: Path, records: pd.DataFrame, corpus: Corpus, columns: Columns, *, models: bool) -> pd.DataFrame:
-    """`records`, with the utterances as the corpus spells them."""
+    """Return `records` with the utterances as the corpus spells them, or refuse those that it lacks."""
     known = _ids(corpus)
     ids = spelt_as_corpus(pd.Index(records["utterance"]), corpus, path)
     if ((found := locate(ids, known)) < 0).any():
-        advice, rows = "", _rows(path)[0]
-        names = _likely_names(rows, _among(corpus, path), models=models)
+        advice = ""
+        rows, _ = _rows(path)
+        names = _likely_names(rows, _utterance_test(corpus, path), models=models)
         if names and records["line"][found < 0].nunique() == len(rows):
             number, fields = rows[0]
             advice = (
@@ -174,6 +186,7 @@ def _in_corpus(path: Path, records: pd.DataFrame, corpus: Corpus, columns: Colum
 
 
 def _given_roles(path: Path, rows: Rows, roles: list[str] | None, needed: set[str]) -> list[str] | None:
+    """Return the `roles` from --columns, after checking that they suit this list."""
     if roles and not needed <= set(roles) <= {"model", "test", "side", "-"}:
         names = "model, utterance" if "model" in needed else "utterance"
         raise InputError(f"--columns for {path} must name {names}, and may have side and - besides.")
@@ -183,22 +196,38 @@ def _given_roles(path: Path, rows: Rows, roles: list[str] | None, needed: set[st
 
 
 def _enrolment(path: Path, is_utterance: IsUtterance, columns: Columns) -> pd.DataFrame:
+    """Return the `_records` of an enrolment list, with the utterances as it spells them."""
     rows, header = _rows(path)
-    rows = _untangled(path, rows, is_utterance)
+    rows = _with_mixed_separators_split(path, rows, is_utterance)
     header = header if header and {"model", "test"} <= set(header) else None
     given = _given_roles(path, rows, columns.roles(path), {"model", "test"})
     roles = given or header
-    return _records(path, rows, roles) if roles else _records(path, *_by_order(rows, is_utterance))
+    return _records(path, rows, roles) if roles else _records(path, *_with_roles_by_position(rows, is_utterance))
 
 
 def read_enrolment(path: Path, corpus: Corpus, columns: Columns = NO_COLUMNS) -> pd.DataFrame:
-    """A row for each `model` and `utterance`, as the corpus spells it. A model may have several lines."""
-    records = _enrolment(path, _among(corpus, path), columns)
+    """Read an enrolment list, in which a model may have several lines.
+
+    Parameters
+    ----------
+    path
+        The list.
+    corpus
+        The corpus's table, or just its ids. With a table, the list may name the utterances' files.
+    columns
+        The command's --columns.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `model` and `utterance`, with the utterance as the corpus spells it.
+    """
+    records = _enrolment(path, _utterance_test(corpus, path), columns)
     return _in_corpus(path, records, corpus, columns, models=True)[["model", "utterance"]].drop_duplicates()
 
 
 def read_training_list(path: Path) -> pd.DataFrame:
-    """The `line`, `model`, `utterance` and `sex` in NIST's lines of `model [m|f] path:side,...`."""
+    """Read NIST's lines of `model [m|f] path:side,...` as rows of `line`, `model`, `utterance` and `sex`."""
 
     def is_file(names: list[str]) -> np.ndarray:
         return np.array([re.fullmatch(r"(?i)[^\s,]+(:[ab]|\.sph)", name) is not None for name in names], bool)
@@ -207,10 +236,11 @@ def read_training_list(path: Path) -> pd.DataFrame:
 
 
 def _background_roles(rows: Rows, is_utterance: IsUtterance) -> list[str]:
-    """`speaker utterance...`, `utterance speaker` or `utterance side`; none if each line is one id."""
+    """Return the roles of `speaker utterance...`, `utterance speaker` or `utterance side`; none for one id a line."""
     sample = [fields for _, fields in rows[:_SAMPLE_LINES]]
     if min(map(len, sample)) < 2 or is_utterance([" ".join(fields) for fields in sample]).any():
         return []
+    # The share of utterances in each of the first two columns.
     first, second = (is_utterance([fields[i] for fields in sample]).mean() for i in (0, 1))
     has_sides = all(len(fields) == 2 and fields[1].lower() in _SIDES for fields in sample)
     if has_sides and is_utterance([":".join(fields) for fields in sample]).all():
@@ -221,7 +251,7 @@ def _background_roles(rows: Rows, is_utterance: IsUtterance) -> list[str]:
 
 
 def _speaker_clash(records: pd.DataFrame, utterances: pd.DataFrame) -> str:
-    """Two lines that are of one speaker by the list and of two by the corpus, or the reverse; empty if none are."""
+    """Describe two lines that are of one speaker by the list and of two by the corpus, or the reverse, if any are."""
     pairs = records.join(utterances["speaker"], on="utterance").drop_duplicates(["model", "speaker"])
     for column in ("model", "speaker"):
         if (repeated := pairs[column].duplicated()).any():
@@ -233,8 +263,20 @@ def _speaker_clash(records: pd.DataFrame, utterances: pd.DataFrame) -> str:
 
 
 def read_background(path: Path, corpus: Corpus, columns: Columns = NO_COLUMNS) -> pd.Index:
-    """The utterances of a background list, as the corpus spells them."""
-    (rows, header), is_utterance = _rows(path), _among(corpus, path)
+    """Read a background list. If it names speakers, they must agree with the corpus's.
+
+    Parameters
+    ----------
+    path, corpus, columns
+        As for `read_enrolment`.
+
+    Returns
+    -------
+    Index
+        Each utterance once, as the corpus spells it.
+    """
+    rows, header = _rows(path)
+    is_utterance = _utterance_test(corpus, path)
     header = header if header and len(header) > 1 and "test" in header else None
     roles = _given_roles(path, rows, columns.roles(path), {"test"}) or header or _background_roles(rows, is_utterance)
     if not roles:
@@ -250,15 +292,25 @@ def read_background(path: Path, corpus: Corpus, columns: Columns = NO_COLUMNS) -
 
 
 def first_lines(trials: Trials, side: str) -> np.ndarray:
-    """The line on which each "model" or "test" first stands."""
+    """Return the line on which each category of the `side` "model" or "test" first stands."""
     column = getattr(trials, side)
     found = np.zeros(len(column.categories), np.int32)
-    found[column.codes[::-1]] = trials.line[::-1]
+    found[column.codes[::-1]] = trials.line[::-1]  # reversed, since the last write stays
     return found
 
 
 def require_listed(trials: Trials, known: pd.Index, enrolment: pd.DataFrame | None) -> None:
-    """Refuse a list with a test that is not a `known` utterance, or with a model that `enrolment` lacks."""
+    """Refuse a list with a test or a model that cannot be found.
+
+    Parameters
+    ----------
+    trials
+        The list.
+    known
+        The corpus's utterance ids, among which the tests must be.
+    enrolment
+        A table whose column `model` must have the models. Without it, they are not checked.
+    """
     sides = {"test": (known, "test(s) are not in the corpus")}
     if enrolment is not None:
         sides["model"] = pd.Index(enrolment["model"].unique()), "model(s) are not in the enrolment list"

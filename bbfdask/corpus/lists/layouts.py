@@ -91,7 +91,10 @@ NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling i
 
 
 def _kind(values: Sequence[str]) -> str:
-    """What a column's values look like. A few mistyped labels or scores are let through, to be reported by line."""
+    """Return the kind in `_KINDS` that a column's values look like, or "id".
+
+    A few mistyped labels or scores are let through, to be reported by line.
+    """
     counts = Counter(value[:_LONGEST_NUMBER].lower() for value in values)
     for kind, pattern in _KINDS.items():
         if all(re.fullmatch(pattern, value) for value in counts):
@@ -103,11 +106,12 @@ def _kind(values: Sequence[str]) -> str:
 
 
 def _kinds(rows: list[list[str]], width: int) -> list[str]:
+    """Return the `_kind` of each column."""
     return [_kind(column) for column in zip(*rows, strict=True)] or ["id"] * width
 
 
 def _headed_columns(table: Table) -> list[int]:
-    """The columns of labels, scores and the like whose first value is a name; none unless all of them have one."""
+    """Return the columns of labels, scores and the like, provided that the first value of each is a name."""
     first, *rest = table.sample
     kinds = _kinds(rest, table.width)
     typed = [i for i, kind in enumerate(kinds) if kind != "id"]
@@ -120,19 +124,19 @@ def _headed_columns(table: Table) -> list[int]:
 
 
 def may_have_header(table: Table) -> bool:
-    """Whether the first row is either a header of unknown names or a row with a mistyped value."""
+    """Return whether the first row is either a header of unknown names or a row with a mistyped value."""
     return not table.header and bool(_headed_columns(table))
 
 
 def with_header(table: Table) -> Table:
-    """`table`, with its first row as the header."""
+    """Return `table` with its first row as the header."""
     names = [NAMES.get(name, name) for name in map(column_name, table.sample[0])]
     _, line = next(lines(table.path))
     return replace(table, header=names, header_line=line, first_line=table.first_line + 1, sample=table.sample[1:])
 
 
 def open_table(path: Path) -> Table:
-    """A list's table. Its header may have names that are not known, if it is plainly not a row."""
+    """Open a list's table. Its header may have names that are not known, if it is plainly not a row."""
     table = Table.open(path, NAMES)
     headed = [] if table.header else _headed_columns(table)
     if len(headed) > 1 or any(column_name(table.sample[0][i]) in NAMES for i in headed):
@@ -140,8 +144,8 @@ def open_table(path: Path) -> Table:
     return table
 
 
-def complete(table: Table, names: Sequence[str]) -> list[str]:
-    """A role for every column. One that `names` leaves open may prove to hold labels, or a NIST key's flags."""
+def all_roles(table: Table, names: Sequence[str]) -> list[str]:
+    """Return a role for every column. One that `names` leaves open may hold labels, or a NIST key's flags."""
     kinds, roles = _kinds(table.sample, table.width), [*names, *[""] * (table.width - len(names))]
     unnamed = [i for i, role in enumerate(roles) if role not in (*_SPELLINGS, "-")]
     for i in unnamed:
@@ -155,15 +159,17 @@ def complete(table: Table, names: Sequence[str]) -> list[str]:
     return roles
 
 
-def suffice(roles: Sequence[str], *, scores: bool) -> bool:
-    """Whether these columns make a trial list or, with `scores`, a score file."""
+def are_enough(roles: Sequence[str], *, scores: bool) -> bool:
+    """Return whether columns of these roles make a trial list or, with `scores`, a score file."""
     named = "test" in roles and ("model" in roles or "claimed" in roles)
     labelled = "label" in roles or {"claimed", "real"} <= set(roles)
-    return "score" in roles and (named or labelled) if scores else named
+    if not scores:
+        return named
+    return "score" in roles and (named or labelled)
 
 
 def _evidence(table: Table, kinds: list[str], columns: Sequence[str]) -> float:
-    """How well the table's first rows suit these columns; minus infinity if they do not."""
+    """Rate how well the table's first rows suit these columns. Minus infinity says that they do not."""
     total = 0.0
     for i, (column, kind) in enumerate(zip(columns, kinds, strict=False)):
         if column == "attack" and all(re.fullmatch(r"bonafide|A\d\d|[A-C]{2}", row[i]) for row in table.sample):
@@ -173,16 +179,17 @@ def _evidence(table: Table, kinds: list[str], columns: Sequence[str]) -> float:
 
 
 def suits(table: Table, roles: Sequence[str]) -> bool:
+    """Return whether the table's first columns could have these roles."""
     return len(roles) <= table.width and _evidence(table, _kinds(table.sample, table.width), roles) > -np.inf
 
 
-def equal(first: pd.Series, second: pd.Series) -> np.ndarray:
-    """Which rows of two categorical columns hold the same text."""
+def equal_rows(first: pd.Series, second: pd.Series) -> np.ndarray:
+    """Return which rows of two categorical columns hold the same text."""
     return second.cat.categories.get_indexer(first.cat.categories)[first.cat.codes] == second.cat.codes.to_numpy()
 
 
 def _holds_throughout(table: Table, roles: list[str]) -> bool:
-    """Whether the whole file bears out a layout, since a sorted one may begin with many rows of the model `1`."""
+    """Return whether the whole file bears out a layout. A sorted one may begin with many rows of the model `1`."""
     if "label" in roles:
         return all(rows[roles.index("label")].cat.categories.str.lower().isin(LABELS).all() for rows in table.chunks())
     if "claimed" not in roles:
@@ -193,11 +200,12 @@ def _holds_throughout(table: Table, roles: list[str]) -> bool:
     for rows in table.chunks():
         if not rows[[real, test]].drop_duplicates()[test].is_unique:
             return False
-        has_target = has_target or bool(equal(rows[claimed], rows[real]).any())
+        has_target = has_target or bool(equal_rows(rows[claimed], rows[real]).any())
     return has_target
 
 
 def _widened(layout: str, width: int) -> list[str]:
+    """Return the columns of `layout`, with a last one that ends in `...` repeated to fill the `width`."""
     columns = layout.split()
     if layout.endswith("..."):
         return columns[:-1] + [columns[-1].removesuffix("...")] * (width - len(columns) + 1)
@@ -205,49 +213,54 @@ def _widened(layout: str, width: int) -> list[str]:
 
 
 def _agrees(header: Sequence[str], roles: Sequence[str]) -> bool:
-    """Whether a layout fits what a header does say. Under a header, only the name makes a column the score."""
+    """Return whether a layout fits what a header does say. Under a header, only its name makes a column the score."""
     return all(name == role for name, role in zip(header, roles, strict=True) if name in _SPELLINGS or role == "score")
 
 
-def readings(table: Table, *, scores: bool) -> list[list[str]]:
-    """The role of each column, by the header or else by each of the known layouts that fit best."""
-    if table.header and suffice(roles := complete(table, table.header), scores=scores):
+def likeliest_roles(table: Table, *, scores: bool) -> list[list[str]]:
+    """Return the ways to read the table, each with a role for every column.
+
+    The header gives the only one if it says enough. Otherwise there is one for each known layout that fits best.
+    """
+    if table.header and are_enough(roles := all_roles(table, table.header), scores=scores):
         return [roles]
     kinds, fitting = _kinds(table.sample, table.width), []
     for layout in SCORE_LAYOUTS if scores else TRIAL_LAYOUTS:
         columns = _widened(layout, table.width)
         if len(columns) == table.width and (evidence := _evidence(table, kinds, columns)) > -np.inf:
-            roles = complete(table, [_ROLES.get(column, column) for column in columns])
+            roles = all_roles(table, [_ROLES.get(column, column) for column in columns])
             if not table.header or table.width > 4 or _agrees(table.header, roles):
                 fitting.append((evidence, roles))
     if len(fitting) > 1 or any("claimed" in roles for _, roles in fitting):
         fitting = [(evidence, roles) for evidence, roles in fitting if _holds_throughout(table, roles)]
     if any("claimed" in roles for _, roles in fitting):
         return [roles for _, roles in fitting]
-    return [roles for evidence, roles in fitting if evidence == max(fitting)[0]]
+    best = max((evidence for evidence, _ in fitting), default=0)
+    return [roles for evidence, roles in fitting if evidence == best]
 
 
 def numeric_columns(table: Table) -> list[int]:
-    """The columns that could be the score: those of fractions or, failing them, of whole numbers."""
+    """Return the columns that could be the score: those of fractions or, failing them, of whole numbers."""
     kinds = _kinds(table.sample, table.width)
     found = ([i for i, kind in enumerate(kinds) if kind == wanted] for wanted in ("number", "integer", "bit"))
     return next(filter(None, found), [])
 
 
 def _likely_ids(rows: pd.DataFrame, free: list[int], roles: list[str]) -> tuple[int, ...]:
-    """Of the `free` columns, those for the model and the test that `roles` lacks: the plainest to tell rows apart."""
+    """Choose `free` columns for the model and the test that `roles` lacks: the plainest that tell rows apart."""
     named = [roles.index(role) for role in ("model", "test") if role in roles]
     n_values = rows[free].nunique()
 
     def demerits(chosen: tuple[int, ...]) -> tuple[int, int, int]:
         counts = n_values[list(chosen)]
-        return rows.duplicated([*named, *chosen]).sum(), (counts == 1).sum(), counts.sum()
+        n_repeated_rows, n_constant_columns = rows.duplicated([*named, *chosen]).sum(), (counts == 1).sum()
+        return n_repeated_rows, n_constant_columns, counts.sum()
 
     return min(combinations(free, 2 - len(named)), key=demerits, default=())
 
 
 def guess(table: Table, *, scores: bool) -> list[str] | None:
-    """The likeliest names for the columns of a table in no known layout, or None if it lacks what is needed."""
+    """Guess the roles of the columns of a table in no known layout. Return None if it lacks what is needed."""
     kinds, rows = _kinds(table.sample, table.width), next(table.chunks()).head(_ROWS_TO_GUESS_BY)
     header = table.header or [""] * table.width
     roles = [name if name in _SPELLINGS and name not in header[:i] else "" for i, name in enumerate(header)]
@@ -269,4 +282,4 @@ def guess(table: Table, *, scores: bool) -> list[str] | None:
         roles[i] = role
     name("side", free("side"))
     name("label", [i for i in free("bit", "flag", "id") if rows[i].cat.categories.str.lower().isin(LABELS).sum() > 1])
-    return [role or "-" for role in roles] if suffice(roles, scores=scores) else None
+    return [role or "-" for role in roles] if are_enough(roles, scores=scores) else None

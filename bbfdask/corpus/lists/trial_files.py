@@ -20,7 +20,7 @@ MAX_TRIALS = 200_000_000
 
 
 def _unreadable(table: Table, reason: str, names: list[str] | None, columns: Columns, scores: bool) -> InputError:
-    """The error for columns that are not understood. It shows the file's first row, and `names` for its fields."""
+    """Return the error for columns that are not understood. It shows the first row, and suggests `names`."""
     row = next(line for number, line in lines(table.path) if number == table.first_line)
     shown = abridge(" ".join(row.split()), 200)
     header = f", under the header {abridge(' '.join(table.header_line.split()), 200)!r}," if table.header else ""
@@ -39,21 +39,22 @@ def _unreadable(table: Table, reason: str, names: list[str] | None, columns: Col
 
 
 def _given_roles(table: Table, given: list[str], columns: Columns, scores: bool) -> list[str]:
+    """Return a role for every column from those that --columns has `given`, or refuse them."""
     repeated = [role for role in given if role != "-" and given.count(role) > 1]
     if len(given) > table.width:
         reason = f"has {table.width} fields, but --columns names {len(given)}"
     elif repeated:
         reason = f"can have only one {repeated[0]}, but --columns names more"
-    elif not layouts.suffice(roles := layouts.complete(table, given), scores=scores):
+    elif not layouts.are_enough(roles := layouts.all_roles(table, given), scores=scores):
         reason = "needs more names than --columns gives"
     else:
         return roles
-    likely = [*layouts.readings(table, scores=scores), layouts.guess(table, scores=scores)][0]
+    likely = [*layouts.likeliest_roles(table, scores=scores), layouts.guess(table, scores=scores)][0]
     raise _unreadable(table, reason, likely and _names(likely), columns, scores)
 
 
 def _names(roles: list[str]) -> list[str]:
-    """As --columns takes them. Flags are found without a name."""
+    """Return `roles` as --columns takes them. Flags are found without a name."""
     return roles[: roles.index("flag")] if "flag" in roles else roles
 
 
@@ -65,24 +66,25 @@ def _no_labels(path: Path) -> InputError:
 
 
 def _layout(path: Path, columns: Columns, scores: bool, key: bool) -> tuple[Table, list[str], tuple[str, ...]]:
-    """The file's table, the role of each of its columns, and any note on how it was understood."""
+    """Return the file's table, the role of each of its columns, and any note on how it was understood."""
     table, given = layouts.open_table(path), columns.roles(path)
     table.refuse_past(MAX_TRIALS, "trials")
-    doubtful = layouts.may_have_header(table) and table.first_line
+    is_doubtful = layouts.may_have_header(table)
     if given is not None:
-        notes = (f"Took line {doubtful} of {path} for a header.",) if doubtful else ()
-        table = layouts.with_header(table) if doubtful else table
+        notes = (f"Took line {table.first_line} of {path} for a header.",) if is_doubtful else ()
+        table = layouts.with_header(table) if is_doubtful else table
         return table, _given_roles(table, given, columns, scores), notes
-    body = replace(table, sample=table.sample[1:]) if doubtful else table
-    found = layouts.readings(body, scores=scores)
+    body = replace(table, sample=table.sample[1:]) if is_doubtful else table
+    found = layouts.likeliest_roles(body, scores=scores)
     if len(found) == 1:
-        try:
-            if doubtful:
-                _read_rows(table, found[0], scores)
-        except InputError as error:
-            advice = columns.advice(path, _names(found[0]))
-            raise InputError(f"{error}\nIf line {doubtful} is a header, {advice}") from None
-        return table, found[0], ()
+        (roles,) = found
+        if is_doubtful:
+            try:
+                _read_rows(table, roles, scores)
+            except InputError as error:
+                advice = columns.advice(path, _names(roles))
+                raise InputError(f"{error}\nIf line {table.first_line} is a header, {advice}") from None
+        return table, roles, ()
     if found:
         reason = f"could be '{' '.join(found[0])}' or '{' '.join(found[1])}'"
         raise _unreadable(table, reason, _names(found[0]), columns, scores)
@@ -93,6 +95,7 @@ def _layout(path: Path, columns: Columns, scores: bool, key: bool) -> tuple[Tabl
 
 
 def _labels(table: Table, column: pd.Series) -> np.ndarray:
+    """Return the number in `layouts.LABELS` of each word in a categorical column."""
     meanings = column.cat.categories.str.lower().map(lambda word: layouts.LABELS.get(word, -1)).to_numpy(np.int8)
     labels = meanings[column.cat.codes]
     if (labels < 0).any():
@@ -102,6 +105,7 @@ def _labels(table: Table, column: pd.Series) -> np.ndarray:
 
 
 def _with_side(test: pd.Series, side: pd.Series) -> pd.Categorical:
+    """Join two categorical columns into tests of the form `test:side`."""
     n_sides = len(side.cat.categories)
     codes, pairs = pd.factorize(test.cat.codes.to_numpy(np.int64) * n_sides + side.cat.codes.to_numpy())
     names = test.cat.categories[pairs // n_sides] + ":" + side.cat.categories[pairs % n_sides].str.lower()
@@ -124,25 +128,28 @@ def _joined(chunks: list[pd.Categorical]) -> pd.Categorical:
 
 
 def _read_rows(table: Table, roles: list[str], scores: bool) -> Trials:
-    """Every row. The labels are still the numbers in `layouts.LABELS`."""
+    """Read every row. The labels are still the numbers in `layouts.LABELS`."""
     unread = ("-", "flag") if scores else ("-", "flag", "score")
-    at = {role: roles.index(role) for role in roles if role not in unread}
-    model_at, flags = at.get("model", at.get("claimed")), [i for i, role in enumerate(roles) if role == "flag"]
+    column_of = {role: roles.index(role) for role in roles if role not in unread}
+    model_column = column_of.get("model", column_of.get("claimed"))
+    flags = [i for i, role in enumerate(roles) if role == "flag"]
     parts: dict[str, list] = defaultdict(list)
     for chunk in table.chunks(text=[i for i, role in enumerate(roles) if role in ("score", "-")]):
-        for role, i in at.items():
+        for role, i in column_of.items():
             table.require(chunk[i], role)
         parts["line"].append(chunk.index.to_numpy(np.int32))
-        if model_at is not None and "test" in at:
-            test = chunk[at["test"]]
-            parts["model"].append(chunk[model_at].array)
-            parts["test"].append(_with_side(test, chunk[at["side"]]) if "side" in at else test.array)
-        if "label" in at:
-            parts["label"].append(_labels(table, chunk[at["label"]]))
-        elif "claimed" in at and "real" in at:
-            parts["label"].append(layouts.equal(chunk[at["claimed"]], chunk[at["real"]]).astype(np.int8))
+        if model_column is not None and "test" in column_of:
+            test = chunk[column_of["test"]]
+            parts["model"].append(chunk[model_column].array)
+            parts["test"].append(_with_side(test, chunk[column_of["side"]]) if "side" in column_of else test.array)
+        if "label" in column_of:
+            parts["label"].append(_labels(table, chunk[column_of["label"]]))
+        elif "claimed" in column_of and "real" in column_of:
+            parts["label"].append(
+                layouts.equal_rows(chunk[column_of["claimed"]], chunk[column_of["real"]]).astype(np.int8)
+            )
         if scores:
-            parts["score"].append(table.numbers(chunk[at["score"]], "score"))
+            parts["score"].append(table.numbers(chunk[column_of["score"]], "score"))
         if flags:
             parts["flags"].append(chunk[flags].isin(["Y", "y"]).to_numpy())
     ids = {name: used(_joined(parts.pop(name))) for name in ("model", "test") if name in parts}
@@ -155,12 +162,14 @@ def _read_text(path: Path, columns: Columns, scores: bool, key: bool) -> Trials:
     table, roles, notes = _layout(path, columns, scores, key)
     trials = replace(_read_rows(table, roles, scores), notes=notes)
     if trials.label is not None:
-        is_spoof, trials = trials.label == layouts.SPOOF, replace(trials, label=trials.label == layouts.TARGET)
+        is_spoof = trials.label == layouts.SPOOF
+        trials = replace(trials, label=trials.label == layouts.TARGET)
         if n_spoofs := int(is_spoof.sum()):
             note = f"Left out {n_spoofs:,} spoof trial(s) of {path}, which are neither targets nor nontargets."
             trials = replace(trials[~is_spoof], n_spoofs=n_spoofs, notes=(*notes, note))
     if trials.flags is not None and trials.flags.shape[1] == 10:  # SRE10: "scored", then nine conditions
-        scored, trials = trials.flags[:, 0], replace(trials, flags=trials.flags[:, 1:])
+        scored, conditions = trials.flags[:, 0], trials.flags[:, 1:]
+        trials = replace(trials, flags=conditions)
         trials = replace(trials[scored], unscored=trials[~scored] if not scored.all() else None)
     if scores and "claimed" in roles and "model" not in roles and _conflict(trials):
         note = f"{path} does not tell a speaker's models apart, so only its labels and scores are used."
@@ -169,7 +178,7 @@ def _read_text(path: Path, columns: Columns, scores: bool, key: bool) -> Trials:
 
 
 def _conflict(trials: Trials) -> str | None:
-    """A message about the trials that the list gives twice, with different labels or scores, if there are any."""
+    """Describe the trials that the list gives twice with different labels or scores, if there are any."""
     pairs = trials.pairs()
     ordered = np.sort(pairs)
     if not trials.named or (ordered[1:] != ordered[:-1]).all():
@@ -205,10 +214,24 @@ def _read(path: Path, columns: Columns, *, scores: bool = False, key: bool = Fal
 
 
 def read_trials(path: Path, *, scores: bool = False, columns: Columns = NO_COLUMNS) -> Trials:
-    """Read a trial list or key or, with `scores`, a score file. Unless `columns` has its layout, the content tells."""
+    """Read a trial list, a key or a score file, as text or as BOSARIS's HDF5.
+
+    Parameters
+    ----------
+    path
+        A file, a pipe, or `-` for standard input. It may be gzipped.
+    scores
+        Whether it is a score file.
+    columns
+        The command's --columns. Unless one describes this file, its content tells its layout.
+
+    Returns
+    -------
+    Trials
+    """
     return _read(path, columns, scores=scores)
 
 
 def read_key(path: Path, columns: Columns = NO_COLUMNS) -> Trials:
-    """Read a trial list that must have labels."""
+    """Read a trial list as `read_trials` does, but refuse one without labels."""
     return _read(path, columns, key=True)

@@ -14,13 +14,34 @@ from bbfdask.errors import InputError, listing
 
 @dataclass(frozen=True)
 class Trials:
-    """A list's rows in its own order. `model` and `test` are empty text in a file of labels and scores alone.
+    """The rows of a trial list, key or score file, in its own order.
 
-    `line` is each row's line in the file, or its position in a file without lines. `flags` holds a NIST key's
-    condition columns, and `unscored` the trials that such a key itself leaves out. Where paths have been turned
-    into a corpus's ids, `written` has the models and tests as the file does. `header` is the file's header line,
-    `names` say what its columns were taken for, `n_spoofs` counts the rows left out as spoofs, and `notes` tell the
-    user how the file was understood.
+    Attributes
+    ----------
+    path
+        The file, or a name for a list that was made.
+    line
+        Each row's line in the file, or its position in a file without lines.
+    model, test
+        The two sides of each trial. They are empty text in a file of labels and scores alone.
+    label
+        True for a target and False for a nontarget, if the list says.
+    score
+        Each trial's score, in a score file.
+    flags
+        A NIST key's common conditions, as booleans (n_trials, n_conditions).
+    unscored
+        The trials that such a key itself leaves out.
+    written
+        The models and tests as the file has them, where paths have been turned into a corpus's ids.
+    header
+        The file's header line.
+    names
+        What the file's columns were taken for, as --columns would name them.
+    n_spoofs
+        The number of rows that were left out as spoofs.
+    notes
+        Tell the user how the file was understood.
     """
 
     path: Path
@@ -39,7 +60,27 @@ class Trials:
 
     @classmethod
     def of(cls, path: Path, model: object, test: object, label: np.ndarray | None = None) -> "Trials":
-        """Trials that were made rather than read."""
+        """Make a list of trials that is not read from a file.
+
+        Parameters
+        ----------
+        path
+            What to call it in messages and results.
+        model, test
+            A sequence of names for each side.
+        label
+            Whether each trial is a target.
+
+        Returns
+        -------
+        Trials
+
+        Examples
+        --------
+        >>> trials = Trials.of(Path("made"), ["ann", "ann"], ["ann/2", "bob/1"], np.array([True, False]))
+        >>> len(trials), trials.measurable, trials.line_of(1)
+        (2, True, 'line 2: ann bob/1')
+        """
         models = pd.Categorical(model)
         return cls(path, np.arange(1, len(models) + 1, dtype=np.int32), models, pd.Categorical(test), label)
 
@@ -48,6 +89,7 @@ class Trials:
 
     @property
     def named(self) -> bool:
+        """Whether the rows have models and tests, as opposed to labels and scores alone."""
         return self.model.categories[:2].tolist() != [""]
 
     @property
@@ -61,32 +103,37 @@ class Trials:
         return self.written or (self.model, self.test)
 
     def __getitem__(self, rows: np.ndarray) -> "Trials":
+        """Return the trials in `rows`, a mask or an array of positions, with only the categories that they use."""
         arrays = {name: getattr(self, name) for name in ("line", "label", "score", "flags")}
         arrays = {name: None if array is None else array[rows] for name, array in arrays.items()}
-        written = self.written and (used(self.written[0][rows]), used(self.written[1][rows]))
+        written = None
+        if self.written:
+            models, tests = self.written
+            written = used(models[rows]), used(tests[rows])
         return replace(self, model=used(self.model[rows]), test=used(self.test[rows]), written=written, **arrays)
 
     def line_of(self, row: int) -> str:
+        """Return the line number, model and test of one row, for a message."""
         model, test = self.as_written
         return f"line {self.line[row]}: {model[row]} {test[row]}".rstrip()
 
     def describe(self, rows: np.ndarray) -> str:
-        """The given rows, a line each, for a message."""
+        """Return the first few of `rows` as indented lines, for a message."""
         return listing(map(self.line_of, rows), len(rows))
 
     def swap_advice(self) -> str:
-        """A last line for a message, on how to read this file with its models and tests the other way round."""
+        """Return a last line for a message, on how to read this file with its models and tests swapped."""
         if not {"model", "test"} <= set(self.names):
             return ""
         names = ",".join({"model": "test", "test": "model"}.get(name, name) for name in self.names)
         return f"\nIts models and tests look swapped. If so, give it --columns {shlex.quote(f'{self.path}={names}')}"
 
     def pairs(self) -> np.ndarray:
-        """A number for each row, equal for the same model and test."""
+        """Return a number for each row, which is equal for rows of the same model and test."""
         return self.model.codes.astype(np.int64) * len(self.test.categories) + self.test.codes
 
     def in_condition(self, condition: int | None) -> "Trials":
-        """The trials of one of a NIST key's common conditions, counted from 1; all of them for None."""
+        """Return the trials of one of a NIST key's common conditions, counted from 1; all of them for None."""
         if condition is None:
             return self
         if self.flags is None:
@@ -97,14 +144,14 @@ class Trials:
         return self[self.flags[:, condition - 1]]
 
     def fingerprint(self) -> str:
-        """A hash of the trials and their order, whatever the file's form."""
+        """Return a hash of the models and tests in their order, which does not depend on the file's form."""
         running = hashlib.sha256()
         for column in (self.model, self.test):
             running.update(pd.util.hash_pandas_object(pd.Series(column), index=False).to_numpy().data)
         return running.hexdigest()[:16]
 
     def find(self, other: "Trials") -> np.ndarray:
-        """For each trial, its row in `other`, or -1."""
+        """Return the row of `other` that has the model and test of each trial, or -1. Names match as in `locate`."""
         model = locate(self.model.categories, other.model.categories)[self.model.codes]
         test = locate(self.test.categories, other.test.categories)[self.test.codes]
         wanted, known = np.where((model < 0) | (test < 0), -1, model * len(other.test.categories) + test), other.pairs()
@@ -116,7 +163,7 @@ class Trials:
 
 
 def used(column: pd.Categorical) -> pd.Categorical:
-    """`column` without the categories that no row has."""
+    """Return `column` without the categories that no row has."""
     present = np.bincount(column.codes, minlength=len(column.categories)) > 0
     if present.all():
         return column

@@ -41,7 +41,19 @@ def write_columns(
     delimiter: str = " ",
     header: Sequence[str] = (),
 ) -> None:
-    """Write ids, numbers and constants as lines. Numbers read back exactly; ids are quoted only where they must be."""
+    """Write a table of ids and numbers. Numbers read back exactly, and ids are quoted only where they must be.
+
+    Parameters
+    ----------
+    path
+        A file, a pipe, or `-` for standard output.
+    columns
+        Each is a Categorical of ids, an array of numbers, or a text that every line repeats.
+    delimiter
+        What stands between the columns.
+    header
+        The names for a first line, if there is to be one.
+    """
     n_rows = max(len(column) for column in columns if not isinstance(column, str))
     names = {i: _quoted(column.categories) for i, column in enumerate(columns) if isinstance(column, pd.Categorical)}
     with writing(path) as file:
@@ -62,6 +74,7 @@ def write_columns(
 
 
 def write_trials(path: Path, trials: Trials) -> None:
+    """Write a line `model test` for each trial, with `target` or `nontarget` after it if the list has labels."""
     columns = [trials.model, trials.test]
     if trials.label is not None:
         columns.append(pd.Categorical.from_codes(trials.label.astype(np.int8), ["nontarget", "target"]))
@@ -69,10 +82,21 @@ def write_trials(path: Path, trials: Trials) -> None:
 
 
 def write_enrolment(path: Path, enrolment: pd.DataFrame) -> None:
+    """Write a line `model utterance...` for each model of a table with the columns `model` and `utterance`."""
     rows = pd.DataFrame({name: _quoted(pd.Index(enrolment[name])).to_pylist() for name in ("model", "utterance")})
     write_text(path, "".join(f"{model} {' '.join(names)}\n" for model, names in rows.groupby("model")["utterance"]))
 
 
 def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
-    """`model test score`, as Kaldi has it."""
+    """Write a line `model test score` for each trial, as Kaldi has it.
+
+    Parameters
+    ----------
+    path
+        A file, a pipe, or `-` for standard output.
+    trials
+        The trials, whose names are written as their list spelt them.
+    scores
+        A number for each trial.
+    """
     write_columns(path, [*trials.as_written, scores])
