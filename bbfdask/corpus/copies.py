@@ -19,11 +19,12 @@ _TAKES_COMPARED = 8
 
 
 def _affix(word: str) -> str:
-    """A pattern for `word` before or after an id or one of its folders, where Kaldi and lhotse put their marks."""
+    """Return a pattern for `word` before or after an id or one of its folders, where Kaldi and lhotse put marks."""
     return rf"(^|/)(?:{word}[-_])+|(?:[-_]{word})+($|/)"
 
 
 def _anywhere(word: str) -> str:
+    """Return a pattern for `word` as any one of the words of an id."""
     return rf"(?i)(^|[-_./])(?:{word})($|[-_./])"
 
 
@@ -33,12 +34,12 @@ _ANY_MARK = rf"(?i)(?:^|[-_./])(?:{_FACTOR}|{_EFFECT}|{_DEVICE})(?:$|[-_./])"
 
 
 def _without(names: pd.Series, pattern: str) -> pd.Series:
-    """`names` without what `pattern` matches, but for its two groups."""
+    """Return `names` without what `pattern` matches, but for the separators in its two groups."""
     return names.str.replace(pattern, r"\1\2", regex=True)
 
 
-def _first_of_each(ids: pd.Series, takes: pd.Series) -> pd.Series:
-    """For each utterance, the least altered one of its take; empty for that one itself."""
+def _originals(ids: pd.Series, takes: pd.Series) -> pd.Series:
+    """Return for each utterance the id of the least altered one of its take; empty for that one itself."""
     plain = _without(ids, _ALTERATION)
     order = pd.DataFrame({"altered": _without(ids, _SAME_SPEED) != plain, "marked": ids != plain, "id": ids})
     first = order.sort_values(list(order))["id"].groupby(takes).transform("first").reindex(ids.index)
@@ -46,12 +47,12 @@ def _first_of_each(ids: pd.Series, takes: pd.Series) -> pd.Series:
 
 
 def _seconds(paths: pd.Series, takes: pd.Series) -> pd.Series:
-    """The lengths of the files of a few takes, NaN where unknown."""
+    """Return the lengths of the files of the first few takes, with NaN where they are unknown."""
     return read_headers(paths[takes.isin(takes.unique()[:_TAKES_COMPARED])])["seconds"]
 
 
 def _without_effects(rows: pd.DataFrame, takes: pd.Series) -> pd.Series:
-    """`takes` without marks like -noise, unless these name recordings that were really made in noise."""
+    """Return `takes` without marks like -noise, unless these name recordings that were really made in noise."""
     bare = _without(takes, _ALTERATION)
     has_original = (bare == takes).groupby(bare).transform("any")
     compared = bare[has_original & (bare != takes).groupby(bare).transform("any") & ~rows["has_speed"]]
@@ -63,7 +64,7 @@ def _without_effects(rows: pd.DataFrame, takes: pd.Series) -> pd.Series:
 
 
 def _without_devices(rows: pd.DataFrame, takes: pd.Series) -> pd.Series:
-    """`takes` without the names of microphones that recorded at the same time."""
+    """Return `takes` without the names of microphones that recorded at the same time."""
     bare = takes.str.replace(r"(?i)[-_.]mic\d+$", "", regex=True)  # as in VCTK
     takes = bare.where(bare.str.replace(".*/", "", regex=True) != rows["speaker"], takes)  # ann_mic1 names no take
     # Other names may as well be of separate takes. They are not if only the files of one take are equally long.
@@ -71,12 +72,16 @@ def _without_devices(rows: pd.DataFrame, takes: pd.Series) -> pd.Series:
     compared = bare[takes.groupby(bare).transform("nunique") > 1]
     seconds = _seconds(rows["path"][compared.index], compared)
     by_take = seconds.groupby(compared)
-    were_simultaneous = (by_take.max() - by_take.min()).max() < 0.01 < seconds.max() - seconds.min()
+    spread_within_takes, spread_in_all = (by_take.max() - by_take.min()).max(), seconds.max() - seconds.min()
+    were_simultaneous = spread_within_takes < 0.01 < spread_in_all
     return bare if were_simultaneous else takes
 
 
-def _orphans(ids: pd.Series, copy_of: pd.Series) -> pd.Series:
-    """The originals that a subset has lost: of copies with the same marks as others whose originals are there."""
+def _lost_originals(ids: pd.Series, copy_of: pd.Series) -> pd.Series:
+    """Return the id of the original of each copy whose original a subset has left out.
+
+    Such a copy is known by having the same marks as others whose originals are there.
+    """
     plain = _without(ids, _ALTERATION)
     altered = ids[_without(ids, _SAME_SPEED) != plain]
     marks = pd.Series(
@@ -86,52 +91,50 @@ def _orphans(ids: pd.Series, copy_of: pd.Series) -> pd.Series:
     return plain[marks.index[marks.isin(marks[has_original]) & ~has_original]]
 
 
-def _by_name(rows: pd.DataFrame) -> pd.DataFrame:
-    """By the marks in the ids. Speakers lose their marks too."""
+def _marked_by_name(rows: pd.DataFrame) -> pd.DataFrame:
+    """Mark the copies whose ids say so, as `sp0.9-ann-1` does. Speakers lose such marks too."""
     ids, speakers = rows["utterance"], _without(rows["speaker"], _SPEED)
     bare = _without(speakers, _ALTERATION)
     rows = rows.assign(speaker=bare.where(bare.isin(speakers.unique()), speakers))
     takes = _without(ids, _SPEED)
     facts = rows[["path", "speaker"]].assign(has_speed=takes != ids)
     takes = _without_devices(facts, _without_effects(facts, rows["speaker"] + "//" + takes))
-    copy_of = _first_of_each(ids, takes)
-    copy_of.update(_orphans(ids, copy_of))
+    copy_of = _originals(ids, takes)
+    copy_of.update(_lost_originals(ids, copy_of))
     return rows.assign(copy_of=rows["copy_of"].where(rows["copy_of"] != "", copy_of))
 
 
-def _by_declaration(rows: pd.DataFrame) -> pd.DataFrame:
-    """By the `copy_of` that the corpus gives. A speaker who has only copies is the speaker of their originals."""
+def _marked_as_declared(rows: pd.DataFrame) -> pd.DataFrame:
+    """Follow the `copy_of` that the corpus gives. A speaker who has only copies is the speaker of their originals."""
     ids = rows["utterance"]
     copy_of = rows["copy_of"].where(rows["copy_of"] != ids, "")
     if (copy_of != "").all():  # the originals have been renamed too
-        copy_of = _first_of_each(ids, copy_of)
+        copy_of = _originals(ids, copy_of)
     owner = copy_of.map(rows["speaker"].set_axis(ids)).groupby(rows["speaker"]).transform("first")
     has_only_copies = (copy_of != "").groupby(rows["speaker"]).transform("all")
     return rows.assign(copy_of=copy_of, speaker=rows["speaker"].mask(has_only_copies & owner.notna(), owner))
 
 
-def _by_channel(rows: pd.DataFrame) -> pd.DataFrame:
-    """The channels of one span of one speaker, where no second session keeps them from being tried on each other."""
+def _marked_by_channel(rows: pd.DataFrame) -> pd.DataFrame:
+    """Mark the channels of one span of one speaker, if no second session keeps them from meeting in a trial."""
     spans = rows.groupby(["speaker", "path", "command", "start", "end"], dropna=False).ngroup()
     is_twin = (rows["channel"].groupby(spans).transform("nunique") > 1) & (rows["speaker"] != "")
     if is_twin.any():
         is_twin &= sessions(rows).groupby(rows["speaker"]).transform("nunique") == 1
         twins = rows[is_twin & (rows["copy_of"] == "")]
-        rows = rows.assign(
-            copy_of=_first_of_each(twins["utterance"], spans).reindex(rows.index).fillna(rows["copy_of"])
-        )
+        rows = rows.assign(copy_of=_originals(twins["utterance"], spans).reindex(rows.index).fillna(rows["copy_of"]))
     return rows
 
 
 def with_copies_marked(corpus: Corpus) -> Corpus:
-    """`corpus` with each copy under its original's speaker and sex, and with that original in `copy_of`."""
+    """Return `corpus` with each copy under its original's speaker and sex, and with that original in `copy_of`."""
     given = rows = corpus.utterances.reset_index()
     if (rows["copy_of"] != "").any():
-        rows = _by_declaration(rows)
+        rows = _marked_as_declared(rows)
     if rows["utterance"].str.contains(_ANY_MARK).any():
-        rows = _by_name(rows)
+        rows = _marked_by_name(rows)
     if rows["channel"].nunique() > 1:
-        rows = _by_channel(rows)
+        rows = _marked_by_channel(rows)
     if rows is given:
         return corpus
     notes, is_copy, is_renamed = [], rows["copy_of"] != "", rows["speaker"] != given["speaker"]

@@ -22,7 +22,7 @@ SEXES = (
 
 
 def as_sexes(words: pd.Series) -> pd.Series:
-    """The `words` as "m", "f" or "" where they are in `SEXES`, and otherwise in lower case."""
+    """Return `words` as "m", "f" or "" where they are in `SEXES`, and otherwise in lower case."""
     plain = {word: unicodedata.normalize("NFKC", word).lower().rstrip(".") for word in words.unique()}
     return words.map({word: SEXES.get(each, each) for word, each in plain.items()}).astype("str")
 
@@ -38,7 +38,7 @@ class NoAudioError(InputError):
 
 
 def utterance_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """`rows` indexed by their `utterance` column, with every standard column present."""
+    """Return `rows` indexed by their column `utterance`, with all `TEXT_COLUMNS` and `SPAN_COLUMNS` present."""
     empty = pd.Series("", rows.index, dtype="str")  # the absent columns share its memory
     blanks = dict.fromkeys(TEXT_COLUMNS, empty) | dict.fromkeys(SPAN_COLUMNS, float("nan"))
     rows = rows.assign(**{name: blank for name, blank in blanks.items() if name not in rows})
@@ -47,9 +47,18 @@ def utterance_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Protocol:
-    """Who is enrolled on what, the trials, and the background. None or empty where a list is still to be made.
+    """The lists of an experiment. One that is still to be made is None or empty.
 
-    `enrolment` has a row for each `model` and `utterance`.
+    Attributes
+    ----------
+    background
+        The ids of the utterances that a system learns from.
+    enrolment
+        A row for each `model` and `utterance`.
+    trials
+        The lists that are evaluated.
+    dev_trials
+        The list that scores are calibrated on.
     """
 
     background: pd.Index | None = None
@@ -59,15 +68,25 @@ class Protocol:
 
     @property
     def lists(self) -> tuple[Trials, ...]:
+        """All the trial lists, with the development list last."""
         return (*self.trials, self.dev_trials) if self.dev_trials else self.trials
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Utterances (see `utterance_table`), and the protocol that a standard corpus brings.
+    """A set of utterances.
 
-    `notes` tell the user how the corpus was understood. `doubt` says why its `speaker` column probably holds
-    something else, and how to mend that; whatever relies on the speakers calls `require_speakers` first.
+    Attributes
+    ----------
+    utterances
+        The corpus's table, as `utterance_table` makes it.
+    protocol
+        The lists that a standard corpus brings.
+    notes
+        Tell the user how the corpus was understood.
+    doubt
+        Why the column `speaker` probably holds something else, and how to mend that. Whatever relies on the speakers
+        calls `require_speakers` first.
     """
 
     utterances: pd.DataFrame

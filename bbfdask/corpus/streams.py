@@ -21,21 +21,26 @@ _COPIES: dict[Hashable, tuple[Path, IO[bytes]]] = {}
 
 
 def is_pipe(path: Path) -> bool:
-    """Whether `path` is a pipe or standard input, which has no folder and no name of its own."""
+    """Return whether `path` is a pipe or standard input, which has no folder and no name of its own."""
     return path in _STANDARD_INPUT or path.is_fifo()
 
 
 def is_standard_output(path: Path) -> bool:
+    """Return whether `path` is `-` or /dev/stdout."""
     return path in _STANDARD_OUTPUT
 
 
 def is_written_in_place(path: Path) -> bool:
-    """Whether output goes to a pipe or a device, which must not be replaced by a file."""
+    """Return whether `path` is a pipe or a device, which must not be replaced by a file."""
     return is_standard_output(path) or path.is_fifo() or path.parent in (Path("/dev"), Path("/dev/fd"))
 
 
 def shown_name(path: Path) -> Path:
-    """What to call a list in results: its path without .gz, or a word for a pipe that has no name."""
+    """Return what to call a list in results: its path without .gz, or a word for a pipe that has no name.
+
+    >>> str(shown_name(Path("key.txt.gz"))), str(shown_name(Path("-")))
+    ('key.txt', 'stdin')
+    """
     if _is_anonymous(path):
         return Path("stdin" if path in _STANDARD_INPUT else "pipe")
     return path.with_suffix("") if path.suffix == ".gz" else path
@@ -46,7 +51,7 @@ def _is_anonymous(path: Path) -> bool:
 
 
 def _copy_of(path: Path) -> Path:
-    """A file that holds all that came through the pipe."""
+    """Return a file that holds all that came through the pipe."""
     key: Hashable
     if path in _STANDARD_INPUT:
         key = sys.stdin
@@ -63,12 +68,13 @@ def _copy_of(path: Path) -> Path:
                     raise InputError(f"{path} is past the limit of {_MOST_PIPED_GB} GB for a pipe. Save it as a file.")
         copy.flush()
         _COPIES[key] = path, copy
-    return Path(_COPIES[key][1].name)
+    _, kept = _COPIES[key]
+    return Path(kept.name)
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
-    """The content of `path` from its start, as a binary file that can seek. Failures become messages."""
+    """Open `path` from its start, unzipped, as a binary file that can seek. Failures become `InputError`."""
     with reading(path), (_copy_of(path) if is_pipe(path) else path).open("rb") as file:
         if not file.peek(2).startswith(b"\x1f\x8b"):
             yield file
@@ -81,7 +87,7 @@ def open_bytes(path: Path) -> Iterator[Any]:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
-    """The same as UTF-8 text."""
+    """Open `path` as `open_bytes` does, but as UTF-8 text."""
     with open_bytes(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig") as text:
         yield text
 
@@ -93,7 +99,7 @@ def is_hdf5(path: Path) -> bool:
 
 @contextmanager
 def writing(path: Path) -> Iterator[Any]:
-    """A binary file to write a list to. A file on disk appears whole or not at all, and gzipped if it is named so."""
+    """Open a binary file for a list. A file on disk appears whole or not at all, and gzipped if it is named so."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
     if is_standard_output(path):
@@ -103,7 +109,11 @@ def writing(path: Path) -> Iterator[Any]:
         with path.open("wb") as pipe:
             yield pipe
     elif path.suffix == ".gz":
-        with replacing(path) as scratch, scratch.open("wb") as file, gzip.GzipFile(path.stem, "wb", 6, file) as packed:
+        with (
+            replacing(path) as scratch,
+            scratch.open("wb") as file,
+            gzip.GzipFile(path.stem, "wb", compresslevel=6, fileobj=file) as packed,
+        ):
             yield packed
     else:
         with replacing(path) as scratch, scratch.open("wb") as file:

@@ -38,23 +38,39 @@ class Voice:
         return np.append(sound, np.zeros(int(rng.uniform(0.01, 0.08) * rate)))
 
     def say(self, rng: np.random.Generator, seconds: float, rate: int) -> np.ndarray:
-        sound = np.concatenate([self._syllable(rng, rate) for _ in range(int(seconds / 0.13) + 1)])[
-            : int(seconds * rate)
-        ]
+        """Return `seconds` of random syllables at `rate` Hz, over faint noise."""
+        n_syllables = int(seconds / 0.13) + 1  # enough even if all are the shortest
+        sound = np.concatenate([self._syllable(rng, rate) for _ in range(n_syllables)])[: int(seconds * rate)]
         return 0.08 * sound + 0.0008 * rng.standard_normal(len(sound))
 
 
 def write_corpus(
     folder: Path, *, n_speakers: int = 40, n_sessions: int = 2, n_takes: int = 4, seconds: float = 3, rate: int = 16000
 ) -> Path:
-    """Write SPEAKER/SESSION/TAKE.flac and a manifest, whose path is returned. Files that exist are left alone."""
+    """Write a corpus of synthetic voices as SPEAKER/SESSION/TAKE.flac. Files that exist are left alone.
+
+    Parameters
+    ----------
+    folder
+        Where to write.
+    n_speakers, n_sessions, n_takes
+        The speakers in all, the sessions of each, and the takes in each session.
+    seconds, rate
+        The length of each take, and its sample rate in hertz.
+
+    Returns
+    -------
+    Path
+        The corpus's manifest.
+    """
     rows = []
     for i in range(n_speakers):
         speaker, sex = f"voice{i:02}", "fm"[i % 2]
         voice = Voice(np.random.default_rng(i), sex)
         for session, take in np.ndindex(n_sessions, n_takes):
-            rows.append((f"{speaker}/s{session}/{take}.flac", speaker, f"s{session}", sex))
-            if not (path := folder / rows[-1][0]).exists():
+            name = f"{speaker}/s{session}/{take}.flac"
+            rows.append((name, speaker, f"s{session}", sex))
+            if not (path := folder / name).exists():
                 gain, colour = np.random.default_rng([i, session, 1]).uniform([0.8, -0.1], [1.2, 0.1])
                 sound = signal.lfilter(
                     [gain, colour], [1], voice.say(np.random.default_rng([i, session, take, 2]), seconds, rate)

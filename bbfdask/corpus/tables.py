@@ -2,11 +2,13 @@
 
 import csv
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import mode
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,7 +29,7 @@ _TAB_FIELD = re.compile(r'\t(?: *"((?:[^"]|"")*)" *(?=\t|$)|([^\t]*))')
 
 
 def lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The number and text of each line that is neither blank nor a '# ' comment."""
+    """Yield the number and text of each line that is neither blank nor a '# ' comment."""
     with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
             if "\0" in line or len(line) == _LONGEST_LINE:
@@ -37,7 +39,11 @@ def lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def split(line: str, delimiter: str) -> list[str]:
-    """The fields of a line, without the empty ones at its end. The delimiter " " stands for any white space."""
+    """Return the fields of a line, without the empty ones at its end. The delimiter " " is any white space.
+
+    >>> split('ann, "a, b",,', ",")
+    ['ann', 'a, b']
+    """
     if delimiter == "\t":
         fields = [quoted.replace('""', '"') or plain for quoted, plain in _TAB_FIELD.findall("\t" + line)]
     else:
@@ -50,25 +56,66 @@ def split(line: str, delimiter: str) -> list[str]:
 
 
 def find_delimiter(sample: list[str]) -> str:
-    """The first of tab, semicolon, bar and comma that divides nearly all lines; else " ", for white space."""
+    """Return the first of tab, semicolon, bar and comma that divides most lines; or else " ", for white space."""
     sample = [re.sub(r'"[^"]*"', "x", line) for line in sample]
     for delimiter in "\t;|,":
         rows = [split(line, delimiter) for line in sample]
         divided = [row for row in rows if len(row) > 1]
         # `a b 0,5` has a decimal comma, and `a b<tab>target` mixes its white space.
-        spaced = sum(len(row) == 2 and " " in row[0] + row[1] for row in divided) > len(rows) / 2
-        if len(divided) > len(rows) / 2 and not (spaced and len({len(split(line, " ")) for line in sample}) == 1):
+        has_spaces = sum(len(row) == 2 and " " in "".join(row) for row in divided) > len(rows) / 2
+        is_by_spaces = has_spaces and len({len(split(line, " ")) for line in sample}) == 1
+        if len(divided) > len(rows) / 2 and not is_by_spaces:
             return delimiter
     return " "
 
 
 def column_name(text: str) -> str:
+    """Return a heading in lower case, with underscores between its words.
+
+    >>> column_name(" Start (ms)")
+    'start_ms'
+    """
     return re.sub(r"[\W_]+", "_", text.strip().lower()).strip("_")
+
+
+class _Header(NamedTuple):
+    line: str
+    delimiter: str
+    names: list[str]
+
+
+def _find_header(top: list[str], names: Mapping[str, str]) -> _Header | None:
+    """Return the first of a file's `top` lines that names two known columns. Above it there may be a title."""
+    for i, line in enumerate(top[:_TITLE_LINES]):
+        for delimiter in "\t;|, ":
+            given = [column_name(field) for field in split(line, delimiter)]
+            n_known = len({names[name] for name in given if name in names})
+            # A title may use these words too, but then the row below does not line up with it.
+            lines_up = delimiter != " " or all(len(split(row, " ")) == len(given) for row in top[i + 1 : i + 2])
+            if n_known >= 2 and lines_up:
+                # A spelling stays as it is where another column has the standard name itself.
+                standard = [name if names.get(name) in given else names.get(name, name) for name in given]
+                return _Header(line, delimiter, standard)
+    return None
 
 
 @dataclass(frozen=True)
 class Table:
-    """The layout of a text table. `header` holds column names, if it has them; `sample` its first rows."""
+    """The layout of a text table.
+
+    Attributes
+    ----------
+    path, delimiter
+        The file, and what stands between its fields, as `split` takes it.
+    header, header_line
+        The columns' names and the line that gives them, if it has one.
+    first_line
+        The number of the line of the first row.
+    width
+        The number of columns.
+    sample
+        The fields of its first rows.
+    """
 
     path: Path
     delimiter: str
@@ -85,32 +132,27 @@ class Table:
         if not top:
             raise InputError(f"{path} is empty.")
         with reading(path):
-            header, delimiter, header_line = None, None, ""
-            for i, (_, line) in enumerate(top[:_TITLE_LINES]):
-                for candidate in "\t;|, ":
-                    given = [column_name(field) for field in split(line, candidate)]
-                    n_known = len({names[name] for name in given if name in names})
-                    # A title may use these words too, but then the rows below do not line up with it.
-                    fits = candidate != " " or all(len(split(row, " ")) == len(given) for _, row in top[i + 1 : i + 2])
-                    if n_known >= 2 and fits and header is None:
-                        header = [name if names.get(name) in given else names.get(name, name) for name in given]
-                        delimiter, header_line = candidate, line
-            if header is not None:
+            found = _find_header([line for _, line in top], names)
+            header, header_line = (found.names, found.line) if found else (None, "")
+            if found:
                 start = [line for _, line in top].index(header_line)
                 top = [(number, line) for number, line in top[start:] if line != header_line]
             if not top:
                 raise InputError(f"{path} has a header but no rows.")
-            delimiter = delimiter or find_delimiter([line for _, line in top])
+            delimiter = found.delimiter if found else find_delimiter([line for _, line in top])
             sample = [split(line, delimiter) for _, line in top]
-        width = len(header) if header else Counter(map(len, sample[::-1])).most_common(1)[0][0]
+        first_line, _ = top[0]
+        width = len(header) if header else mode(map(len, reversed(sample)))  # in a tie, the first row is the odd one
         if not header and len(sample[0]) != width:
             raise InputError(
-                f"{path}, line {top[0][0]}: it has {len(sample[0])} field(s) where the other lines have {width}. "
+                f"{path}, line {first_line}: it has {len(sample[0])} field(s) where the other lines have {width}. "
                 "If it is a title, delete it."
             )
-        return cls(path, delimiter, header, top[0][0], width, [row for row in sample if len(row) == width], header_line)
+        sample = [row for row in sample if len(row) == width]
+        return cls(path, delimiter, header, first_line, width, sample, header_line)
 
     def refuse(self, line: int, reason: str) -> InputError:
+        """Return the error for a fault on one line."""
         return InputError(f"{self.path}, line {line}: {reason}")
 
     def refuse_past(self, limit: int, what: str) -> None:
@@ -128,10 +170,10 @@ class Table:
         return pd.concat(self.chunks(text=range(self.width), n_characters=_CHUNK_CHARACTERS // 16))
 
     def chunks(self, *, text: Collection[int] = (), n_characters: int | None = None) -> Iterator[pd.DataFrame]:
-        """The rows, indexed by line number, with columns 0, 1, ... Those not in `text` are categorical."""
+        """Yield the rows, indexed by line number, with the columns 0, 1, ... Those not in `text` are categorical."""
         with open_text(self.path) as file:
             number = self.first_line
-            deque(islice(file, number - 1), maxlen=0)
+            deque(islice(file, number - 1), maxlen=0)  # skips the lines above the first row
             while block := file.read(n_characters or _CHUNK_CHARACTERS) + file.readline():
                 rows = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
                 # Files that were joined repeat their header.
@@ -143,7 +185,7 @@ class Table:
                     yield self._divide(rows.filter(keep), line, quoted='"' in block, text=text)
 
     def _split_quoted(self, row: str, line: int) -> list[str]:
-        """The fields of a row that holds a quote."""
+        """Return the fields of a row that holds a quote."""
         if self.delimiter == "\t" and row.count("\t") == self.width - 1:  # every tab divides, whatever the quotes
             return ["".join(split(field, "\t")) for field in row.split("\t")]
         fields = split(row, self.delimiter)
@@ -156,15 +198,17 @@ class Table:
         return fields
 
     def _divide(self, rows: pa.Array, line: np.ndarray, *, quoted: bool, text: Collection[int]) -> pd.DataFrame:
+        """Divide `rows`, which stand on the lines `line`, into columns. `quoted` says whether any holds a quote."""
         if self.delimiter == " ":
             fields = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(rows))
         else:
             fields = pc.split_pattern(pc.utf8_rtrim(rows, self.delimiter + " \t\xa0"), self.delimiter)
         if quoted:
-            slow, source = np.flatnonzero(pc.match_substring(rows, '"')), np.arange(len(rows))
-            redone = map(self._split_quoted, rows.take(slow).to_pylist(), line[slow])
-            source[slow] = len(rows) + np.arange(len(slow))
-            fields = pa.concat_arrays([fields, pa.array(list(redone), fields.type)]).take(source)
+            # Arrow knows nothing of quotes, so those rows are divided again, appended, and taken in their place.
+            with_quotes, order = np.flatnonzero(pc.match_substring(rows, '"')), np.arange(len(rows))
+            redone = map(self._split_quoted, rows.take(with_quotes).to_pylist(), line[with_quotes])
+            order[with_quotes] = len(rows) + np.arange(len(with_quotes))
+            fields = pa.concat_arrays([fields, pa.array(list(redone), fields.type)]).take(order)
         lengths = pc.list_value_length(fields).to_numpy()
         if lengths.max() > self.width:
             reason = f"it has more than {self.width} fields. Put quotes around a value that holds the delimiter."
@@ -176,11 +220,12 @@ class Table:
         return pd.DataFrame(columns, index=line)
 
     def require(self, column: pd.Series, what: str) -> None:
+        """Refuse a row that has no value in `column`, which the message calls `what`."""
         if (empty := column == "").any():
             raise self.refuse(empty.idxmax(), f"the {what} is missing.")
 
     def numbers(self, column: pd.Series, what: str) -> np.ndarray:
-        """A text column as float64, NaN where it is empty. A decimal comma is read as a point."""
+        """Return a text column as float64, with NaN where it is empty. A decimal comma is read as a point."""
         text = pc.replace_substring(pc.replace_substring(pa.array(column.astype("str")), ",", "."), "\u2212", "-")
         try:
             return pc.cast(pc.if_else(pc.equal(text, ""), None, text), pa.float64()).to_numpy(zero_copy_only=False)
