@@ -7,24 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import soxr
 
 from bbfdask.corpus.audio.sources import refuse_overlong
 from bbfdask.errors import InputError
+from bbfdask.resampling import resampled
 
 BLOCK = 2**18  # samples read at once
 _MEMORY_BYTES = 2**23  # more than this goes to a scratch file
 _SAMPLE_BYTES = 4
-
-
-def resampled(blocks: Iterator[np.ndarray], old_rate: int, new_rate: int, n_channels: int = 0) -> Iterator[np.ndarray]:
-    """float32 `blocks` at `new_rate`. They are (n, n_channels), or (n,) if `n_channels` is not given."""
-    if old_rate == new_rate:
-        yield from blocks
-        return
-    resampler = soxr.ResampleStream(old_rate, new_rate, n_channels or 1)
-    yield from map(resampler.resample_chunk, blocks)
-    yield resampler.resample_chunk(np.empty((0, n_channels) if n_channels else 0, np.float32), last=True)
 
 
 @dataclass
@@ -86,7 +76,7 @@ class Decoded:
                 self.write(stretch.rate, block)
 
     def uniform(self) -> "Decoded":
-        """The same sound at one rate and channel count.
+        """Return the same sound at one rate and channel count.
 
         The rate is the lowest, so that no part seems to have a treble that it lacks. Fewer channels are repeated.
         """
@@ -100,6 +90,6 @@ class Decoded:
         return even
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[np.ndarray]:
-        """Samples [start, stop) of a `uniform` recording, as float32 blocks (n, n_channels)."""
+        """Yield the samples [start, stop) of a `uniform` recording, as float32 blocks (n, n_channels)."""
         (stretch,) = self._stretches
         return self._read(stretch, start, stretch.n_samples if stop is None else min(stop, stretch.n_samples))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.manifest import absolute, folder_of, joined, located, with_standard_names
 from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.formats.parts.rows import read_rows
@@ -13,7 +14,7 @@ _SPLITS = ("train.tsv", "dev.tsv", "test.tsv")  # parts of validated.tsv
 
 
 def _tables(request: Request) -> list[Path]:
-    """The tables of one language's folder, or of all languages under the folder of a release."""
+    """Return the tables of one language's folder, or of all languages under the folder of a release."""
 
     def of_language(folder: Path) -> list[Path]:
         if not (folder / "clips").is_dir():
@@ -44,6 +45,7 @@ def _utterances(path: Path, audio: bool) -> pd.DataFrame:
 
 
 def read(request: Request) -> Corpus:
+    """Read one table, or all those of a folder."""
     tables = [request.manifest] if request.manifest else _tables(request)
     utterances = joined([_utterances(table, request.audio) for table in tables], request.path)
     # A contributor's gender is only on the clips that they made after giving it.
@@ -53,3 +55,6 @@ def read(request: Request) -> Corpus:
         return Corpus(utterances)
     others = f" and {len(tables) - 1} more" if len(tables) > 1 else ""
     return Corpus(utterances, notes=(f"Read {tables[0]}{others} as Common Voice.",))
+
+
+FORMAT = Format(name="Common Voice", recognises=recognises, read=read, reads_manifest=True)

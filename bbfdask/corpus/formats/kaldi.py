@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bbfdask.corpus.formats.parts.commands import plain_file, refuse_commands
+from bbfdask.corpus.formats.parts.commands import PlainFile, plain_file, refuse_commands
 from bbfdask.corpus.formats.parts.folder import recipe_places
+from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.model import Corpus, as_sexes, utterance_table
 from bbfdask.corpus.tables import lines
@@ -34,24 +35,30 @@ class _Segment(NamedTuple):
     side: str = ""
 
 
-def entries(path: Path) -> Iterator[tuple[int, str, str]]:
-    """Each line's number, key and the rest."""
-    seen: dict[str, tuple[int, str]] = {}
+def keyed_lines(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Yield the number, the key and the rest of each line of one of Kaldi's tables."""
     for number, line in lines(path):
         key, *rest = line.strip().rstrip(",;").split(maxsplit=1)
         if not rest:
             raise InputError(f"{path}, line {number}: expected an id, a space and a value, but found {key[:80]!r}.")
-        first, value = seen.setdefault(key, (number, rest[0]))
-        if value != rest[0]:
-            raise InputError(f"{path}, line {number}: {key[:80]} has another value on line {first}. Keep one.")
-        if first == number:
+        yield number, key, rest[0]
+
+
+def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
+    """Yield the `keyed_lines` with each key once. A key that has two different values is refused."""
+    seen: dict[str, tuple[int, str]] = {}
+    for number, key, value in keyed_lines(path):
+        first_number, first_value = seen.setdefault(key, (number, value))
+        if value != first_value:
+            raise InputError(f"{path}, line {number}: {key[:80]} has another value on line {first_number}. Keep one.")
+        if first_number == number:
             yield number, key, value
 
 
 def _mapping(path: Path) -> dict[str, str]:
-    """The value of each key. A further column is refused where it would make two values of one."""
+    """Return the value of each key. A further column is refused where it would make two values of one."""
     found, spellings = {}, dict[str, str]()
-    for number, key, value in entries(path):
+    for number, key, value in _entries(path):
         if spellings.setdefault(_MORE_FIELDS.sub("", value), value) != value:
             raise InputError(
                 f"{path}, line {number}: the value {value[:60]!r} starts like another. Keep two columns only."
@@ -61,7 +68,7 @@ def _mapping(path: Path) -> dict[str, str]:
 
 
 def _looked_up(names: pd.Series, path: Path) -> pd.Series:
-    """The value of each name in an optional file; empty where it has none."""
+    """Return the value of each name in the optional file `path`; empty where it has none."""
     values = _mapping(path) if path.exists() else {}
     found = names.map(values).astype("str")
     if values and found.isna().all():
@@ -72,18 +79,18 @@ def _looked_up(names: pd.Series, path: Path) -> pd.Series:
 
 
 def recipe_folder(folder: Path, name: str) -> Path:
-    """Where the relative path `name`, in a file of `folder`, starts."""
+    """Return the folder at which the relative path `name`, in a file of `folder`, starts."""
     return next((place for place in recipe_places(folder) if os.path.exists(f"{place}/{name}")), Path.cwd())  # noqa: PTH110
 
 
 def _recordings(path: Path, may_hold_commands: bool) -> dict[str, _Recording]:
+    """Read a wav.scp into the file or command of each recording."""
     found, commands = {}, []
-    for number, key, value in entries(path):
-        if plain := plain_file(value[:-1]) if value.endswith("|") else (value, ""):
-            name = plain[0].replace("\\", "/")
-            found[key] = _Recording(
-                name if name.startswith("/") else str(recipe_folder(path.parent, name) / name), plain[1]
-            )
+    for number, key, value in _entries(path):
+        if plain := plain_file(value[:-1]) if value.endswith("|") else PlainFile(value):
+            name = plain.path.replace("\\", "/")
+            whole = name if name.startswith("/") else str(recipe_folder(path.parent, name) / name)
+            found[key] = _Recording(whole, plain.channel)
         else:
             found[key] = _Recording(command=value[:-1].strip())
             commands.append(f"line {number}: {value}")
@@ -93,10 +100,11 @@ def _recordings(path: Path, may_hold_commands: bool) -> dict[str, _Recording]:
 
 
 def _segment(key: str, value: str) -> _Segment | None:
-    """The segment of a line `utterance recording start end [channel]`, if it is one."""
+    """Parse a line `utterance recording start end [channel]`. Return None if it is not one."""
     try:
         recording, first, last, *sides = value.split()
-        start, end, (side,) = float(first), float(last), [_SEGMENT_CHANNELS[each.upper()] for each in sides] or [""]
+        start, end = float(first), float(last)
+        (side,) = [_SEGMENT_CHANNELS[each.upper()] for each in sides] or [""]
     except (ValueError, KeyError):
         return None
     if 0 <= start < math.inf and (end == -1 or start < end < math.inf):
@@ -105,7 +113,7 @@ def _segment(key: str, value: str) -> _Segment | None:
 
 
 def _segments(path: Path, recordings: dict[str, _Recording] | None) -> Iterator[_Segment]:
-    for number, key, value in entries(path):
+    for number, key, value in _entries(path):
         if (segment := _segment(key, value)) is None:
             raise InputError(f"{path}, line {number}: expected `utterance recording start end`, with start < end.")
         if recordings is not None and segment.recording not in recordings:
@@ -114,11 +122,11 @@ def _segments(path: Path, recordings: dict[str, _Recording] | None) -> Iterator[
 
 
 def _speakers(folder: Path) -> dict[str, str]:
-    """The speaker of each utterance."""
+    """Return the speaker of each utterance, from utt2spk or else spk2utt."""
     if (folder / "utt2spk").exists() or not (folder / "spk2utt").exists():
         return _mapping(folder / "utt2spk")
     found: dict[str, str] = {}
-    for number, speaker, names in entries(folder / "spk2utt"):
+    for number, speaker, names in _entries(folder / "spk2utt"):
         for name in names.split():
             if found.setdefault(name, speaker) != speaker:
                 raise InputError(f"{folder / 'spk2utt'}, line {number}: {name[:80]} has another speaker too. Keep one.")
@@ -131,7 +139,7 @@ def recognises(request: Request) -> bool:
 
 
 def read(request: Request) -> Corpus:
-    """A directory that only goes with vectors needs no wav.scp; its recordings' ids stand in for their paths."""
+    """Read a directory. One that only goes with vectors needs no wav.scp: recordings' ids stand in for paths."""
     folder = request.path
     recordings = _recordings(folder / "wav.scp", request.may_hold_commands) if (folder / "wav.scp").exists() else None
     speakers = _speakers(folder)
@@ -155,3 +163,6 @@ def read(request: Request) -> Corpus:
     if (folder / "spk2gender").exists() and len(unknown := rows.loc[rows["sex"] == "", "speaker"].unique()):
         notes.append(f"spk2gender gives neither m nor f for {len(unknown):,} speaker(s), such as {unknown[0][:60]}.")
     return Corpus(utterance_table(rows), notes=tuple(notes))
+
+
+FORMAT = Format(name="a Kaldi data directory", recognises=recognises, read=read)

@@ -6,6 +6,7 @@ import re
 import pandas as pd
 
 from bbfdask.corpus.formats.parts.folder import likeliest, recipe_places
+from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.manifest import absolute, folder_of, headings_for, located, with_standard_names
 from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.formats.parts.rows import Rows, is_json, read_rows
@@ -27,7 +28,10 @@ def recognises(request: Request) -> bool:
 
 
 def _with_inner_spans(cells: pd.DataFrame) -> pd.DataFrame:
-    """JSON may give `wav` as an object with `file`, `start` and `stop`; old CSV has `start:0 stop:9` in `wav_opts`."""
+    """Return `cells` with the spans that are given inside another field as the columns `start` and `stop`.
+
+    JSON may give `wav` as an object with `file`, `start` and `stop`, and old CSV has `start:0 stop:9` in `wav_opts`.
+    """
     has_inner_start = "wav_start" in cells
     if "wav_file" in cells:
         files = cells["wav_file"].where(cells["wav_file"] != "", cells.get("wav", ""))
@@ -41,7 +45,7 @@ def _with_inner_spans(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_units(rows: Rows) -> Rows:
-    """`rows` with the unit in the names of `start` and `stop`. It is samples, unless the numbers cannot be."""
+    """Return `rows` with the unit in the names of `start` and `stop`. It is samples, unless the numbers cannot be."""
     cells = rows.cells
     if "stop" not in cells:
         return rows
@@ -63,7 +67,7 @@ def _with_units(rows: Rows) -> Rows:
 
 
 def _whole_paths(rows: Rows, *, audio: bool) -> pd.Series:
-    """A placeholder is the environment variable of its name, or else the folder nearby that holds the files."""
+    """Return absolute paths. A placeholder is the environment variable of its name, or a folder with the files."""
     paths, places = rows.cells["path"], recipe_places(folder_of(rows.path))
     rests = paths.str.replace(_PLACEHOLDER, "", regex=True)
     marked = paths[rests != paths]
@@ -89,3 +93,6 @@ def read(request: Request) -> Corpus:
         cells = cells.rename(columns={"id": "utterance"})
     rows = _with_units(with_standard_names(rows.with_cells(cells), audio=request.audio))
     return Corpus(located(rows, _whole_paths(rows, audio=request.audio), audio=request.audio))
+
+
+FORMAT = Format(name="a SpeechBrain manifest", recognises=recognises, read=read, reads_manifest=True)
