@@ -12,7 +12,8 @@ from bbfdask.frontend.waveform import Waveform
 FULL_SCALE = 32768  # Kaldi keeps 16-bit sample values
 _PREEMPHASIS, _LIFTER, _LOW_HZ = 0.97, 22, 20
 _FLOOR = np.finfo(np.float32).eps
-_NOISE_SHARE, _LEAST_GAIN = 0.1, 0.1  # the quietest frames that count as noise; the most that Wiener filtering takes
+_NOISE_SHARE = 0.1  # of the frames: Wiener filtering takes the quietest for noise
+_LEAST_GAIN = 0.1  # and leaves at least this much of each bin's amplitude
 
 
 def _mel(hertz: np.ndarray | float) -> np.ndarray:
@@ -25,46 +26,70 @@ def _mel_edges(n_mels: int, rate: int) -> np.ndarray:
 
 @cache
 def mel_bank(n_mels: int, n_fft: int, rate: int) -> np.ndarray:
-    """Triangles (n_fft // 2 + 1, n_mels), evenly spaced in mel."""
+    """Return triangular filters (n_fft // 2 + 1, n_mels) that are evenly spaced in mel, from 20 Hz to Nyquist."""
     edges = _mel_edges(n_mels, rate)
-    distance = np.abs(_mel(np.arange(n_fft // 2 + 1) * rate / n_fft)[:, None] - edges[1:-1]) / (edges[1] - edges[0])
-    return np.maximum(1 - distance, 0).astype(np.float32)
+    centres, spacing = edges[1:-1], edges[1] - edges[0]
+    bin_mels = _mel(np.arange(n_fft // 2 + 1) * rate / n_fft)
+    return np.maximum(1 - np.abs(bin_mels[:, None] - centres) / spacing, 0).astype(np.float32)
 
 
 def _spectra(
-    waveform: Waveform, window: int, shift: int, hamming: bool = False, scale: float = FULL_SCALE
+    waveform: Waveform, window: int, shift: int, *, hamming: bool = False, scale: float = FULL_SCALE
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    n_fft = 1 << (window - 1).bit_length()
-    taper = ((np.hamming(window) if hamming else np.hanning(window) ** 0.85) * scale).astype(np.float32)
+    """Yield batches of power spectra, and of the frames' energies before pre-emphasis."""
+    n_fft = 1 << (window - 1).bit_length()  # the next power of two
+    taper = np.hamming(window) if hamming else np.hanning(window) ** 0.85  # the second is Povey's
+    taper = (taper * scale).astype(np.float32)
     for frames in waveform.frames(window, shift):
         frames = frames - frames.mean(axis=1, keepdims=True)
         energy = np.einsum("ij,ij->i", frames, frames) * scale**2
+        # x[t] - 0.97 x[t - 1], written straight into the FFT's input.
         padded = np.zeros((len(frames), n_fft), np.float32)
         np.multiply(frames[:, :-1], -_PREEMPHASIS, out=padded[:, 1:window])
         padded[:, 0] = -_PREEMPHASIS * frames[:, 0]
         padded[:, :window] += frames
         padded[:, :window] *= taper
-        parts = np.square(fft.rfft(padded, overwrite_x=True).view(np.float32))
-        yield parts[:, ::2] + parts[:, 1::2], energy
+        squares = np.square(fft.rfft(padded, overwrite_x=True).view(np.float32))  # real and imaginary parts in turn
+        yield squares[:, ::2] + squares[:, 1::2], energy
+
+
+def _noise_spectrum(waveform: Waveform, window: int, shift: int) -> np.ndarray | float:
+    """Return the mean power spectrum of the quietest frames, digital silence aside."""
+    energies = np.concatenate([np.empty(0), *(energy for _, energy in _spectra(waveform, window, shift))])
+    sounding = energies[energies > 0]
+    limit = np.quantile(sounding, _NOISE_SHARE) if len(sounding) else 0
+    noise = sum(power[energy <= limit].sum(axis=0) for power, energy in _spectra(waveform, window, shift))
+    noise /= max((sounding <= limit).sum(), 1)
+    return noise
 
 
 def power_spectra(
     waveform: Waveform, window: int, shift: int, *, wiener: bool = False
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of pre-emphasized power spectra (n, n_fft // 2 + 1), and each frame's energy.
+    """Compute every frame's pre-emphasized power spectrum and its energy, in batches.
 
-    `wiener` takes the mean of the quietest tenth of the frames as steady noise, and filters it out.
+    Parameters
+    ----------
+    waveform : Waveform
+    window, shift : int
+        The length of a frame and the step between frames, in samples.
+    wiener : bool
+        Take the mean of the quietest tenth of the frames as steady noise, and filter it out.
+
+    Yields
+    ------
+    power : ndarray (n_frames, n_fft // 2 + 1)
+        n_fft is the least power of two that holds the window.
+    energy : ndarray (n_frames,)
     """
     if not wiener:
         yield from _spectra(waveform, window, shift)
         return
-    energies = np.concatenate([np.empty(0), *(energy for _, energy in _spectra(waveform, window, shift))])
-    quiet = np.quantile(energies[energies > 0], _NOISE_SHARE) if energies.any() else 0
-    noise = sum(power[energy <= quiet].sum(axis=0) for power, energy in _spectra(waveform, window, shift))
-    noise /= max(((energies > 0) & (energies <= quiet)).sum(), 1)
+    noise = np.maximum(_noise_spectrum(waveform, window, shift), _FLOOR)
     for power, energy in _spectra(waveform, window, shift):
-        smooth = uniform_filter1d(power / np.maximum(noise, _FLOOR), 7, axis=1)  # or chance peaks of noise pass
-        kept = power * np.maximum(1 - 1 / np.maximum(smooth, 1), _LEAST_GAIN).astype(np.float32) ** 2
+        over_noise = uniform_filter1d(power / noise, 7, axis=1)  # smoothed, or chance peaks of the noise would pass
+        gains = np.maximum(1 - 1 / np.maximum(over_noise, 1), _LEAST_GAIN).astype(np.float32)
+        kept = power * gains**2
         yield kept, energy * kept.sum(axis=1) / np.maximum(power.sum(axis=1), _FLOOR)
 
 
@@ -73,41 +98,71 @@ def floored_log(values: np.ndarray) -> np.ndarray:
 
 
 def log_mel(power: np.ndarray, rate: int, n_mels: int) -> np.ndarray:
-    return floored_log(power @ mel_bank(n_mels, 2 * power.shape[1] - 2, rate))
+    """Turn `power` spectra (n_frames, n_fft // 2 + 1) into the natural logs of mel bands (n_frames, n_mels)."""
+    n_fft = 2 * (power.shape[1] - 1)
+    return floored_log(power @ mel_bank(n_mels, n_fft, rate))
 
 
 def mel_bands(
     waveform: Waveform, window: int, shift: int, n_mels: int, *, hamming: bool = False, scale: float = FULL_SCALE
 ) -> np.ndarray:
-    """Every frame's log mel bands (n, n_mels), of samples times `scale`. The taper is Povey's, unless `hamming`."""
-    spectra = _spectra(waveform, window, shift, hamming, scale)
+    """Compute every frame's log mel bands.
+
+    Parameters
+    ----------
+    waveform : Waveform
+    window, shift : int
+        The length of a frame and the step between frames, in samples.
+    n_mels : int
+    hamming : bool
+        Taper the frames with Hamming's window in place of Povey's.
+    scale : float
+        What the samples are multiplied by first.
+
+    Returns
+    -------
+    ndarray (n_frames, n_mels)
+
+    Examples
+    --------
+    >>> tone = Waveform.of(np.sin(2 * np.pi * 1000 * np.arange(8000) / 8000), 8000)
+    >>> bands = mel_bands(tone, window=200, shift=80, n_mels=30)
+    >>> bands.shape, round(mel_centres(30, 8000)[bands[0].argmax()], -2).item()
+    ((98, 30), 1000.0)
+    """
+    spectra = _spectra(waveform, window, shift, hamming=hamming, scale=scale)
     batches = (log_mel(power, waveform.rate, n_mels) for power, _ in spectra)
     return np.concatenate([np.empty((0, n_mels), np.float32), *batches])
 
 
 def mel_centres(n_mels: int, rate: int) -> np.ndarray:
-    """In hertz."""
+    """Return the centre of each mel band, in hertz."""
     return 700 * np.expm1(_mel_edges(n_mels, rate)[1:-1] / 1127)
 
 
 def mfcc(bands: np.ndarray, n_ceps: int) -> np.ndarray:
-    """Liftered cepstra c0 to c(n_ceps - 1) of log mel `bands`."""
+    """Turn log mel `bands` (n_frames, n_mels) into liftered cepstra (n_frames, n_ceps), from c0 on."""
     lifter = 1 + _LIFTER / 2 * np.sin(np.pi * np.arange(n_ceps) / _LIFTER)
     # Past its period the lifter would reach zero and erase a coefficient.
     return fft.dct(bands, norm="ortho")[:, :n_ceps] * np.maximum(lifter, 1).astype(np.float32)
 
 
 def lpcc(power: np.ndarray, n_ceps: int, order: int) -> np.ndarray:
-    """The cepstra of each spectrum's all-pole model; c0 is the log of its prediction error."""
-    lags = fft.irfft(power.astype(np.float64))[:, : order + 1]
-    error = lags[:, 0] * (1 + 1e-9) + _FLOOR
-    predictor = np.zeros((len(power), max(order, n_ceps) + 1))
-    for m in range(1, order + 1):  # Levinson and Durbin
-        reflection = (lags[:, m] - (predictor[:, 1:m] * lags[:, m - 1 : 0 : -1]).sum(axis=1)) / error
+    """Return the cepstra (n_frames, n_ceps) of the all-pole model of each `power` spectrum, which has `order` poles.
+
+    c0 is the log of the prediction error.
+    """
+    autocorrelation = fft.irfft(power.astype(np.float64))[:, : order + 1]
+    error = autocorrelation[:, 0] * (1 + 1e-9) + _FLOOR
+    predictor = np.zeros((len(power), max(order, n_ceps) + 1))  # column m weighs the sample m steps back
+    for m in range(1, order + 1):  # the recursion of Levinson and Durbin
+        predicted = (predictor[:, 1:m] * autocorrelation[:, m - 1 : 0 : -1]).sum(axis=1)
+        reflection = (autocorrelation[:, m] - predicted) / error
         predictor[:, 1:m] -= reflection[:, None] * predictor[:, m - 1 : 0 : -1]
-        predictor[:, m], error = reflection, np.maximum(error * (1 - reflection**2), _FLOOR)
+        predictor[:, m] = reflection
+        error = np.maximum(error * (1 - reflection**2), _FLOOR)
     cepstra = np.zeros((len(power), n_ceps))
     cepstra[:, 0] = np.log(error)
-    for n in range(1, n_ceps):
+    for n in range(1, n_ceps):  # c[n] = a[n] + the sum over k < n of c[k] a[n - k] k / n
         cepstra[:, n] = predictor[:, n] + (cepstra[:, 1:n] * predictor[:, n - 1 : 0 : -1]) @ (np.arange(1, n) / n)
     return cepstra.astype(np.float32)

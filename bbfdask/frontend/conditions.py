@@ -9,7 +9,10 @@ from bbfdask.frontend import channels, noises
 
 
 class Chances(NamedTuple):
-    """How likely each part of a condition is, how far under the voice its sounds lie, and how far the level moves."""
+    """The probability that a condition has each part: a fault from channels.py, or a sound from noises.py.
+
+    `under_db` is the range of how far a sound lies under the voice, and `most_gain_db` how far the level may move.
+    """
 
     room: float
     microphone: float
@@ -32,8 +35,7 @@ TRAINING = Chances(
     steady=0.45, everyday=0.3, hum=0.2, music=0.12, under_db=(6, 35), most_gain_db=10,
 )  # fmt: skip
 # A system copes with the kinds of condition that it has trained on, and the world has others. So a calibration meets
-# three more kinds, and fewer parts at once, which would mask each other. The level stays: no
-# description shows it.
+# three more kinds, and fewer parts at once, which would mask each other. The level stays: no description shows it.
 CALIBRATION = Chances(
     room=0.3, microphone=0.4, clipping=0.12, codec=0.08, telephone_band=0.08,
     steady=0.2, everyday=0.12, hum=0.15, music=0.12, under_db=(6, 26), most_gain_db=0,
@@ -48,7 +50,20 @@ class Condition(NamedTuple):
     chances: Chances = TRAINING
 
     def apply(self, samples: np.ndarray, rate: int, take: Generator) -> np.ndarray:
-        """`samples` as recorded in this condition. `take` chooses which stretch of the sounds is heard."""
+        """Make speech sound as if it was recorded in this condition.
+
+        Parameters
+        ----------
+        samples : ndarray (n_samples,)
+        rate : int
+            In hertz.
+        take : Generator
+            Chooses which stretch of the condition's sounds is heard.
+
+        Returns
+        -------
+        ndarray (n_samples,)
+        """
         if not samples.any():
             return samples
         chances, sound = self.chances, samples.astype(np.float32)
@@ -59,11 +74,12 @@ class Condition(NamedTuple):
         # A stream for each part, so that no part's draws depend on the recording's length.
         place, device, amplifier, codec, *kinds = np.random.default_rng(self.seed).spawn(4 + len(sources))
         if place.random() < chances.room:
-            sound = channels.filtered(sound, np.zeros(2), channels.room(place, rate))
+            sound = channels.filtered(sound, gain_db=np.zeros(2), response=channels.room(place, rate))
         level = float(sound.std())
         for kind, (noise, chance) in zip(kinds, sources, strict=True):
             if kind.random() < chance:
-                under_db, heard = kind.uniform(*chances.under_db), noise(kind, take, len(sound), rate)
+                under_db = kind.uniform(*chances.under_db)
+                heard = noise(kind, take, len(sound), rate)
                 sound += heard * np.float32(level * 10 ** (-under_db / 20) / (heard.std() + 1e-20))
         if device.random() < chances.microphone:
             sound = channels.filtered(sound, channels.microphone(device, rate))

@@ -12,17 +12,33 @@ _FRAMES_AT_ONCE = 2048
 
 
 def inside(regions: Regions, times: np.ndarray) -> np.ndarray:
-    """Which `times`, in seconds, lie in a region."""
+    """Return which `times`, in seconds, lie in any of the `regions`, which may overlap and come in any order."""
     starts, ends = np.sort(np.reshape(regions, (-1, 2)), axis=0).T
-    return np.searchsorted(starts, times, "right") > np.searchsorted(ends, times, "right")
+    n_started, n_ended = np.searchsorted(starts, times, "right"), np.searchsorted(ends, times, "right")
+    return n_started > n_ended
+
+
+def _speech_before(times: np.ndarray, regions: Regions) -> np.ndarray:
+    """Return the seconds of `regions` before each of `times`, to a millisecond: its time once the pauses are cut."""
+    ticks = np.arange(0, times.max(initial=0) + 0.002, 0.001)
+    follows_speech = inside(regions, ticks - 0.0005) & (ticks > 0)
+    return np.interp(times, ticks, 0.001 * np.cumsum(follows_speech))
 
 
 @dataclass(frozen=True)
 class Waveform:
-    """Mono samples at `rate` Hz. Each call of `blocks` yields them all, from the start.
+    """A mono recording that can be read block by block, any number of times.
 
-    `regions` are the (start, end) seconds that outside labels call speech, and `vowels` those that they call vowels,
-    if there are such labels. `all_speech` says that the pauses have been cut out already.
+    Parameters
+    ----------
+    rate : int
+        In hertz.
+    blocks : callable
+        Each call yields all the samples from the start, in arrays of any length.
+    regions, vowels : tuple of (float, float), optional
+        The (start, end) seconds that outside labels call speech, and those that they call vowels.
+    all_speech : bool
+        Whether the pauses have been cut out already.
     """
 
     rate: int
@@ -33,6 +49,7 @@ class Waveform:
 
     @classmethod
     def of(cls, samples: np.ndarray, rate: int) -> "Waveform":
+        """Wrap `samples` that are in memory already."""
         return cls(rate, lambda: [samples])
 
     def n_samples(self, milliseconds: float) -> int:
@@ -50,30 +67,32 @@ class Waveform:
         return max((float(np.abs(block).max(initial=0)) for block in self.blocks()), default=0.0)
 
     def speech(self, most_seconds: float) -> np.ndarray:
-        """The first samples, as one array; only those in the labelled regions, if there are labels."""
-        kept, position = [np.empty(0, np.float32)], 0
+        """Return up to `most_seconds` of samples from the start. If there are `regions`, only theirs are taken."""
+        kept, n_read, n_kept = [np.empty(0, np.float32)], 0, 0
         for block in self.blocks():
-            times = (position + np.arange(len(block) * (self.regions is not None))) / self.rate
-            kept.append(block if self.regions is None else block[inside(self.regions, times)])
-            position += len(block)
-            if sum(map(len, kept)) >= most_seconds * self.rate:
+            if self.regions is None:
+                kept.append(block)
+            else:
+                times = (n_read + np.arange(len(block))) / self.rate
+                kept.append(block[inside(self.regions, times)])
+            n_read += len(block)
+            n_kept += len(kept[-1])
+            if n_kept >= most_seconds * self.rate:
                 break
         return np.concatenate(kept)[: int(most_seconds * self.rate)]
 
     def excerpt(self, samples: np.ndarray, start: int) -> "Waveform":
-        """`samples` that stand for those of `speech` from `start` on, with their vowels."""
-        if self.vowels is None:
-            return Waveform(self.rate, lambda: [samples], all_speech=True)
-        times = np.reshape(self.vowels, (-1, 2))
-        if self.regions is not None:
-            grid = np.arange(0, times.max(initial=0) + 0.002, 0.001)
-            times = np.interp(times, grid, 0.001 * np.cumsum(inside(self.regions, grid - 0.0005) & (grid > 0)))
-        return Waveform(
-            self.rate, lambda: [samples], None, tuple(map(tuple, times - start / self.rate)), all_speech=True
-        )
+        """Wrap `samples` that stand for those of `speech` from position `start` on, and carry the vowel labels over."""
+        vowels = None
+        if self.vowels is not None:
+            times = np.reshape(self.vowels, (-1, 2))
+            if self.regions is not None:
+                times = _speech_before(times, self.regions)
+            vowels = tuple(map(tuple, times - start / self.rate))
+        return Waveform(self.rate, lambda: [samples], vowels=vowels, all_speech=True)
 
     def frames(self, window: int, shift: int) -> Iterator[np.ndarray]:
-        """Whole frames of `window` samples, `shift` apart, in batches (n, window).
+        """Yield the whole frames of `window` samples, `shift` apart, in read-only batches (n_frames, window).
 
         >>> [batch.tolist() for batch in Waveform.of(np.arange(5.0), 8000).frames(3, 2)]
         [[[0.0, 1.0, 2.0], [2.0, 3.0, 4.0]]]
@@ -85,4 +104,5 @@ class Waveform:
                 frames = sliding_window_view(rest[start:], window)[::shift]
                 yield from (frames[i : i + _FRAMES_AT_ONCE] for i in range(0, len(frames), _FRAMES_AT_ONCE))
                 start += len(frames) * shift
+            # Where the shift is longer than the window, the next frame may start in a later block.
             rest, start = rest[start:], max(start - len(rest), 0)

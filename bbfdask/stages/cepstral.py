@@ -14,8 +14,15 @@ from bbfdask.stages.kinds import Fitted
 from bbfdask.stages.system import Context, changed
 
 
+def _first_cepstrum(energy: str) -> int:
+    """Return the number of the first coefficient that is kept: c1 where no measure of energy stands before it."""
+    return 1 if energy == "none" else 0
+
+
 @dataclass(frozen=True)
 class Cepstra(Framed):
+    """Cepstra and their deltas, on the frames of speech. `CepstralSettings` describes the fields."""
+
     name = "cepstra"
 
     cepstra: str
@@ -34,31 +41,37 @@ class Cepstra(Framed):
         return self.n_ceps * (1 + self.deltas)
 
     def _static(self, power: np.ndarray, energy: np.ndarray) -> np.ndarray:
-        n = self.n_ceps + (self.energy == "none")
+        """Return the `n_ceps` coefficients of each frame, before any deltas."""
+        first = _first_cepstrum(self.energy)
         if self.cepstra == "lpcc":
-            static = cepstra.lpcc(power, n, self.lpc_order)
+            static = cepstra.lpcc(power, first + self.n_ceps, self.lpc_order)
         else:
-            static = cepstra.mfcc(cepstra.log_mel(power, self.rate, self.n_mels), n)
+            static = cepstra.mfcc(cepstra.log_mel(power, self.rate, self.n_mels), first + self.n_ceps)
         if self.energy == "log":
-            static[:, 0] = cepstra.floored_log(energy)
-        return static[:, -self.n_ceps :]
+            static[:, 0] = cepstra.floored_log(energy)  # in place of c0
+        return static[:, first:]
 
-    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
-        if not (speech := self.speech(data)).any():
-            return np.empty((0, self.width), np.float32)
-        features = np.concatenate(
-            [self._static(*batch) for batch in cepstra.power_spectra(data, *self.framing(data), wiener=self.wiener)]
-        )
-        features = trajectories.with_deltas(trajectories.rasta(features) if self.rasta else features, self.deltas)[
-            speech
-        ]
-        seconds = self.feature_norm_seconds
-        span = len(features) if seconds is None else max(round(1000 * seconds / self.shift_ms), 2)
-        if self.feature_norm == "warp":
-            return trajectories.warp(features, span)
+    def _normalized(self, features: np.ndarray) -> np.ndarray:
         if self.feature_norm == "none":
             return features
-        return trajectories.normalize(features, variance=self.feature_norm == "mean-variance", window=span)
+        if self.feature_norm_seconds is None:
+            window = len(features)
+        else:
+            window = max(round(1000 * self.feature_norm_seconds / self.shift_ms), 2)
+        if self.feature_norm == "warp":
+            return trajectories.warp(features, window)
+        return trajectories.normalize(features, variance=self.feature_norm == "mean-variance", window=window)
+
+    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+        speech = self.speech(data)
+        if not speech.any():
+            return np.empty((0, self.width), np.float32)
+        batches = cepstra.power_spectra(data, *self.framing(data), wiener=self.wiener)
+        features = np.concatenate([self._static(power, energy) for power, energy in batches])
+        if self.rasta:
+            features = trajectories.rasta(features)
+        features = trajectories.with_deltas(features, self.deltas)  # before the pauses go, which would leave jumps
+        return self._normalized(features[speech])
 
 
 class CepstralSettings(MelSettings):
@@ -76,14 +89,24 @@ class CepstralSettings(MelSettings):
     )
 
     def front_end(self, rate: int) -> Cepstra:
-        sizes: dict[str, Any] = {
-            "n_ceps": self.n_ceps or (30 if rate >= 16000 else 20),
-            "n_mels": self.mels(rate),
-            "feature_norm_seconds": self.feature_norm_seconds or (3.0 if self.feature_norm == "warp" else None),
-        }
-        if self.cepstra == "mfcc" and sizes["n_ceps"] + (self.energy == "none") > sizes["n_mels"]:
-            raise InputError(f"{sizes['n_mels']} mel bands cannot give {sizes['n_ceps']} cepstra. Raise n_mels.")
-        return Cepstra(rate, **self.model_dump(include=set(CepstralSettings.model_fields)) | sizes)
+        """Return the front end that these settings describe, at a sample rate of `rate` hertz."""
+        n_ceps, n_mels = self.n_ceps or (30 if rate >= 16000 else 20), self.mels(rate)
+        if self.cepstra == "mfcc" and _first_cepstrum(self.energy) + n_ceps > n_mels:
+            raise InputError(f"{n_mels} mel bands cannot give {n_ceps} cepstra. Raise n_mels.")
+        return Cepstra(
+            rate,
+            **self.framing,
+            cepstra=self.cepstra,
+            n_ceps=n_ceps,
+            n_mels=n_mels,
+            lpc_order=self.lpc_order,
+            energy=self.energy,
+            deltas=self.deltas,
+            wiener=self.wiener,
+            rasta=self.rasta,
+            feature_norm=self.feature_norm,
+            feature_norm_seconds=self.feature_norm_seconds or (3.0 if self.feature_norm == "warp" else None),
+        )
 
     def in_effect(self, context: Context) -> dict[str, Any]:
         stage = self.front_end(context.rate)

@@ -12,7 +12,7 @@ from bbfdask.errors import InputError
 from bbfdask.frontend.cepstra import mel_bands, mel_centres
 from bbfdask.frontend.pitch import VOICED, pitch
 from bbfdask.frontend.spectrum import spectrogram
-from bbfdask.frontend.trajectories import spans
+from bbfdask.frontend.trajectories import context_frames
 from bbfdask.frontend.vad import marked, speech_mask
 from bbfdask.frontend.waveform import Waveform, inside
 from bbfdask.stages.kinds import Fitted, FromAudio
@@ -21,6 +21,8 @@ from bbfdask.stages.system import Context, Settings, changed
 
 @dataclass(frozen=True)
 class Framed(FromAudio):
+    """A front end that gives a row for each frame of speech. `vad` and `vad_db` say how speech is found."""
+
     window_ms: float
     shift_ms: float
     vad: str
@@ -29,31 +31,32 @@ class Framed(FromAudio):
     @property
     @abstractmethod
     def width(self) -> int:
-        """The columns of a row."""
+        """The number of columns in a row."""
 
     def nbytes(self, seconds: float) -> float:
-        return seconds * 1000 / self.shift_ms * self.width * 4
+        n_frames = seconds * 1000 / self.shift_ms
+        return n_frames * self.width * np.float32().itemsize
 
     def framing(self, data: Waveform) -> tuple[int, int]:
-        """The window and the shift, in samples."""
+        """Return the length of a frame and the step between frames, in samples."""
         return data.n_samples(self.window_ms), data.n_samples(self.shift_ms)
 
     def speech(self, data: Waveform) -> np.ndarray:
-        """Which frames get a row."""
+        """Return which of the recording's frames are speech, and so get a row."""
         return speech_mask(data, *self.framing(data), self.vad_db, neural=self.vad == "neural")
 
     def marked(self, data: Waveform) -> Waveform:
         return marked(data) if self.vad == "neural" else data
 
     def times(self, data: Waveform, frames: np.ndarray) -> np.ndarray:
-        """The centre of each of the numbered `frames`, in seconds."""
+        """Return the centre of each of the numbered `frames`, in seconds."""
         window, shift = self.framing(data)
         return (frames * shift + window / 2) / self.rate
 
 
 @dataclass(frozen=True)
 class Spectral(Framed):
-    """A row is a frame's bins, followed by those of later frames."""
+    """A front end whose row holds the bins of `n_context` frames, `context_step` apart, starting with its own."""
 
     dims = ("frame", "bin")
 
@@ -63,7 +66,7 @@ class Spectral(Framed):
     @property
     @abstractmethod
     def hertz(self) -> np.ndarray:
-        """The centre of each bin of one frame."""
+        """The centre frequency of each bin of one frame."""
 
     @property
     def width(self) -> int:
@@ -72,6 +75,8 @@ class Spectral(Framed):
 
 @dataclass(frozen=True)
 class Spectrogram(Spectral):
+    """Raw magnitude spectra, as in the thesis. `xnorm` scales the waveform to a peak of one."""
+
     name = "spectrogram"
 
     n_fft: int
@@ -83,10 +88,16 @@ class Spectrogram(Spectral):
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         return spectrogram(
-            data, n_fft=self.n_fft, window_ms=self.window_ms, shift_ms=self.shift_ms, vad_db=self.vad_db,
-            neural_vad=self.vad == "neural", peak_normalize=self.xnorm,
-            n_context=self.n_context, context_step=self.context_step,
-        )  # fmt: skip
+            data,
+            n_fft=self.n_fft,
+            window_ms=self.window_ms,
+            shift_ms=self.shift_ms,
+            vad_db=self.vad_db,
+            neural_vad=self.vad == "neural",
+            peak_normalize=self.xnorm,
+            n_context=self.n_context,
+            context_step=self.context_step,
+        )
 
 
 @dataclass(frozen=True)
@@ -106,14 +117,19 @@ class Bands(Spectral):
         if not (speech := self.speech(data)).any():
             return np.empty((0, self.width), np.float32)
         bands = mel_bands(data, *self.framing(data), self.n_mels)
-        mean = bands[speech].mean(axis=0, dtype=np.float64)
-        bands -= (self.mean_share * mean + (1 - self.mean_share) * mean.mean()).astype(np.float32)
-        return bands[spans(speech, self.n_context, self.context_step)].reshape(-1, self.width)
+        mean_spectrum = bands[speech].mean(axis=0, dtype=np.float64)
+        level = mean_spectrum.mean()
+        bands -= (self.mean_share * mean_spectrum + (1 - self.mean_share) * level).astype(np.float32)
+        return bands[context_frames(speech, self.n_context, self.context_step)].reshape(-1, self.width)
 
 
 @dataclass(frozen=True)
 class Classed(FromAudio):
-    """The rows of `inner` in two blocks of columns: unvoiced and voiced or, by `labels`, consonants and vowels."""
+    """The rows of `inner`, each in the block of columns of its sound class, as `by_class` lays them out.
+
+    `labels` is a hash of the corpus's phone labels, which tell consonants from vowels. If it is empty, the classes are
+    unvoiced and voiced frames.
+    """
 
     name = "sound-classes"
     dims = ("frame", "class_bin")
@@ -125,18 +141,22 @@ class Classed(FromAudio):
     def sounds(self) -> tuple[str, str]:
         return ("consonant", "vowel") if self.labels else ("unvoiced", "voiced")
 
-    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+    def _is_second_class(self, data: Waveform) -> np.ndarray:
+        """Return which of the speech frames are vowels or, without labels, voiced."""
         speech = self.inner.speech(data)
         if not self.labels:
-            sound = pitch(data, *self.inner.framing(data), len(speech))[1][speech] > VOICED
-        elif data.vowels is None:
+            _, strength = pitch(data, *self.inner.framing(data), len(speech))
+            return strength[speech] > VOICED
+        if data.vowels is None:
             raise InputError("This system was trained on phone labels. Put a .phn file beside each recording.")
-        else:
-            sound = inside(data.vowels, self.inner.times(data, np.flatnonzero(speech)))
-        return by_class(self.inner.compute(data, content, fitted), sound.astype(int), 2)
+        return inside(data.vowels, self.inner.times(data, np.flatnonzero(speech)))
+
+    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+        sound = np.where(self._is_second_class(data), 1, 0)
+        return by_class(self.inner.compute(data, content, fitted), sound, len(self.sounds))
 
     def nbytes(self, seconds: float) -> float:
-        return 2 * self.inner.nbytes(seconds)
+        return len(self.sounds) * self.inner.nbytes(seconds)
 
     def marked(self, data: Waveform) -> Waveform:
         return self.inner.marked(data)
@@ -152,9 +172,9 @@ class FramingSettings(VadSettings):
     vad_db: float = Field(30, gt=0, description="Frames this far under the loudest speech are dropped.")
 
     @property
-    def framing(self) -> tuple[float, float, str, float]:
-        """The fields of a `Framed` stage that follow its rate."""
-        return self.window_ms, self.shift_ms, self.vad, self.vad_db
+    def framing(self) -> dict[str, Any]:
+        """The keyword arguments that every `Framed` stage takes from its settings."""
+        return {"window_ms": self.window_ms, "shift_ms": self.shift_ms, "vad": self.vad, "vad_db": self.vad_db}
 
 
 class MelSettings(FramingSettings):
@@ -162,6 +182,7 @@ class MelSettings(FramingSettings):
     n_mels: int | None = Field(None, ge=2, le=256, description="Mel bands; auto means 40 at 16 kHz, 30 at 8 kHz.")
 
     def mels(self, rate: int) -> int:
+        """Return the number of mel bands at a sample rate of `rate` hertz."""
         return self.n_mels or (40 if rate >= 16000 else 30)
 
     def in_effect(self, context: Context) -> dict[str, Any]:
@@ -182,8 +203,16 @@ class BandSettings(MelSettings, ContextSettings):
     )
 
     def bands(self, rate: int) -> Bands:
+        """Return the front end that these settings describe, at a sample rate of `rate` hertz."""
         share = (0.7 if rate >= 16000 else 1.0) if self.mean_share is None else self.mean_share
-        return Bands(rate, *self.framing, self.n_context, self.context_step, self.mels(rate), share)
+        return Bands(
+            rate,
+            **self.framing,
+            n_context=self.n_context,
+            context_step=self.context_step,
+            n_mels=self.mels(rate),
+            mean_share=share,
+        )
 
     def in_effect(self, context: Context) -> dict[str, Any]:
         return super().in_effect(context) | {"mean_share": self.bands(context.rate).mean_share}

@@ -23,5 +23,12 @@ class BbfClassic(BoostingSystem, ContextSettings, FramingSettings):
 
     def recipe(self, context: Context) -> Scorer:
         n_fft = self.in_effect(context)["n_fft"]
-        frames = Spectrogram(context.rate, *self.framing, self.n_context, self.context_step, n_fft, self.xnorm)
+        frames = Spectrogram(
+            context.rate,
+            **self.framing,
+            n_context=self.n_context,
+            context_step=self.context_step,
+            n_fft=n_fft,
+            xnorm=self.xnorm,
+        )
         return self.boosted(frames, context)

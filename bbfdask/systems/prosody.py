@@ -18,7 +18,10 @@ from bbfdask.stages.ubm import MixtureSettings
 
 @dataclass(frozen=True)
 class Contours(Framed):
-    """Semitones, and decibels above the utterance's mean, with two derivatives of each, on the voiced frames."""
+    """The pitch and the level of each voiced frame, with two derivatives of each.
+
+    Pitch is in semitones above 100 Hz, and the level in decibels above the utterance's mean.
+    """
 
     name = "contours"
 
@@ -32,10 +35,11 @@ class Contours(Framed):
         hertz, strength = pitch(data, *self.framing(data), len(speech))
         voiced = speech & (strength > VOICED)
         kept = np.flatnonzero(voiced if voiced.any() else speech)  # a whisper is still scored
-        semitones = np.interp(range(len(speech)), kept, median_filter(12 * np.log2(hertz[kept] / 100), 5))
+        kept_semitones = median_filter(12 * np.log2(hertz[kept] / 100), 5)  # which removes brief octave errors
+        semitones = np.interp(range(len(speech)), kept, kept_semitones)  # the deltas need a value in the gaps too
         level = levels(data, *self.framing(data))
         level = np.maximum(level - level[kept].mean(), -self.vad_db)
-        return with_deltas(np.column_stack([semitones, level]), 2)[kept].astype(np.float32)
+        return with_deltas(np.column_stack([semitones, level]), order=2)[kept].astype(np.float32)
 
 
 class Prosody(System, FramingSettings, MixtureSettings, AdaptationSettings):
@@ -45,4 +49,4 @@ class Prosody(System, FramingSettings, MixtureSettings, AdaptationSettings):
     n_gaussians: int | None = changed(MixtureSettings, "n_gaussians", 32)
 
     def recipe(self, context: Context) -> Scorer:
-        return self.adapted(self.mixture(Contours(context.rate, *self.framing), context))
+        return self.adapted(self.mixture(Contours(context.rate, **self.framing), context))

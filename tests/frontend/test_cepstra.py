@@ -35,6 +35,12 @@ def test_mfccs_equal_kaldis(rate, window_ms, n_mels, n_ceps, energy):
     np.testing.assert_allclose(ours, [theirs.get_frame(i) for i in range(theirs.num_frames_ready)], atol=0.02)
 
 
+@pytest.mark.parametrize("kind", ["mfcc", "lpcc"])
+def test_without_energy_the_cepstra_start_at_c1(kind):
+    with_c0 = features(speech(), cepstra=kind, energy="c0", n_ceps=13)
+    np.testing.assert_array_equal(features(speech(), cepstra=kind, energy="none", n_ceps=12), with_c0[:, 1:])
+
+
 def test_lpcc_are_the_cepstra_of_the_all_pole_model():
     frame = speech()[3000:3400] * np.hamming(400)
     lags = np.correlate(frame, frame, "full")[399:412]
