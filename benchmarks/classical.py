@@ -28,7 +28,7 @@ def em():
     start = {"weights_init": model["weights"], "means_init": model["means"], "precisions_init": 1 / model["variances"]}
     start = {name: value.astype(np.float32) for name, value in start.items()}
     start["weights_init"] = np.full(N_GAUSSIANS, 1 / N_GAUSSIANS, np.float32)
-    terms, natural = gmm.Mixture(model).expand(frames), gmm.Mixture(model).natural
+    terms, natural = gmm.Mixture(model).expand(frames), gmm.Mixture(model).coefficients
 
     def theirs(n):
         with warnings.catch_warnings(action="ignore"):  # it does not converge in so few

@@ -1,49 +1,49 @@
 """Scoring MAP-adapted means on each frame's best few Gaussians of the background model (Reynolds et al., 2000)."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
-from bbfdask.jit import kernel
-from bbfdask.models.gmm import Mixture, exponentiate
-
-
-@partial(kernel, any_order=True)
-def _gains(
-    offsets: np.ndarray, halves: np.ndarray, best: np.ndarray, deviations: np.ndarray, densities: np.ndarray
-) -> np.ndarray:
-    """One model's log densities, from the background's `densities` (M, n) on the Gaussians `best`."""
-    result = np.empty_like(densities)
-    for m in range(best.shape[0]):
-        for t in range(best.shape[1]):
-            offset, deviation, total = offsets[best[m, t]], deviations[m, t], np.float32(0)
-            for k in range(len(offset)):
-                total += offset[k] * deviation[k]
-            result[m, t] = densities[m, t] + total - halves[best[m, t]]
-    return result
+from bbfdask.models.adapted_kernels import adapted_densities
+from bbfdask.models.gmm import Mixture, log_sum_exp
 
 
 class AdaptedModels:
-    """Models that are whitened `offsets` (C, F) from the means of a diagonal `ubm`."""
+    """Speaker models that differ from a universal background model in their means alone.
+
+    Parameters
+    ----------
+    ubm : Mixture
+        The background model, with C diagonal Gaussians in F features.
+    offsets : sequence of ndarray (C, F)
+        How far each speaker model moves the means, as `gmm.map_offsets` gives it.
+    top : int
+        The number of Gaussians that each frame is scored on.
+    """
 
     def __init__(self, ubm: Mixture, offsets: Sequence[np.ndarray], top: int) -> None:
         self._ubm, self._top = ubm, min(top, len(ubm.means))
         self._offsets = [np.ascontiguousarray(each, np.float32) for each in offsets]
-        self._halves = [0.5 * np.square(each).sum(axis=1) for each in self._offsets]
+        self._half_squares = [0.5 * np.square(each).sum(axis=1) for each in self._offsets]
+
+    def _best_gaussians(self, densities: np.ndarray) -> np.ndarray:
+        """Return the numbers (top, n_frames) of the Gaussians with the highest `densities` (C, n_frames)."""
+        by_frame = np.argpartition(densities.T, -self._top, axis=1)[:, -self._top :]
+        return np.ascontiguousarray(by_frame.T)
 
     def score(self, frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """The mean log-likelihood ratio of `frames` for each `chosen` model."""
+        """Return the mean log-likelihood ratio of `frames` (n_frames, F) for the models at the positions `chosen`."""
         ubm, totals = self._ubm, np.zeros(len(chosen))
-        for terms, densities in ubm.tiles(frames):
-            best = np.ascontiguousarray(np.argpartition(densities.T, -self._top, axis=1)[:, -self._top :].T)
-            densities = np.ascontiguousarray(np.take_along_axis(densities, best, axis=0))
-            centred = terms[1 : 1 + ubm.n_features].T
-            deviations = np.ascontiguousarray(
-                (centred - (ubm.means - ubm.centre)[best]) * ubm.whiteners[best], np.float32
-            )
-            background = exponentiate(densities.copy())[1]
+        centred_means = ubm.means - ubm.centre
+        for terms, all_densities in ubm.tiles(frames):
+            best = self._best_gaussians(all_densities)
+            densities = np.ascontiguousarray(np.take_along_axis(all_densities, best, axis=0))
+            centred_frames = terms[1 : 1 + ubm.n_features].T
+            deviations = np.ascontiguousarray((centred_frames - centred_means[best]) * ubm.whiteners[best], np.float32)
+            background = log_sum_exp(densities.copy())
             for i, model in enumerate(chosen):
-                adapted = _gains(self._offsets[model], self._halves[model], best, deviations, densities)
-                totals[i] += (exponentiate(adapted)[1] - background).sum(dtype=np.float64)
+                adapted = adapted_densities(
+                    self._offsets[model], self._half_squares[model], best, deviations, densities
+                )
+                totals[i] += (log_sum_exp(adapted) - background).sum(dtype=np.float64)
         return totals / len(frames)

@@ -1,11 +1,13 @@
 """Factor analysis of a mixture's means: total variability, eigenvoices and eigenchannels are all this model.
 
-The whitened means move by ``w @ loadings``, with w standard normal. `loadings` is (R, C * F), and data are rows of
-statistics as `gmm.Mixture.statistics` gives them. Symmetric R x R matrices are kept as their lower triangles.
+The whitened means of C Gaussians in F features move by ``w @ loadings``, where the R factors w are standard normal and
+`loadings` is (R, C * F). Data are rows of statistics (C + C * F,), as `gmm.Mixture.statistics` gives them. Symmetric
+R x R matrices are kept *packed*, as their lower triangles.
 """
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -16,12 +18,23 @@ _BLOCK_VALUES = 2**24  # in any temporary array: Gaussians and utterances go in 
 
 
 @cache
-def _triangle(rank: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where a matrix's lower triangle lies in it, and where each of its cells lies in that triangle."""
+def _packing(rank: int) -> np.ndarray:
+    """Return the positions of the lower triangle in a flattened matrix, so that `take` packs it."""
     i, j = np.tril_indices(rank)
-    cells = np.empty((rank, rank), np.intp)
-    cells[i, j] = cells[j, i] = np.arange(len(i))
-    return i * rank + j, cells
+    return i * rank + j
+
+
+@cache
+def _unpacking(rank: int) -> np.ndarray:
+    """Return the position (rank, rank) of each cell in the packed triangle, so that `take` unpacks it."""
+    i, j = np.tril_indices(rank)
+    positions = np.empty((rank, rank), np.intp)
+    positions[i, j] = positions[j, i] = np.arange(len(i))
+    return positions
+
+
+def _add_to_diagonal(matrix: np.ndarray, value: float) -> None:
+    matrix.flat[:: len(matrix) + 1] += value
 
 
 def _blocks(n: int, values_each: int) -> Iterator[slice]:
@@ -29,8 +42,8 @@ def _blocks(n: int, values_each: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n, size))
 
 
-def batched(matrices: Iterable[np.ndarray], n_rows: int = 256) -> Iterator[np.ndarray]:
-    """The rows of `matrices`, in arrays of `n_rows` or a little more."""
+def _batched(matrices: Iterable[np.ndarray], n_rows: int = 256) -> Iterator[np.ndarray]:
+    """Yield the rows of `matrices` in arrays of `n_rows` or a little more."""
     waiting: list[np.ndarray] = []
     for matrix in matrices:
         waiting.append(matrix)
@@ -41,79 +54,137 @@ def batched(matrices: Iterable[np.ndarray], n_rows: int = 256) -> Iterator[np.nd
         yield np.concatenate(waiting)
 
 
+class _Posterior(NamedTuple):
+    """What one row of statistics says about the factors."""
+
+    cholesky: np.ndarray  # the upper factor (R, R) of the precision
+    projection: np.ndarray  # the row's sums on the loadings (R,), which is the precision times the mean
+    mean: np.ndarray
+
+
 class Subspace:
-    """`loadings` made ready for inference."""
+    """Loadings that are ready for inference.
+
+    Parameters
+    ----------
+    loadings : ndarray (R, C * F)
+        R may be 0, for a subspace that explains nothing.
+    n_gaussians : int
+
+    Examples
+    --------
+    >>> Subspace(np.array([[1.0]]), n_gaussians=1).factors(np.array([[3.0, 6.0]]))  # 3 frames, 2 deviations away
+    array([[1.5]], dtype=float32)
+    """
 
     def __init__(self, loadings: np.ndarray, n_gaussians: int) -> None:
-        self.loadings, self.n_gaussians, self.rank = loadings.astype(np.float32, copy=False), n_gaussians, len(loadings)
-        shape = self.rank, n_gaussians, loadings.shape[1] // n_gaussians
-        each, lower = self.loadings.reshape(shape).transpose(1, 0, 2), _triangle(self.rank)[0]
-        self._products = np.empty((n_gaussians, len(lower)), np.float32)
-        for block in _blocks(n_gaussians, self.rank**2) if self.rank else ():
-            self._products[block] = (each[block] @ each[block].mT).reshape(-1, self.rank**2)[:, lower]
+        self.loadings = loadings.astype(np.float32, copy=False)
+        self.n_gaussians, self.rank = n_gaussians, len(loadings)
+        # What one frame of each Gaussian adds to the precision, packed.
+        self._precision_gains = np.empty((n_gaussians, len(_packing(self.rank))), np.float32)
+        if self.rank:
+            by_gaussian = self.loadings.reshape(self.rank, n_gaussians, -1).transpose(1, 0, 2)
+            for block in _blocks(n_gaussians, self.rank**2):
+                products = by_gaussian[block] @ by_gaussian[block].mT
+                self._precision_gains[block] = products.reshape(-1, self.rank**2)[:, _packing(self.rank)]
 
-    def _factored(self, statistics: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each row: the Cholesky factor of its posterior precision, its linear term, and its posterior mean."""
+    def _posteriors(self, statistics: np.ndarray) -> Iterator[_Posterior]:
         counts, sums = split_statistics(statistics.astype(np.float32, copy=False), self.n_gaussians)
-        cells = _triangle(self.rank)[1]
-        for packed, linear in zip(counts @ self._products, sums @ self.loadings.T, strict=True):
-            precision = packed.take(cells).astype(np.float64)
-            precision.flat[:: self.rank + 1] += 1
-            factor = lapack.dpotrf(precision.T, overwrite_a=True)[0]
-            yield factor, linear, lapack.dpotrs(factor, linear)[0]
+        for packed, projection in zip(counts @ self._precision_gains, sums @ self.loadings.T, strict=True):
+            precision = packed.take(_unpacking(self.rank)).astype(np.float64)
+            _add_to_diagonal(precision, 1)
+            cholesky, _ = lapack.dpotrf(precision.T, overwrite_a=True)  # transposed, LAPACK needs no copy of it
+            mean, _ = lapack.dpotrs(cholesky, projection)
+            yield _Posterior(cholesky, projection, mean)
 
     def factors(self, statistics: np.ndarray) -> np.ndarray:
-        """The posterior means (n, R): i-vectors, if this is the total variability."""
-        means = [mean for *_, mean in self._factored(statistics)] if self.rank else []
+        """Return the posterior means (n, R) for n rows of `statistics`. With total variability, these are i-vectors."""
+        if not self.rank:
+            return np.empty((len(statistics), 0), np.float32)
+        means = [posterior.mean for posterior in self._posteriors(statistics)]
         return np.reshape(means, (len(statistics), self.rank)).astype(np.float32)
 
     def remove(self, statistics: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
-        """The statistics without what `factors`, by default their own, explain."""
-        return shifted(
-            statistics, (self.factors(statistics) if factors is None else factors) @ self.loadings, self.n_gaussians
-        )
+        """Return rows of `statistics` without what `factors` (n, R) explain. By default those are the rows' own."""
+        if factors is None:
+            factors = self.factors(statistics)
+        return shifted(statistics, factors @ self.loadings, self.n_gaussians)
 
     def expect(self, statistics: Iterable[np.ndarray]) -> Arrays:
-        """EM's sums over matrices of statistics."""
-        lower, second = _triangle(self.rank)[0], np.zeros_like(self._products)
-        cross, prior, totals = np.zeros_like(self.loadings), np.zeros(len(lower)), np.zeros(2)
-        for rows in batched(statistics):
-            means, moments = np.empty((len(rows), self.rank), np.float32), np.empty((len(rows), len(lower)), np.float32)
-            for i, (factor, linear, mean) in enumerate(self._factored(rows)):
-                totals += 1, 0.5 * linear @ mean - np.log(np.diagonal(factor)).sum()
-                covariance = lapack.dpotri(factor, overwrite_c=True)[0].T
-                means[i], moments[i] = mean, (covariance + np.outer(mean, mean)).take(lower)
+        """Take the E step of EM.
+
+        Parameters
+        ----------
+        statistics : iterable of ndarray (n, C + C * F)
+
+        Returns
+        -------
+        dict of ndarray
+            Sums over the rows, to which those of other rows can be added: `second`, each Gaussian's count times the
+            packed E[w w']; `cross`, E[w] times the row's sums; `prior`, the packed E[w w']; `n`, the number of rows;
+            and `log_likelihood`, up to a constant.
+        """
+        packing = _packing(self.rank)
+        second, cross, prior = (
+            np.zeros_like(self._precision_gains),
+            np.zeros_like(self.loadings),
+            np.zeros(len(packing)),
+        )
+        n_rows, log_likelihood = np.zeros(1), np.zeros(1)
+        for rows in _batched(statistics):
+            means = np.empty((len(rows), self.rank), np.float32)
+            moments = np.empty((len(rows), len(packing)), np.float32)
+            for i, (cholesky, projection, mean) in enumerate(self._posteriors(rows)):
+                log_likelihood += 0.5 * projection @ mean - np.log(np.diagonal(cholesky)).sum()
+                covariance, _ = lapack.dpotri(cholesky, overwrite_c=True)  # it fills only the upper triangle
+                means[i], moments[i] = mean, (covariance.T + np.outer(mean, mean)).take(packing)
             counts, sums = split_statistics(rows, self.n_gaussians)
-            for block in _blocks(self.n_gaussians, len(lower)):
+            for block in _blocks(self.n_gaussians, len(packing)):
                 second[block] += counts[:, block].T @ moments
             for block in _blocks(self.rank, sums.shape[1]):
                 cross[block] += means[:, block].T @ sums
             prior += moments.sum(axis=0)
-        return {"second": second, "cross": cross, "prior": prior, "n": totals[:1], "log_likelihood": totals[1:]}
+            n_rows += len(rows)
+        return {"second": second, "cross": cross, "prior": prior, "n": n_rows, "log_likelihood": log_likelihood}
 
 
 def shifted(statistics: np.ndarray, offsets: np.ndarray, n_gaussians: int) -> np.ndarray:
-    """The statistics about means that are moved by `offsets` (C * F,) or (n, C * F)."""
+    """Return n rows of `statistics` as they would be about means moved by `offsets`: (C * F,) or (n, C * F)."""
     counts, sums = split_statistics(statistics, n_gaussians)
-    return np.hstack(
-        [counts, sums - np.repeat(counts, sums.shape[1] // n_gaussians, axis=1) * offsets], dtype=np.float32
-    )
+    n_features = sums.shape[1] // n_gaussians
+    return np.hstack([counts, sums - np.repeat(counts, n_features, axis=1) * offsets], dtype=np.float32)
 
 
 def start(rank: int, size: int, seed: int) -> np.ndarray:
+    """Return small random loadings (rank, size) for EM to start from, where `size` is C * F."""
     return np.random.default_rng(seed).standard_normal((rank, size), np.float32) * np.float32(0.1 / max(rank, 1) ** 0.5)
 
 
 def maximize(sums: Arrays, *, minimum_divergence: bool = True) -> np.ndarray:
-    """The next loadings. Minimum divergence also rescales them so that the factors stay standard normal."""
-    (rank, size), n_gaussians = sums["cross"].shape, len(sums["second"])
-    cells, cross = _triangle(rank)[1], sums["cross"].reshape(rank, n_gaussians, -1)
+    """Take the M step of EM.
+
+    Parameters
+    ----------
+    sums : dict of ndarray
+        What `Subspace.expect` returned, added up over all the data.
+    minimum_divergence : bool
+        Also rescale the loadings so that the factors stay standard normal, which speeds EM up.
+
+    Returns
+    -------
+    ndarray (R, C * F)
+        The next loadings.
+    """
+    rank, size = sums["cross"].shape
+    n_gaussians = len(sums["second"])
+    cross = sums["cross"].reshape(rank, n_gaussians, -1)
     loadings: np.ndarray = np.empty_like(cross)
     for c in range(n_gaussians):
-        second = sums["second"][c].take(cells).astype(np.float64)
-        second.flat[:: rank + 1] += 1e-6 * (1 + np.trace(second) / rank)  # a Gaussian without frames gets no loadings
-        loadings[:, c] = lapack.dposv(second.T, cross[:, c], overwrite_a=True)[1]
+        second = sums["second"][c].take(_unpacking(rank)).astype(np.float64)
+        _add_to_diagonal(second, 1e-6 * (1 + np.trace(second) / rank))  # a Gaussian without frames gets no loadings
+        _, loadings[:, c], _ = lapack.dposv(second.T, cross[:, c], overwrite_a=True)
     loadings = loadings.reshape(rank, size)
     if minimum_divergence:
-        loadings = np.linalg.cholesky(sums["prior"].take(cells) / sums["n"]).T.astype(np.float32) @ loadings
+        factor_covariance = sums["prior"].take(_unpacking(rank)) / sums["n"]
+        loadings = np.linalg.cholesky(factor_covariance).T.astype(np.float32) @ loadings
     return loadings

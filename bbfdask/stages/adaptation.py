@@ -14,6 +14,8 @@ from bbfdask.stages.ubm import Statistics, Ubm
 
 @dataclass(frozen=True)
 class Adapt(PerModel):
+    """Makes a speaker model from the enrolment's statistics: how far MAP adaptation moves each whitened mean."""
+
     name = "adapt"
     dims = ("gaussian", "feature")
 
@@ -21,21 +23,24 @@ class Adapt(PerModel):
     relevance: float
 
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
-        return gmm.map_offsets(np.concatenate(enrolment.data).sum(axis=0), self.n_gaussians, self.relevance)
+        statistics = np.concatenate(enrolment.data).sum(axis=0)
+        return gmm.map_offsets(statistics, self.n_gaussians, self.relevance)
 
 
 @dataclass(frozen=True)
 class TopGaussians(Scorer):
+    """Scores a test by its mean log-likelihood ratio against the `ubm`, on each frame's `top` Gaussians."""
+
     name = "top-gaussians"
 
     ubm: Ubm
     top: int
 
     def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
-        from bbfdask.models.adapted import AdaptedModels
+        from bbfdask.models.adapted import AdaptedModels  # Numba is slow to import
 
-        ready = AdaptedModels(gmm.Mixture(fitted[self.ubm]), models, self.top)
-        return (ready.score(frames, chosen) for frames, chosen in tests)
+        adapted = AdaptedModels(gmm.Mixture(fitted[self.ubm]), models, self.top)
+        return (adapted.score(frames, chosen) for frames, chosen in tests)
 
 
 class AdaptationSettings(Settings):
@@ -43,5 +48,6 @@ class AdaptationSettings(Settings):
     top_gaussians: int = Field(5, ge=1, description="The Gaussians that each frame is scored on.")
 
     def adapted(self, ubm: Ubm) -> Scorer:
-        models = Adapt(Statistics(ubm.source, ubm), ubm.n_gaussians, self.relevance)
-        return TopGaussians(ubm.source, models, ubm, self.top_gaussians)
+        """Return the stages that adapt `ubm` to each speaker, and score tests against the result."""
+        models = Adapt(Statistics(ubm.source, ubm), n_gaussians=ubm.n_gaussians, relevance=self.relevance)
+        return TopGaussians(ubm.source, models=models, ubm=ubm, top=self.top_gaussians)
