@@ -7,11 +7,25 @@ from bbfdask.jit import kernel
 
 @kernel
 def warp_distance(first: np.ndarray, second: np.ndarray) -> float:
-    """The mean Euclidean distance along the best alignment of two sequences of frames. A diagonal step counts twice.
+    """Align two sequences of frames in time, and measure how far apart they then are.
 
+    Parameters
+    ----------
+    first, second : ndarray (n_frames, n_features)
+        They may differ in length.
+
+    Returns
+    -------
+    float
+        The mean Euclidean distance along the best alignment. A diagonal step counts twice, so that all alignments
+        have the same total weight.
+
+    Examples
+    --------
     >>> warp_distance(np.array([[0.0], [1.0], [2.0]]), np.array([[0.0], [0.0], [1.0], [2.0], [2.0]]))
     0.0
     """
+    # One row of the table of costs, overwritten from the left. Entry j + 1 is for frame j of `second`.
     costs = np.full(len(second) + 1, np.inf)
     costs[0] = 0
     for i in range(len(first)):
@@ -21,5 +35,7 @@ def warp_distance(first: np.ndarray, second: np.ndarray) -> float:
             for k in range(first.shape[1]):
                 square += (first[i, k] - second[j, k]) ** 2
             distance = np.sqrt(square)
-            diagonal, costs[j + 1] = costs[j + 1], min(diagonal + distance, costs[j], costs[j + 1]) + distance
+            left, above = costs[j], costs[j + 1]
+            costs[j + 1] = min(diagonal + distance, left, above) + distance
+            diagonal = above
     return costs[-1] / (len(first) + len(second))

@@ -13,6 +13,8 @@ from bbfdask.stages.variants import joined, parted
 
 @dataclass(frozen=True)
 class Templates(PerModel):
+    """Makes a speaker model that is just the frames of each enrolled recording."""
+
     name = "templates"
     dims = ("frame", "template_features")
 
@@ -22,14 +24,17 @@ class Templates(PerModel):
 
 @dataclass(frozen=True)
 class Nearest(Scorer):
+    """Scores a test by minus its warped distance to the nearest of a speaker model's templates."""
+
     name = "nearest-template"
 
     def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
-        from bbfdask.models.warping import warp_distance
+        from bbfdask.models.warping import warp_distance  # Numba is slow to import
 
         templates = [[np.ascontiguousarray(each) for each in parted(model)] for model in models]
         for frames, chosen in tests:
-            yield np.array([-min(warp_distance(each, frames) for each in templates[i]) for i in chosen])
+            distances = [min(warp_distance(template, frames) for template in templates[i]) for i in chosen]
+            yield -np.array(distances)
 
 
 class Dtw(System, CepstralSettings):
