@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 LEAST_RATE, MOST_RATE = 8000, 48000
 _WANTED = f"one self-contained ONNX file that turns filterbanks (1, any length, {N_MELS}) into a vector"
-_FIXED = {"feat_dim": N_MELS, "window_size_ms": WINDOW_MS, "window_stride_ms": SHIFT_MS}
+_REQUIRED_METADATA = {"feat_dim": N_MELS, "window_size_ms": WINDOW_MS, "window_stride_ms": SHIFT_MS}
 
 # How each family's own exporter names the input, its two free axes and the output. The first and the last alone say
 # nothing, since people copy them for networks of any family.
@@ -46,59 +46,88 @@ def _session(data: bytes) -> "InferenceSession":
     return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
 
 
-def _embed(session: "InferenceSession") -> Callable[[np.ndarray], np.ndarray]:
-    names = [output.name for output in session.get_outputs()]
-    wanted, given = ["embs" if "embs" in names else names[-1]], session.get_inputs()[0].name
-    return lambda frames: np.asarray(session.run(wanted, {given: frames[None]})[0], np.float32).ravel()
+def _as_function(session: "InferenceSession") -> Callable[[np.ndarray], np.ndarray]:
+    input_name = session.get_inputs()[0].name
+    output_names = [output.name for output in session.get_outputs()]
+    output_name = "embs" if "embs" in output_names else output_names[-1]
+
+    def embed(frames: np.ndarray) -> np.ndarray:
+        (batch,) = session.run([output_name], {input_name: frames[None]})
+        return np.asarray(batch, np.float32).ravel()
+
+    return embed
 
 
 def extractor(data: bytes) -> Callable[[np.ndarray], np.ndarray]:
-    """The network in an ONNX file's `data`, as a function from filterbanks (n, N_MELS) to a vector."""
-    return _embed(_session(data))
+    """Return the network in an ONNX file's `data` as a function from filterbanks (n_frames, N_MELS) to a vector."""
+    return _as_function(_session(data))
 
 
 def _refuse_other_features(path: str, metadata: Mapping[str, str]) -> None:
     remedy = "Make its vectors with its own toolkit, and score them with --system embeddings."
     if metadata.get("framework") == "nemo":
         raise InputError(f"{path} is a NeMo model, which takes other features than Kaldi's filterbanks. {remedy}")
-    for key, ours in _FIXED.items():
+    for key, ours in _REQUIRED_METADATA.items():
         if metadata.get(key, str(ours)) != str(ours):
             raise InputError(f"{path} has {key}={metadata[key][:40]} in its metadata; onnx gives {ours}. {remedy}")
 
 
+def _exporter(session: "InferenceSession", data: bytes) -> str | None:
+    """Return the family whose exporter names a network's parts as this one's are named, if there is one."""
+    features, vectors = session.get_inputs()[0], session.get_outputs()[-1]
+    if (features.name, vectors.name) == ("feats", "embs") and all(name in data for name in _XVECTOR_WEIGHTS):
+        return "wespeaker"
+    return _EXPORTERS.get((features.name, *features.shape[:2], vectors.name))
+
+
 def examine(path: str, data: bytes) -> Declared:
-    """What the file at `path`, which holds `data`, says of itself. One that cannot be fed or run is refused."""
+    """Try an ONNX file on random filterbanks, and read what it says of itself.
+
+    Parameters
+    ----------
+    path : str
+        Names the file in messages.
+    data : bytes
+        Its content.
+
+    Returns
+    -------
+    Declared
+
+    Raises
+    ------
+    InputError
+        If it takes other features, cannot be run, or gives no vector of a fixed length.
+    """
     frames = np.random.default_rng(0).standard_normal((300, N_MELS), np.float32)
     try:
         session = _session(data)
         metadata = {key: text.strip().lower() for key, text in session.get_modelmeta().custom_metadata_map.items()}
         _refuse_other_features(path, metadata)
-        short, long = (_embed(session)(frames[:n]) for n in (100, 300))
+        short, long = (_as_function(session)(frames[:n]) for n in (100, 300))
     except InputError:
         raise
     except Exception as error:  # those of onnxruntime share no other base
         raise InputError(f"{path} cannot be run. Give {_WANTED}. onnxruntime says: {str(error)[:300]}") from None
     if len(short) != len(long) or len(short) < 2:
         raise InputError(f"{path} gives no vector of a fixed length. Give {_WANTED}.")
-    given, made = session.get_inputs()[0], session.get_outputs()[-1]
-    if (given.name, made.name) == ("feats", "embs") and all(name in data for name in _XVECTOR_WEIGHTS):
-        return Declared(metadata, "wespeaker")
-    return Declared(metadata, _EXPORTERS.get((given.name, *given.shape[:2], made.name)))
+    return Declared(metadata, _exporter(session, data))
 
 
 @lru_cache(8)
 def declared(path: str, content: str) -> Declared:
-    """`examine`, once for a file whose hash is `content`."""
+    """Read and `examine` the file at `path`. Its hash `content` keys the cache, so that a change is noticed."""
     with reading(Path(path)):
         data = Path(path).read_bytes()
     return examine(path, data)
 
 
-def _family(path: str, said: Declared, preset: str | None) -> str:
-    framework = said.metadata.get("framework")
+def _family(path: str, declaration: Declared, preset: str | None) -> str:
+    """Return the name of the file's preset: the user's choice, or else its metadata's, or else its exporter's."""
+    framework = declaration.metadata.get("framework")
     if framework in PRESETS and preset not in (None, framework):
         raise InputError(f"{path} is a {framework} model by its metadata, but preset is {preset}. Leave preset out.")
-    family = preset or framework or said.exporter
+    family = preset or framework or declaration.exporter
     if family is None or family not in PRESETS:
         fault = f"is a model of {family[:40]!r}, which onnx does not know" if family else "does not name its family"
         choices = " or ".join(f"--set preset={name}" for name in PRESETS)
@@ -117,21 +146,38 @@ def _rate(path: str, text: str) -> int:
     return int(text)
 
 
-def convention(path: str, said: Declared, preset: str | None, chosen: Mapping[str, Any]) -> Convention:
-    """The filterbanks for a file. Each part is as the user has `chosen`, or else the metadata, or else the family."""
+def convention(path: str, declaration: Declared, preset: str | None, chosen: Mapping[str, Any]) -> Convention:
+    """Work out which filterbanks an ONNX file was trained on.
+
+    Parameters
+    ----------
+    path : str
+        Names the file in messages.
+    declaration : Declared
+        What the file says of itself.
+    preset : str, optional
+        The family that the user named.
+    chosen : mapping
+        The fields of a `Convention` that the user set.
+
+    Returns
+    -------
+    Convention
+        Each field is as the user chose, or else as the metadata says, or else as is usual in the family.
+    """
     parts = dict(chosen)
-    if "rate" not in parts and "sample_rate" in said.metadata:
-        parts["rate"] = _rate(path, said.metadata["sample_rate"])
+    if "rate" not in parts and "sample_rate" in declaration.metadata:
+        parts["rate"] = _rate(path, declaration.metadata["sample_rate"])
     for part, (key, meanings) in METADATA.items():
-        if part in parts or key not in said.metadata:
+        if part in parts or key not in declaration.metadata:
             continue
-        if (text := said.metadata[key]) not in meanings:
+        if (text := declaration.metadata[key]) not in meanings:
             raise InputError(
                 f"{path} has {key}={text[:40]} in its metadata, which onnx cannot give it. Make its vectors with its "
                 f"own toolkit for --system embeddings or, if the metadata is wrong, set model_{part}."
             )
         parts[part] = meanings[text]
-    if parts.keys() >= METADATA.keys() and not preset and "framework" not in said.metadata:
+    if parts.keys() >= METADATA.keys() and not preset and "framework" not in declaration.metadata:
         parts.setdefault("rate", USUAL_RATE)
         return Convention(**parts)  # nothing is left for a family to settle
-    return PRESETS[_family(path, said, preset)]._replace(**parts)
+    return PRESETS[_family(path, declaration, preset)]._replace(**parts)
