@@ -12,6 +12,7 @@ import psutil
 import soundfile as sf
 import soxr
 
+from bbfdask.bbf.boost import Booster
 from bbfdask.corpus.formats.parts.manifest import read_manifest
 from bbfdask.corpus.lists.id_lists import read_background, read_enrolment
 from bbfdask.frontend.spectrum import spectrogram
@@ -85,3 +86,10 @@ def child_peaks(every=0.1):
     finally:
         done.set()
         thread.join()
+
+
+def boost(speaker, background, n_rounds, **options):
+    """Run the rounds of one speaker model, for their time alone."""
+    booster = Booster(speaker, background, **options)
+    for _ in range(n_rounds):
+        booster.add(booster.weigh(booster.propose()))

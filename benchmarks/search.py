@@ -8,12 +8,11 @@ import time
 
 import numba
 import numpy as np
-from common import frames_of, libri, machine, target, timed
+from common import boost, frames_of, libri, machine, target, timed
 
-from bbfdask.bbf.boost import boost
 from bbfdask.bbf.lanes import aligned, count_fired
 
-ROUNDS, DRAWN, N_CLIENTS, XGBOOST_ROUNDS = 512, 2700, 6, 32
+ROUNDS, DRAWN, N_SPEAKERS, XGBOOST_ROUNDS = 512, 2700, 6, 32
 
 
 @numba.njit
@@ -48,14 +47,14 @@ def one_pass(frames):
     return [np.mean([timed(call) for _ in range(200)]) for call in calls]
 
 
-def peers(client, background):
+def peers(speaker, background):
     """For each library: the seconds of set-up, differences included, and of one round."""
     import lightgbm
     import xgboost
 
-    began, frames = time.perf_counter(), np.concatenate([client, background])
+    began, frames = time.perf_counter(), np.concatenate([speaker, background])
     differences = np.concatenate([frames[:, [k]] - frames[:, k + 1 :] for k in range(127)], axis=1)
-    forming, label, share = time.perf_counter() - began, np.arange(len(frames)) < len(client), DRAWN / len(frames)
+    forming, label, share = time.perf_counter() - began, np.arange(len(frames)) < len(speaker), DRAWN / len(frames)
     options = {"objective": "binary", "num_leaves": 2, "max_bin": 40, "bagging_fraction": share, "bagging_freq": 1}
     options |= {"num_threads": 1, "verbose": -1, "force_col_wise": True}
     data = lightgbm.Dataset(differences, label, params=options)
@@ -76,27 +75,27 @@ def main():
     rng = np.random.default_rng(0)
     speakers = utterances.loc[listed].groupby("speaker")["path"]
     background = np.concatenate([rng.permutation(frames_of(paths))[:200] for _, paths in speakers])
-    models = list(enrolment.groupby("model")["utterance"])[:N_CLIENTS]
-    clients = [frames_of(utterances.loc[names, "path"]) for _, names in models]
+    models = list(enrolment.groupby("model")["utterance"])[:N_SPEAKERS]
+    enrolled = [frames_of(utterances.loc[names, "path"]) for _, names in models]
 
-    def train(client, scale=1):
-        subset, scale = DRAWN / (len(client) + len(background)), np.float32(scale)
-        return timed(boost, client * scale, background * scale, n_rounds=ROUNDS, subset=subset)
+    def train(speaker, scale=1):
+        subset, scale = DRAWN / (len(speaker) + len(background)), np.float32(scale)
+        return timed(boost, speaker * scale, background * scale, n_rounds=ROUNDS, subset=subset)
 
-    boost(clients[0], background, n_rounds=1)  # compile
-    passes, seconds = zip(*((one_pass(background), train(client)) for client in clients), strict=True)
+    boost(enrolled[0], background, n_rounds=1)  # compile
+    passes, seconds = zip(*((one_pass(background), train(speaker)) for speaker in enrolled), strict=True)
     (plain, tuned), ours = np.mean(passes, axis=0), np.mean(seconds)
     print(f"one pass: {plain * 1e3:.2f} ms as a plain Numba loop, {tuned * 1e3:.2f} ms tuned")
-    print(f"exact round, with drawing and reweighting: {ours / ROUNDS * 1e3:.2f} ms; a client: {ours:.2f} s")
+    print(f"exact round, with drawing and reweighting: {ours / ROUNDS * 1e3:.2f} ms; a speaker: {ours:.2f} s")
     target("round / plain pass", ours / ROUNDS / plain, at_most=10)
     target("round / tuned pass", ours / ROUNDS / tuned, at_most=10)
     for scale in (1e-6, 1e6):
-        target(f"time at scale {scale:g} / at scale 1", train(clients[0], scale) / train(clients[0]), at_most=1.5)
+        target(f"time at scale {scale:g} / at scale 1", train(enrolled[0], scale) / train(enrolled[0]), at_most=1.5)
     if "--no-peers" not in sys.argv:
-        for name, setup, one_round in peers(clients[0], background):
+        for name, setup, one_round in peers(enrolled[0], background):
             total, how = setup + ROUNDS * one_round, f" (projected from {XGBOOST_ROUNDS} rounds)" * (name == "XGBoost")
-            print(f"{name}: set-up {setup:.1f} s, round {one_round * 1e3:.1f} ms, client {total:.0f} s{how}")
-            target(f"{name} / ours, on the same client", total / seconds[0], at_least=10)
+            print(f"{name}: set-up {setup:.1f} s, round {one_round * 1e3:.1f} ms, speaker {total:.0f} s{how}")
+            target(f"{name} / ours, on the same speaker", total / seconds[0], at_least=10)
 
 
 if __name__ == "__main__":

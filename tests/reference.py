@@ -5,7 +5,7 @@ import numpy as np
 import soundfile as sf
 
 
-def best_stump(frames, is_client, n_thresholds=None):
+def best_stump(frames, is_speaker, n_thresholds=None):
     frames = np.asarray(frames, np.float32)
     found = []
     for k1 in range(frames.shape[1]):
@@ -14,7 +14,7 @@ def best_stump(frames, is_client, n_thresholds=None):
             thresholds = np.unique(differences)
             if n_thresholds and len(thresholds) > n_thresholds:
                 thresholds = thresholds[np.arange(n_thresholds) * len(thresholds) // n_thresholds]
-            errors = ((differences >= thresholds[:, None]) != is_client).sum(axis=1)
+            errors = ((differences >= thresholds[:, None]) != is_speaker).sum(axis=1)
             found.append((errors.min(), k1, k2, thresholds[errors.argmin()]))
     return min(found)
 

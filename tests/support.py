@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tarfile
 import time
+from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -28,6 +29,14 @@ def score_text(out, name="eval", system="bbf-classic"):
 
 def scores(out, name="eval", system="bbf-classic"):
     return {(m, t): float(s) for m, t, s in map(str.split, score_text(out, name, system).splitlines())}
+
+
+def identified(out, system):
+    """For each speaker of the eval list's tests, the model that scores highest on all their tests together."""
+    totals = defaultdict(Counter)
+    for (model, test), score in scores(out, system=system).items():
+        totals[test.split("/")[0]][model] += score
+    return {speaker: by_model.most_common(1)[0][0] for speaker, by_model in totals.items()}
 
 
 def tasks(metrics):

@@ -1,4 +1,4 @@
-"""The thesis's proposals (Fér, 2012, section 5.1), as changes to how the one boosting loop weighs and reweighs."""
+"""The thesis's proposals (Fér, 2012, section 5.1), as changes to how a round is weighed and the frames reweighted."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,117 +7,162 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from bbfdask.bbf.boost import Booster
+from bbfdask.bbf.boost import LEAST_ERRORS, Booster
+from bbfdask.bbf.model import Round
 from bbfdask.bbf.search import Stump
 
-_CORRECT_EVERY, _LAST_PASSES = 8, 20
+_CORRECT_EVERY = 8  # rounds
+_LAST_PASSES = 20
 _MARGIN_BINS = 256
+_BROWN_ITERATIONS = 4
+_NO_FEATURE = Stump(errors=0, k1=0, k2=1, threshold=0)  # fills the rounds of a sound class without a booster
 
 
 class Corrective(Booster):
     """Totally corrective updates (Šochman and Matas, 2004), by coordinate descent on the exponential loss.
 
-    Every few rounds each earlier alpha is adjusted in turn, so that no chosen feature has an edge left.
+    Every few rounds each earlier alpha is adjusted in turn, so that no chosen feature has an edge left. The
+    parameters are those of `Booster`.
     """
 
-    def __init__(self, client: np.ndarray, background: np.ndarray, **options: Any) -> None:
-        super().__init__(client, background, **options)
-        self._rows: list[np.ndarray] = []
+    def __init__(self, speaker: np.ndarray, background: np.ndarray, **options: Any) -> None:
+        super().__init__(speaker, background, **options)
+        self._features: list[Round] = []
+        self._alphas: list[float] = []  # as corrected so far
 
     def add(self, row: np.ndarray) -> None:
         super().add(row)
-        self._rows.append(row.copy())
+        chosen = Round.from_row(row)
+        self._features.append(chosen)
+        self._alphas.append(chosen.alpha)
         if self.n_rounds % _CORRECT_EVERY == 0:
             self._correct()
 
     def _correct(self) -> None:
-        floor = 0.5 / self.n_drawn  # as in `weigh`, which keeps alphas finite
-        for row in self._rows:
-            error = min(max(self.error(row), floor), 1 - floor)
-            change = max(math.log((1 - error) / error), -row[3])
-            self.reweight(row, change)
-            row[3] += change
+        least_error = LEAST_ERRORS / self.n_drawn
+        for i, feature in enumerate(self._features):
+            error = min(max(self._error(feature), least_error), 1 - least_error)
+            change = max(math.log((1 - error) / error), -self._alphas[i])  # no alpha falls under zero
+            self._reweight(feature, change)
+            self._alphas[i] += change
 
     def alphas(self) -> np.ndarray:
-        """The weights of the rounds so far, corrected until they have all but settled."""
+        """Correct the weights of the rounds so far until they have all but settled, and return them."""
         for _ in range(_LAST_PASSES):
             self._correct()
-        return np.array(self._rows)[:, 3]
+        return np.array(self._alphas)
 
 
 def _root(rising: Callable[[float], float], most: float) -> float:
-    """Where `rising` crosses zero in [0, `most`], or the nearer end."""
-    return 0 if rising(0) >= 0 else most if rising(most) <= 0 else optimize.brentq(rising, 0, most, xtol=1e-9)
+    """Return where the function `rising` crosses zero in [0, `most`], or else the nearer end."""
+    if rising(0) >= 0:
+        return 0
+    if rising(most) <= 0:
+        return most
+    return optimize.brentq(rising, 0, most, xtol=1e-9)
+
+
+class _BrownStep:
+    """The two equations that settle a BrownBoost round's alpha and the time that it takes.
+
+    They are solved many times over, so the frames are pooled into cells: by their margin, and by whether the round's
+    feature gets them right.
+    """
+
+    def __init__(
+        self, priors: np.ndarray, margins: np.ndarray, is_right: np.ndarray, *, budget: float, time_left: float
+    ) -> None:
+        span = np.ptp(margins) or 1
+        margin_bin = ((margins - margins.min()) * (_MARGIN_BINS / span)).astype(np.intp)
+        cell = 2 * margin_bin + is_right.astype(np.intp)  # the odd cells hold the frames that are right
+        masses = np.bincount(cell, priors)
+        used = np.flatnonzero(masses)
+        self._masses = masses[used]
+        self._signs = np.where(used % 2 == 1, 1, -1)
+        self._positions = np.bincount(cell, priors * margins)[used] / self._masses + time_left
+        self._scale, self._time_left = math.sqrt(budget), time_left
+        self._potential = self._masses @ special.erfc(self._positions / self._scale)
+
+    def _moved(self, alpha: float, time: float) -> np.ndarray:
+        return (self._positions + alpha * self._signs - time) / self._scale
+
+    def time_for(self, alpha: float) -> float:
+        """Return the time that `alpha` buys: that after which the potential is what it was."""
+        return _root(lambda t: self._masses @ special.erfc(self._moved(alpha, t)) - self._potential, self._time_left)
+
+    def alpha_for(self, time: float) -> float:
+        """Return the alpha that leaves the feature no edge once `time` has passed."""
+        return _root(lambda a: -(self._masses * self._signs) @ np.exp(-(self._moved(a, time) ** 2)), self._scale)
 
 
 class Brown(Booster):
     """BrownBoost (Freund, 2001), which gives up on frames that stay far on the wrong side.
 
-    It aims at a training error of `tolerance`, and has a time budget to match. Once that is spent, alphas are zero.
+    Parameters
+    ----------
+    speaker, background, **options
+        As for `Booster`.
+    tolerance : float
+        The training error to aim at. It sets a budget of time, and once that is spent all alphas are zero.
     """
 
-    def __init__(self, client: np.ndarray, background: np.ndarray, *, tolerance: float, **options: Any) -> None:
-        super().__init__(client, background, **options)
-        self._prior = self.weights[: len(self.search.frames)].copy()
-        self._margins = np.zeros(len(self._prior))
-        self._budget = self._left = float(special.erfcinv(tolerance)) ** 2
+    def __init__(self, speaker: np.ndarray, background: np.ndarray, *, tolerance: float, **options: Any) -> None:
+        super().__init__(speaker, background, **options)
+        self._priors = self.weights.copy()
+        self._margins = np.zeros(self.n_frames)
+        self._budget = self._time_left = float(special.erfcinv(tolerance)) ** 2
 
-    def _game(self, row: np.ndarray) -> tuple[np.ndarray, Callable[[float], float], Callable[[float], float]]:
-        """The feature's +1 or -1 on each frame; the time that an alpha buys; and the best alpha for a time."""
-        right, low, span = self.right(row), self._margins.min(), np.ptp(self._margins) or 1
-        cell = 2 * ((self._margins - low) * (_MARGIN_BINS / span)).astype(np.intp) + right
-        used = np.flatnonzero(mass := np.bincount(cell, self._prior))
-        mass, sign, scale = mass[used], used % 2 * 2 - 1, math.sqrt(self._budget)
-        start = np.bincount(cell, self._prior * self._margins)[used] / mass + self._left
-        potential = mass @ special.erfc(start / scale)
-
-        def time_for(alpha: float) -> float:
-            return _root(lambda t: mass @ special.erfc((start + alpha * sign - t) / scale) - potential, self._left)
-
-        def alpha_for(time: float) -> float:
-            return _root(lambda a: -(mass * sign) @ np.exp(-(((start + a * sign - time) / scale) ** 2)), scale)
-
-        return 2 * right - 1, time_for, alpha_for
+    def _step(self, is_right: np.ndarray) -> _BrownStep:
+        return _BrownStep(self._priors, self._margins, is_right, budget=self._budget, time_left=self._time_left)
 
     def weigh(self, stump: Stump) -> np.ndarray:
-        row = np.array([stump.k1, stump.k2, stump.threshold, 0])
-        if self._left > 0:
-            _, time_for, alpha_for = self._game(row)
-            for _ in range(4):
-                row[3] = alpha_for(time_for(row[3]))
-        return row
+        feature, alpha = Round(stump.k1, stump.k2, stump.threshold, alpha=0), 0.0
+        if self._time_left > 0:
+            step = self._step(self._is_right(feature))
+            for _ in range(_BROWN_ITERATIONS):
+                alpha = step.alpha_for(step.time_for(alpha))
+        return feature._replace(alpha=alpha).as_row()
 
     def add(self, row: np.ndarray) -> None:
-        if row[3]:
-            signs, time_for, _ = self._game(row)
-            self._left -= time_for(row[3])
-            self._margins += row[3] * signs
-            self.set_weights(self._prior * np.exp(-((self._margins + self._left) ** 2) / self._budget))
+        chosen = Round.from_row(row)
+        if chosen.alpha:
+            is_right = self._is_right(chosen)
+            self._time_left -= self._step(is_right).time_for(chosen.alpha)
+            self._margins += np.where(is_right, chosen.alpha, -chosen.alpha)
+            self._set_weights(self._priors * np.exp(-((self._margins + self._time_left) ** 2) / self._budget))
         self.n_rounds += 1
 
 
 class ByClass:
-    """A booster for each sound class, which take turns. Class c has the columns from ``c * width`` on.
+    """One model from a booster for each sound class. The boosters take the rounds in turn.
 
-    A class that one side lacks has no booster, and its rounds get no weight.
+    Parameters
+    ----------
+    boosters : sequence of Booster or None
+        None stands for a class that the speaker or the background lacks. Its rounds get no weight.
+    width : int
+        The bins of one class. In the model, class c has the columns from ``c * width`` on.
     """
 
     def __init__(self, boosters: Sequence[Booster | None], width: int) -> None:
         self.boosters, self._width, self._turn = boosters, width, 0
 
     @property
-    def _shift(self) -> np.ndarray:
-        return np.array([1, 1, 0, 0]) * self._turn * self._width
+    def _first_column(self) -> int:
+        return self._turn * self._width
 
     def propose(self) -> Stump:
         booster = self.boosters[self._turn]
-        return booster.propose() if booster else Stump(0, 0, 1, 0)
+        return booster.propose() if booster else _NO_FEATURE
 
     def weigh(self, stump: Stump) -> np.ndarray:
-        booster = self.boosters[self._turn]
-        return (booster.weigh(stump) if booster else np.array([0, 1, 0, 0.0])) + self._shift
+        if booster := self.boosters[self._turn]:
+            chosen = Round.from_row(booster.weigh(stump))
+        else:
+            chosen = Round(stump.k1, stump.k2, stump.threshold, alpha=0)
+        return chosen.shifted(self._first_column).as_row()
 
     def add(self, row: np.ndarray) -> None:
         if booster := self.boosters[self._turn]:
-            booster.add(row - self._shift)
+            booster.add(Round.from_row(row).shifted(-self._first_column).as_row())
         self._turn = (self._turn + 1) % len(self.boosters)

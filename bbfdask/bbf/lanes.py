@@ -1,6 +1,7 @@
 """Vector loops that Numba does not find by itself, written in generic LLVM vectors so that any CPU runs them.
 
 Every range is a multiple of LANES and every array is one-dimensional and contiguous. Nothing is bounds-checked.
+An intrinsic's outer function is given the types of its arguments, and its `generate` writes the instructions.
 """
 
 from typing import Any
@@ -12,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 
 LANES = 64
+ROW_PADDING = 16  # floats that make a row an odd number of cache lines, so that rows do not compete for cache sets
 intrinsic: Any = _intrinsic  # callers pass no typing context, which its own annotation does not know
 I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 
@@ -20,12 +22,14 @@ def _vector(element: Any, n: int = LANES) -> Any:
     return ir.VectorType(element, n)
 
 
-def _splat(builder: Any, value: Any, n: int = LANES) -> Any:
+def _broadcast(builder: Any, value: Any, n: int = LANES) -> Any:
+    """Return a vector with `value` in each of its `n` lanes."""
     first = builder.insert_element(_vector(value.type, n)(ir.Undefined), value, I32(0))
     return builder.shuffle_vector(first, first, _vector(I32, n)(None))
 
 
 def _address(builder: Any, data: Any, index: Any, element: Any, n: int = LANES) -> Any:
+    """Return the address of ``data[index]`` as a pointer to a vector."""
     return builder.bitcast(builder.gep(data, [index]), _vector(element, n).as_pointer())
 
 
@@ -34,34 +38,36 @@ def _load(builder: Any, data: Any, index: Any, element: Any, n: int = LANES) -> 
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Call the LLVM function `name`, which returns the type `result`."""
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _pick(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+def _shuffle(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+    """Return the vector of the given `lanes` of `first` and `second`, numbered as if the two were joined."""
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
 
 
 def _every_other(builder: Any, vector: Any, half: Any, which: int) -> Any:
-    """The low (0) or high (1) half of every lane. One shuffle, where a shift and a truncation take several steps."""
+    """Return the low (0) or high (1) half of every lane. One shuffle is faster than a shift and a truncation."""
     halves = builder.bitcast(vector, ir.VectorType(half, 2 * LANES))
-    return _pick(builder, halves, halves, range(which, 2 * LANES, 2))
+    return _shuffle(builder, halves, halves, range(which, 2 * LANES, 2))
 
 
 def _add_across(builder: Any, vectors: list[Any]) -> Any:
-    """The sum of each vector's bytes, as one vector of int32. Neighbours are folded together to share the work."""
+    """Return each vector's sum of bytes, in one vector of int32. Neighbours are folded together to share the work."""
     words = ir.VectorType(I16, LANES // 2)
     n, width = len(vectors), words.count
     vectors = [builder.bitcast(vector, words) for vector in vectors]
     vectors = [builder.add(builder.and_(v, words([255] * width)), builder.lshr(v, words([8] * width))) for v in vectors]
     for _ in range(width.bit_length() - 1):
         twos = zip(vectors[::2], [*vectors[1::2], words(None)], strict=False)
-        vectors = [builder.add(*(_pick(builder, a, b, range(odd, 2 * width, 2)) for odd in (0, 1))) for a, b in twos]
-    return builder.zext(_pick(builder, vectors[0], vectors[0], range(n)), ir.VectorType(I32, n))
+        vectors = [builder.add(*(_shuffle(builder, a, b, range(odd, 2 * width, 2)) for odd in (0, 1))) for a, b in twos]
+    return builder.zext(_shuffle(builder, vectors[0], vectors[0], range(n)), ir.VectorType(I32, n))
 
 
 def _unpack(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    """Arrays as pointers to their data, integers as 64 bits."""
+    """Return the arguments with arrays as pointers to their data, and integers as 64 bits."""
     values = []
     for kind, value in zip(signature.args, args, strict=True):
         if isinstance(kind, types.Array):
@@ -73,6 +79,7 @@ def _unpack(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
 
 
 def _difference(builder: Any, data: Any, first: Any, second: Any, index: Any) -> Any:
+    """Return ``data[first + i] - data[second + i]`` for the LANES values of i from `index`."""
     return builder.fsub(*(_load(builder, data, builder.add(row, index), F32) for row in (first, second)))
 
 
@@ -85,12 +92,12 @@ def encode(_: Any, values: Any, first: Any, second: Any, n: Any, floor: Any, cod
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values, first, second, n, floor, codes = _unpack(context, builder, signature, args)
-        words, floors = _vector(I16), _splat(builder, builder.trunc(floor, I16))
+        words, floors = _vector(I16), _broadcast(builder, builder.trunc(floor, I16))
         with cgutils.for_range_slice(builder, I64(0), n, I64(LANES)) as (i, _):
             high = _every_other(builder, _difference(builder, values, first, second, i), I16, 1)
-            size = builder.lshr(builder.and_(high, _splat(builder, I16(0x7FFF))), _splat(builder, I16(4)))
+            size = builder.lshr(builder.and_(high, _broadcast(builder, I16(0x7FFF))), _broadcast(builder, I16(4)))
             size = _call(builder, f"llvm.usub.sat.v{LANES}i16", words, size, floors)
-            size = _call(builder, f"llvm.umin.v{LANES}i16", words, size, _splat(builder, I16(127)))
+            size = _call(builder, f"llvm.umin.v{LANES}i16", words, size, _broadcast(builder, I16(127)))
             size, zero = _every_other(builder, size, I8, 0), _vector(I8)(None)
             negative = builder.icmp_signed("<", _every_other(builder, high, I8, 1), zero)
             code = builder.select(negative, builder.sub(zero, size), size)
@@ -99,8 +106,8 @@ def encode(_: Any, values: Any, first: Any, second: Any, n: Any, floor: Any, cod
     return types.void(values, first, second, n, floor, codes), generate
 
 
-def counter(n_cuts: int) -> Any:
-    """An intrinsic that weighs the codes below each of `n_cuts` cuts (at most 32) in one pass.
+def make_counter(n_cuts: int) -> Any:
+    """Make an intrinsic that weighs the codes below each of `n_cuts` cuts (at most 32) in one pass.
 
     ``count(codes, weights, start, stop, cuts, at, sums, to)`` adds to ``sums[to + c]`` the weights of the codes in
     [start, stop) that lie below ``cuts[at + c]``. Weights are uint8, and no lane's may add up to more than 255.
@@ -111,7 +118,7 @@ def counter(n_cuts: int) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
             codes, weights, start, stop, cuts, at, sums, to = _unpack(context, builder, signature, args)
             cuts, sums = builder.gep(cuts, [at]), builder.gep(sums, [to])
-            limits = [_splat(builder, builder.load(builder.gep(cuts, [I64(c)]))) for c in range(n_cuts)]
+            limits = [_broadcast(builder, builder.load(builder.gep(cuts, [I64(c)]))) for c in range(n_cuts)]
             totals = [cgutils.alloca_once_value(builder, _vector(I8)(None)) for _ in limits]
             with cgutils.for_range_slice(builder, start, stop, I64(LANES)) as (i, _):
                 code, weight = _load(builder, codes, i, I8), _load(builder, weights, i, I8)
@@ -128,11 +135,11 @@ def counter(n_cuts: int) -> Any:
     return count
 
 
-def bounder(n_cuts: int) -> Any:
-    """An intrinsic that bounds the errors in the intervals that `n_cuts` cuts leave.
+def make_bounder(n_cuts: int) -> Any:
+    """Make an intrinsic that bounds the errors in the intervals that `n_cuts` cuts leave.
 
-    ``bound(sums, bounds)`` takes the impostors' and then the clients' weight below each of n_cuts + 2 edges, the two
-    ends included. It writes the errors that no threshold in an interval can beat, in either order of the pair, and
+    ``bound(sums, bounds)`` takes the background's and then the speaker's weight below each of n_cuts + 2 edges, the
+    two ends included. It writes the errors that no threshold in an interval can beat, in either order of the pair, and
     returns the least of them and the fewest errors at a cut.
     """
 
@@ -148,7 +155,7 @@ def bounder(n_cuts: int) -> Any:
                 for missed, fired in ((1, 0), (0, 1)):
                     misses = _load(builder, sums, I64(missed * side + low), I32, n)
                     quiet = _load(builder, sums, I64(fired * side + high), I32, n)
-                    orders.append(builder.add(misses, builder.sub(_splat(builder, totals[fired], n), quiet)))
+                    orders.append(builder.add(misses, builder.sub(_broadcast(builder, totals[fired], n), quiet)))
                 each = _call(builder, f"llvm.smin.v{n}i32", _vector(I32, n), *orders)
                 return each, _call(builder, f"llvm.vector.reduce.smin.v{n}i32", I32, each)
 
@@ -161,11 +168,11 @@ def bounder(n_cuts: int) -> Any:
     return bound
 
 
-def nudger(n_cuts: int) -> Any:
-    """An intrinsic that moves each of `n_cuts` cuts one code toward the place with its target weight below it.
+def make_nudger(n_cuts: int) -> Any:
+    """Make an intrinsic that moves each of `n_cuts` cuts one code toward the place with its target weight below it.
 
-    ``nudge(cuts, at, sums, targets)`` changes ``cuts[at:at + n_cuts]``; `sums` is as for `bounder`. The cuts stay
-    sorted and within [-127, 127].
+    ``nudge(cuts, at, sums, targets)`` changes ``cuts[at:at + n_cuts]``; `sums` is as for `make_bounder`. The cuts
+    stay sorted and within [-127, 127].
     """
 
     @intrinsic
@@ -176,8 +183,8 @@ def nudger(n_cuts: int) -> Any:
             target, old = _load(builder, targets, I64(0), I32, n_cuts), _load(builder, cuts, at, I8, n_cuts)
             ones = old.type([1] * n_cuts)
             # A cut may step onto its lower neighbour, but only up to one under the next: so two never cross.
-            lower = _pick(builder, old.type([-127] * n_cuts), old, range(n_cuts - 1, 2 * n_cuts - 1))
-            upper = _pick(builder, old, old.type([127] * n_cuts), range(1, n_cuts + 1))
+            lower = _shuffle(builder, old.type([-127] * n_cuts), old, range(n_cuts - 1, 2 * n_cuts - 1))
+            upper = _shuffle(builder, old, old.type([127] * n_cuts), range(1, n_cuts + 1))
             raised = _call(builder, f"llvm.sadd.sat.v{n_cuts}i8", old.type, old, ones)
             up = builder.and_(builder.icmp_signed("<", below, target), builder.icmp_signed("<", raised, upper))
             down = builder.and_(builder.icmp_signed(">", below, target), builder.icmp_signed(">", old, lower))
@@ -191,11 +198,13 @@ def nudger(n_cuts: int) -> Any:
 
 @intrinsic
 def matches(_: Any, codes: Any, start: Any, code: Any) -> Any:
-    """A uint64 whose bit i says whether ``codes[start + i] == code``."""
+    """Return a uint64 whose bit i says whether ``codes[start + i] == code``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         codes, start, code = _unpack(context, builder, signature, args)
-        equal = builder.icmp_signed("==", _load(builder, codes, start, I8), _splat(builder, builder.trunc(code, I8)))
+        equal = builder.icmp_signed(
+            "==", _load(builder, codes, start, I8), _broadcast(builder, builder.trunc(code, I8))
+        )
         return builder.bitcast(equal, I64)
 
     return types.uint64(codes, start, code), generate
@@ -203,17 +212,17 @@ def matches(_: Any, codes: Any, start: Any, code: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
-    """The position of the lowest set bit of a uint64."""
+    """Return the position of the lowest set bit of a uint64."""
     return types.int64(bits), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
 
 
 @intrinsic
 def count_fired(_: Any, values: Any, first: Any, second: Any, n: Any, threshold: Any) -> Any:
-    """The number of i < n with ``values[first + i] - values[second + i] >= threshold``, in float32."""
+    """Return the number of i < n with ``values[first + i] - values[second + i] >= threshold``, in float32."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values, first, second, n, threshold = _unpack(context, builder, signature, args)
-        limit, total = _splat(builder, threshold), cgutils.alloca_once_value(builder, I64(0))
+        limit, total = _broadcast(builder, threshold), cgutils.alloca_once_value(builder, I64(0))
         with cgutils.for_range_slice(builder, I64(0), n, I64(LANES)) as (i, _):
             fired = builder.fcmp_ordered(">=", _difference(builder, values, first, second, i), limit)
             builder.store(builder.add(builder.load(total), builder.ctpop(builder.bitcast(fired, I64))), total)
@@ -223,6 +232,7 @@ def count_fired(_: Any, values: Any, first: Any, second: Any, n: Any, threshold:
 
 
 def aligned(size: int, dtype: Any) -> Any:
-    """An uninitialized array that starts on a cache line: a load that straddles two costs double."""
+    """Return an uninitialized array that starts on a cache line: a load that straddles two costs double."""
     spare = np.empty(size + LANES, dtype)
-    return spare[-spare.ctypes.data % LANES // spare.itemsize :][:size]
+    skipped = -spare.ctypes.data % LANES // spare.itemsize
+    return spare[skipped : skipped + size]

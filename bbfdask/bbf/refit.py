@@ -6,34 +6,90 @@ Boosting cannot see that a channel moves many firing rates together. A linear di
 import numpy as np
 from scipy import linalg
 
-from bbfdask.bbf.scoring import lengths
+from bbfdask.bbf.model import FeatureTable, RefittedModel
+from bbfdask.bbf.scoring import scaled_rms
 
 TILE_FRAMES = 128
-_LEAST_CLOSE = 100
+_LEAST_RIVALS = 100  # background sessions that set the scale of a model's scores
 
 
 def as_tile(frames: np.ndarray) -> tuple[np.ndarray, int]:
-    """Evenly spaced `frames` (n, n_bins) as a tile (n_bins, TILE_FRAMES), and how many of them there are."""
-    n = min(len(frames), TILE_FRAMES)
+    """Lay out a sample of a session's frames bin by bin, as `Features.count_tiles` takes them.
+
+    Parameters
+    ----------
+    frames : ndarray (n_frames, n_bins)
+
+    Returns
+    -------
+    tile : ndarray (n_bins, TILE_FRAMES)
+        Evenly spaced frames, and then NaN if there are too few.
+    n_kept : int
+        The number of frames in the tile.
+    """
+    n_kept = min(len(frames), TILE_FRAMES)
     tile = np.full((frames.shape[1], TILE_FRAMES), np.nan, np.float32)
-    tile[:, :n] = frames[np.arange(n) * len(frames) // n].T
-    return tile, n
+    tile[:, :n_kept] = frames[np.arange(n_kept) * len(frames) // n_kept].T
+    return tile, n_kept
 
 
-def discriminant(client: np.ndarray, rates: np.ndarray, speaker: np.ndarray) -> np.ndarray:
-    """Weights that tell the `client`'s firing rates (F,) from the background's `rates` (n, F), sorted by `speaker`."""
+def discriminant(own_rates: np.ndarray, rates: np.ndarray, speaker: np.ndarray) -> np.ndarray:
+    """Find Fisher's discriminant between one speaker's firing rates and the background's.
+
+    Parameters
+    ----------
+    own_rates : ndarray (n_features,)
+        The rates on the speaker's enrolment.
+    rates : ndarray (n_sessions, n_features)
+        The rates on the background's sessions.
+    speaker : ndarray (n_sessions,)
+        The speaker of each of those, in ascending order.
+
+    Returns
+    -------
+    ndarray (n_features,)
+        A weight for each feature.
+    """
+    n_sessions, n_features = rates.shape
     _, starts, counts = np.unique(speaker, return_index=True, return_counts=True)
-    deviations = rates - np.repeat(np.add.reduceat(rates, starts) / counts[:, None], counts, axis=0)
-    within, n_features = deviations.T @ deviations, rates.shape[1]
+    speaker_means = np.add.reduceat(rates, starts) / counts[:, None]
+    deviations = rates - np.repeat(speaker_means, counts, axis=0)
+    scatter = deviations.T @ deviations
     # The fewer sessions there are for each feature, the less their covariance is trusted.
-    share = n_features / (n_features + 16 * (len(rates) - len(starts)))
-    within = (1 - share) * within + share * (np.trace(within) / n_features or 1) * np.eye(n_features)
-    return linalg.solve(within, client - rates.mean(axis=0), assume_a="pos")
+    shrinkage = n_features / (n_features + 16 * (n_sessions - len(starts)))
+    mean_scatter = np.trace(scatter) / n_features or 1
+    scatter = (1 - shrinkage) * scatter + shrinkage * mean_scatter * np.eye(n_features)
+    return linalg.solve(scatter, own_rates - rates.mean(axis=0), assume_a="pos")
 
 
 def standardized(features: np.ndarray, weights: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    """A model for `CosineSet`, on which the closest tenth of the background's `rates` score 0, give or take 1."""
-    mean, gains = rates.mean(axis=0), 1 / np.maximum(rates.std(axis=0), 1 / TILE_FRAMES)
-    closest = np.sort((rates - mean) @ weights / lengths(rates - mean, gains))[-max(len(rates) // 10, _LEAST_CLOSE) :]
-    scale = closest.std() if closest.std() > 1e-9 * np.abs(weights).sum() else 1
-    return np.column_stack([features[:, :3], weights / scale, mean, gains, np.full(len(mean), -closest.mean() / scale)])
+    """Make a model on which the best-scoring tenth of the background's sessions have mean 0 and deviation 1.
+
+    Parameters
+    ----------
+    features : ndarray (n_features, 3 or more)
+        The rows of a `FeatureTable`.
+    weights : ndarray (n_features,)
+        Their weights, at any scale.
+    rates : ndarray (n_sessions, n_features)
+        Their firing rates on the background's sessions.
+
+    Returns
+    -------
+    ndarray (n_features, 7)
+        The rows of a `RefittedModel`.
+    """
+    mean_rates = rates.mean(axis=0)
+    gains = 1 / np.maximum(rates.std(axis=0), 1 / TILE_FRAMES)
+    deviations = rates - mean_rates
+    scores = deviations @ weights / scaled_rms(deviations, gains)
+    rivals = np.sort(scores)[-max(len(rates) // 10, _LEAST_RIVALS) :]
+    scale = rivals.std() if rivals.std() > 1e-9 * np.abs(weights).sum() else 1
+    model = RefittedModel.of(
+        FeatureTable(features),
+        weights=weights / scale,
+        mean_rates=mean_rates,
+        gains=gains,
+        offset=-rivals.mean() / scale,
+    )
+    return model.rows

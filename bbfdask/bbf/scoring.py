@@ -4,176 +4,131 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bbfdask.bbf.lanes import LANES, aligned, count_fired
+from bbfdask.bbf import scoring_kernels as kernels
+from bbfdask.bbf.lanes import LANES, ROW_PADDING, aligned
+from bbfdask.bbf.model import BoostedModel, FeatureTable, RefittedModel
 from bbfdask.errors import InputError
-from bbfdask.jit import kernel
 
-_TILE_VALUES = 2**16  # of a tile of frames, which then stays in the cache while all features pass over it
-
-
-@kernel
-def _fill(tile: np.ndarray, stride: int, frames: np.ndarray) -> int:
-    """Lay `frames` out bin by bin, padded to whole vectors. Returns the padded length."""
-    n = len(frames)
-    padded = n + -n % LANES
-    for k in range(frames.shape[1]):
-        for i in range(n):
-            tile[k * stride + i] = frames[i, k]
-        tile[k * stride + n : k * stride + padded] = np.nan  # fires no feature
-    return padded
+_TILE_VALUES = 2**16  # so few that a tile of frames stays in the cache
 
 
-@kernel
-def _score(
-    frames: np.ndarray,
-    starts: np.ndarray,
-    bins: np.ndarray,
-    thresholds: np.ndarray,
-    weights: np.ndarray,
-    chosen: np.ndarray,
-    tile: np.ndarray,
-    size: int,
-) -> np.ndarray:
-    stride, scores = size + 16, np.zeros(len(chosen))
-    for start in range(0, len(frames), size):
-        n = _fill(tile, stride, frames[start : start + size])
-        for c, model in enumerate(chosen):
-            total = 0.0
-            for f in range(np.uint64(starts[model]), np.uint64(starts[model + 1])):
-                total += weights[f] * count_fired(tile, bins[f, 0] * stride, bins[f, 1] * stride, n, thresholds[f])
-            scores[c] += total
-    return scores / len(frames)
-
-
-@kernel
-def _count(
-    frames: np.ndarray,
-    bins: np.ndarray,
-    thresholds: np.ndarray,
-    starts: np.ndarray,
-    n_each: int,
-    tile: np.ndarray,
-    size: int,
-) -> np.ndarray:
-    """For the `n_each` features from each of `starts`."""
-    stride, counts = size + 16, np.zeros((len(starts), n_each))
-    for start in range(0, len(frames), size):
-        n = _fill(tile, stride, frames[start : start + size])
-        for c, first in enumerate(starts):
-            for i in range(n_each):
-                f = np.uint64(first + i)
-                counts[c, i] += count_fired(tile, bins[f, 0] * stride, bins[f, 1] * stride, n, thresholds[f])
-    return counts
-
-
-@kernel
-def _count_tiles(tiles: np.ndarray, bins: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    counts, n = np.empty((len(tiles), len(bins))), tiles.shape[2]
-    for t in range(len(tiles)):
-        tile = tiles[t].ravel()
-        for f in range(len(bins)):
-            counts[t, f] = count_fired(tile, bins[f, 0] * n, bins[f, 1] * n, n, thresholds[f])
-    return counts
-
-
-def _tile(frames: np.ndarray) -> tuple[np.ndarray, int]:
-    size = max(_TILE_VALUES // frames.shape[1] // LANES, 1) * LANES
-    return aligned((size + 16) * frames.shape[1], np.float32), size
+def _empty_tile(n_bins: int) -> tuple[np.ndarray, int]:
+    """Return the kernels' scratch space, and the number of frames that it holds."""
+    tile_frames = max(_TILE_VALUES // n_bins // LANES, 1) * LANES
+    return aligned((tile_frames + ROW_PADDING) * n_bins, np.float32), tile_frames
 
 
 class Features:
-    """The binary features in `rows` of k1, k2 and threshold. None fires on a NaN."""
+    """Binary features that are ready to be counted. None fires on a NaN.
+
+    Parameters
+    ----------
+    rows : ndarray (n_features, 3 or more)
+        The rows of a `FeatureTable`.
+
+    Examples
+    --------
+    >>> Features(np.array([[0, 1, 0.5], [1, 0, -1.0]])).count(np.array([[1, 0], [0, 1]]))
+    array([1., 2.])
+    """
 
     def __init__(self, rows: np.ndarray) -> None:
-        self.bins, self.thresholds = rows[:, :2].astype(np.int32, order="C"), rows[:, 2].astype(np.float32)
-        self._n_bins = int(self.bins.max(initial=0)) + 1
+        table = FeatureTable(rows)
+        self.pairs = np.stack([table.k1, table.k2], axis=1, dtype=np.int32)
+        self.thresholds = table.thresholds
+        self._n_bins = int(self.pairs.max(initial=0)) + 1
 
     def checked(self, frames: np.ndarray) -> np.ndarray:
+        """Return `frames` as the kernels take them. Those check no bounds, so narrow frames are refused here."""
         if frames.ndim < 2 or frames.shape[1] < self._n_bins:
             raise InputError(f"These models need frames of at least {self._n_bins} bins; got shape {frames.shape}.")
         return np.ascontiguousarray(frames, np.float32)
 
-    def scorable(self, frames: np.ndarray) -> np.ndarray:
-        """`checked`, for a mean over the frames."""
-        if frames.ndim != 2 or not len(frames):
-            raise InputError(f"A score needs a matrix of at least one frame; got shape {frames.shape}.")
-        return self.checked(frames)
-
     def count(self, frames: np.ndarray) -> np.ndarray:
-        """On how many of `frames` (n, n_bins) each feature fires.
-
-        >>> Features(np.array([[0, 1, 0.5], [1, 0, -1.0]])).count(np.array([[1, 0], [0, 1]]))
-        array([1., 2.])
-        """
-        return self.count_runs(frames, np.zeros(1, np.int64), len(self.bins))[0]
+        """Return on how many of `frames` (n_frames, n_bins) each feature fires."""
+        return self.count_runs(frames, np.zeros(1, np.int64), len(self.pairs))[0]
 
     def count_runs(self, frames: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
-        """The same, in a row for each run of `length` features from `starts`."""
-        return _count(self.checked(frames), self.bins, self.thresholds, starts, length, *_tile(frames))
+        """Return the counts (len(starts), length) of only the `length` features from each of `starts`."""
+        frames = self.checked(frames)
+        return kernels.count_runs(frames, self.pairs, self.thresholds, starts, length, *_empty_tile(frames.shape[1]))
 
     def count_tiles(self, tiles: np.ndarray) -> np.ndarray:
-        """The same for each of `tiles` (n, n_bins, a multiple of LANES frames), which are counted where they lie."""
+        """Return the counts (n_tiles, n_features) on `tiles` (n_tiles, n_bins, a multiple of LANES frames)."""
         if tiles.shape[2] % LANES:
             raise InputError(f"A tile must hold a multiple of {LANES} frames, not {tiles.shape[2]}.")
-        return _count_tiles(self.checked(tiles), self.bins, self.thresholds)
+        return kernels.count_tiles(self.checked(tiles), self.pairs, self.thresholds)
 
 
-def normalized(model: np.ndarray, n_classes: int = 1) -> np.ndarray:
-    """A boosted `model` whose alphas sum to one, so that its score is the strong classifier F(x), in [0, 1].
+def _require_a_frame(frames: np.ndarray) -> None:
+    if frames.ndim != 2 or not len(frames):
+        raise InputError(f"A score needs a matrix of at least one frame; got shape {frames.shape}.")
 
-    With several sound classes, which take the rounds in turn, those of each class do.
+
+class BoostedModelSet:
+    """Speaker models that score a test by the weight of the features that fire, averaged over its frames.
+
+    Parameters
+    ----------
+    models : sequence of ndarray (n_features, 4)
+        The rows of each `BoostedModel`. They may differ in length.
+
+    Examples
+    --------
+    >>> BoostedModelSet([np.array([[0, 1, 0.5, 3.0], [1, 0, 0.0, 1.0]])]).score(np.array([[1, 0], [0, 1]]))
+    array([2.])
     """
-    totals = np.bincount(turn := np.arange(len(model)) % n_classes, model[:, 3])
-    if not totals.any():
-        raise InputError("A model has no feature that beats chance. Its speech cannot be told from the background's.")
-    return np.column_stack([model[:, :3], model[:, 3] / np.where(totals, totals, 1)[turn]])
-
-
-class ModelSet:
-    """Models with rows of k1, k2, threshold and weight, laid out for scoring."""
 
     def __init__(self, models: Sequence[np.ndarray]) -> None:
-        # In the order of their first bin, neighbouring features find that row in the nearest cache.
-        rows = np.concatenate([model[np.argsort(model[:, 0], kind="stable")] for model in models])
-        self._features, self._weights = Features(rows), rows[:, 3].astype(np.float64)
+        # In the order of their first bin, neighbouring features find that row of the tile in the nearest cache.
+        rows = np.concatenate([BoostedModel(model).sorted_by_k1().rows for model in models])
+        self._features = Features(rows)
+        self._weights = BoostedModel(rows).weights.astype(np.float64)
         self._starts = np.cumsum([0, *map(len, models)])
 
     def score(self, frames: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
-        """The mean over `frames` (n, n_bins) of the weight of the features that fire, for all or the `chosen` models.
+        """Score `frames` (n_frames, n_bins) against the models at the positions `chosen`, or against all."""
+        _require_a_frame(frames)
+        frames = self._features.checked(frames)
+        positions = np.arange(len(self._starts) - 1)
+        if chosen is not None:
+            positions = positions[chosen]  # which checks the bounds, as the kernel does not
+        pairs, thresholds = self._features.pairs, self._features.thresholds
+        tile, tile_frames = _empty_tile(frames.shape[1])
+        return kernels.mean_votes(frames, self._starts, pairs, thresholds, self._weights, positions, tile, tile_frames)
 
-        >>> ModelSet([np.array([[0, 1, 0.5, 3.0], [1, 0, 0.0, 1.0]])]).score(np.array([[1, 0], [0, 1]]))
-        array([2.])
-        """
-        everyone, features = np.arange(len(self._starts) - 1), self._features
-        return _score(
-            features.scorable(frames), self._starts, features.bins, features.thresholds, self._weights,
-            everyone if chosen is None else everyone[chosen], *_tile(frames),
-        )  # fmt: skip
 
-
-def lengths(deviations: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """The root mean square of each row of ``deviations * gains``."""
+def scaled_rms(deviations: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Return the root mean square of each row of ``deviations * gains``, kept above zero so that it can divide."""
     scaled = deviations * gains
     return np.maximum(np.sqrt(np.vecdot(scaled, scaled) / scaled.shape[-1]), 1e-9)
 
 
-class CosineSet:
-    """Models of one length, whose rows go on with the feature's mean rate, its inverse deviation, and the offset.
+class RefittedModelSet:
+    """Speaker models that score a test by the direction in which its firing rates differ from the background's.
 
-    A score is the weighted sum of how the rates differ from their means, over the length of that difference. So a
-    recording that is unlike the whole background cannot score high for that alone.
+    A score is the weighted sum of the differences, over their length. So a recording that is unlike the whole
+    background cannot score high for that alone.
+
+    Parameters
+    ----------
+    models : sequence of ndarray (n_features, 7)
+        The rows of each `RefittedModel`. All have one length.
     """
 
     def __init__(self, models: Sequence[np.ndarray]) -> None:
-        rows = np.array([model[np.argsort(model[:, 0], kind="stable")] for model in models])
-        self._features = Features(np.concatenate(rows))
-        self._weights, self._means, self._gains = np.moveaxis(rows[..., 3:6], 2, 0).copy()
-        self._offsets = rows[:, 0, 6]
+        refitted = [RefittedModel(model).sorted_by_k1() for model in models]
+        self._features = Features(np.concatenate([model.rows for model in refitted]))
+        self._weights = np.array([model.weights for model in refitted])
+        self._mean_rates = np.array([model.mean_rates for model in refitted])
+        self._gains = np.array([model.gains for model in refitted])
+        self._offsets = np.array([model.offset for model in refitted])
 
     def score(self, frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        n, frames = self._weights.shape[1], self._features.scorable(frames)
-        deviations = (
-            self._features.count_runs(frames, n * chosen.astype(np.int64), n) / len(frames) - self._means[chosen]
-        )
+        """Score `frames` (n_frames, n_bins) against the models at the positions `chosen`."""
+        _require_a_frame(frames)
+        n_features = self._weights.shape[1]
+        counts = self._features.count_runs(frames, n_features * chosen.astype(np.int64), n_features)
+        deviations = counts / len(frames) - self._mean_rates[chosen]
         sums = np.vecdot(deviations, self._weights[chosen])
-        return sums / lengths(deviations, self._gains[chosen]) + self._offsets[chosen]
+        return sums / scaled_rms(deviations, self._gains[chosen]) + self._offsets[chosen]

@@ -1,20 +1,26 @@
 """The best binary feature for a set of labelled frames, over all pairs of bins and all thresholds."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from bbfdask.bbf import search_kernels as kernels
-from bbfdask.bbf.lanes import aligned
+from bbfdask.bbf.lanes import ROW_PADDING, aligned
 from bbfdask.errors import InputError
 
 MAX_BINS = 4096
-_TILE = 32  # bins whose pairs are visited together, so that their rows stay in the cache
+_BINS_TOGETHER = 32  # their pairs are visited together, so that their rows stay in the cache
+_SAMPLE_FRAMES = 256  # on which each pair's usual difference is measured
 _N_FAVOURITES = 32
+_MANY_PAIRS = 1000  # with fewer, a second visit to the favourites costs more than it saves
 
 
 class Stump(NamedTuple):
-    """The feature ``x[k1] - x[k2] >= threshold``, which says "client", and its errors. The least tuple is the best."""
+    """The feature ``x[k1] - x[k2] >= threshold``, which votes for the speaker, and its errors.
+
+    Stumps compare as tuples, and the least is the best: ties go to the least k1, then k2, then threshold.
+    """
 
     errors: int
     k1: int
@@ -22,69 +28,99 @@ class Stump(NamedTuple):
     threshold: float
 
 
-class Search:
-    """Searches subsets of one set of frames, round after round.
+def _pairs_of_bins(n_bins: int, part: tuple[int, int]) -> np.ndarray:
+    """Return one part of all pairs (n_pairs, 2) with k1 < k2. The kernels try each pair in both orders."""
+    index, n_parts = part
+    k1, k2 = np.triu_indices(n_bins, 1)
+    pairs = np.column_stack([k1, k2])[np.argsort(k2 // _BINS_TOGETHER, kind="stable")]
+    return np.ascontiguousarray(np.array_split(pairs, n_parts)[index])
 
-    `frames` is (n_frames, n_bins) and `is_client` (n_frames,). Differences are taken in float32, and each one is a
-    candidate threshold, unless `n_thresholds` (the thesis's N_thd) keeps only that many, evenly spaced in sorted order.
-    `part` (i, n) covers the i-th of n ranges of pairs; the least `Stump` of all parts is that of the whole.
+
+def _starting_cuts(n_pairs: int) -> np.ndarray:
+    """Return every pair's first cuts, on both sides of zero and around the code of its usual difference."""
+    positive = np.linspace(56, 90, kernels.FIRST_CUTS // 2)
+    return np.tile(np.concatenate([-positive[::-1], positive]).astype(np.int8), n_pairs)
+
+
+class Search:
+    """An exact search on subsets of one set of frames, which gets faster as it learns from earlier rounds.
+
+    Parameters
+    ----------
+    frames : ndarray (n_frames, n_bins)
+        Their differences are taken in float32.
+    is_speaker : ndarray of bool (n_frames,)
+        Which frames a feature should fire on.
+    n_thresholds : int, optional
+        Try only this many of a pair's differences as thresholds, evenly spaced in sorted order (the thesis's N_thd).
+        By default, each one is tried.
+    part : (int, int)
+        (i, n) covers the i-th of n ranges of pairs. The least `Stump` of all parts is that of the whole.
+
+    Examples
+    --------
+    >>> search = Search(np.array([[0, 1], [0, 2], [0, 4], [0, 5]]), np.array([False, False, True, True]))
+    >>> search.best(rows=np.arange(4), counts=np.ones(4, np.int64))
+    Stump(errors=0, k1=1, k2=0, threshold=4.0)
     """
 
     def __init__(
         self,
         frames: np.ndarray,
-        is_client: np.ndarray,
+        is_speaker: np.ndarray,
         *,
         n_thresholds: int | None = None,
         part: tuple[int, int] = (0, 1),
     ) -> None:
-        self.frames = np.ascontiguousarray(frames, np.float32)
-        self.is_client = np.ascontiguousarray(is_client, np.bool_)
-        if self.frames.ndim != 2 or not len(self.frames) or self.is_client.shape != self.frames.shape[:1]:
+        frames, is_speaker = np.ascontiguousarray(frames, np.float32), np.ascontiguousarray(is_speaker, np.bool_)
+        if frames.ndim != 2 or not len(frames) or is_speaker.shape != (len(frames),):
             raise InputError("The search needs a matrix of at least one frame, and one label for each frame.")
-        self.n_bins = self.frames.shape[1]
-        if not 2 <= self.n_bins <= MAX_BINS:
-            raise InputError(f"The search needs 2 to {MAX_BINS} bins a frame, not {self.n_bins}. Change n_fft.")
-        if not (np.isfinite(self.frames.min()) and np.isfinite(self.frames.max())):
+        n_bins = frames.shape[1]
+        if not 2 <= n_bins <= MAX_BINS:
+            raise InputError(f"The search needs 2 to {MAX_BINS} bins a frame, not {n_bins}. Change n_fft.")
+        if not (np.isfinite(frames.min()) and np.isfinite(frames.max())):
             raise InputError("The frames hold NaN or infinite values.")
-        self._n_thresholds = n_thresholds or 0
-        k1, k2 = np.triu_indices(self.n_bins, 1)
-        pairs = np.column_stack([k1, k2])[np.argsort(k2 // _TILE, kind="stable")]
-        self._pairs = np.ascontiguousarray(np.array_split(pairs, part[1])[part[0]])
-        sample = self.frames[:: -(-len(self.frames) // 256)]
+        self._frames, self._is_speaker, self._n_bins = frames, is_speaker, n_bins
+        self._n_thresholds = n_thresholds or 0  # the kernels take 0 for all
+        self._pairs = _pairs_of_bins(n_bins, part)
+        sample = frames[:: math.ceil(len(frames) / _SAMPLE_FRAMES)]
         self._floors = kernels.find_floors(np.ascontiguousarray(sample.T), self._pairs)
-        half = np.linspace(56, 90, kernels.FIRST_CUTS // 2)
-        self._cuts = np.tile(np.concatenate([-half[::-1], half]).astype(np.int8), len(self._pairs))
-        self._promise = np.zeros(len(self._pairs), np.int64)
-        self._values = aligned(0, np.float32)
+        # Each round leaves hints for the next in these two.
+        self._cuts = _starting_cuts(len(self._pairs))
+        self._last_errors = np.zeros(len(self._pairs), np.int64)
+        self._values = aligned(0, np.float32)  # the drawn frames, bin by bin
+
+    def _visiting_order(self) -> np.ndarray:
+        """Return the positions of all pairs, after those of last round's best: a low error early prunes the rest."""
+        positions = np.arange(len(self._pairs))
+        if len(positions) <= _MANY_PAIRS:
+            return positions
+        favourites = np.argpartition(self._last_errors, _N_FAVOURITES)[:_N_FAVOURITES]
+        return np.concatenate([favourites, positions])
 
     def best(self, rows: np.ndarray, counts: np.ndarray) -> Stump:
-        """The best feature on the subset that holds frame ``rows[i]`` ``counts[i]`` times."""
-        slots, weights, runs = kernels.lay_out(self.is_client, rows, counts)
-        stride = len(slots) + 16  # an odd number of cache lines, so that rows do not compete for cache sets
-        if len(self._values) < stride * self.n_bins:
-            self._values = aligned((stride + stride // 8) * self.n_bins, np.float32)
-        kernels.gather(self.frames, slots, self._values, stride)
-        lane_weights = aligned(len(slots), np.uint8)
-        lane_weights[:] = weights
-        # Last round's runners-up go first: a good error early on prunes the rest.
-        everyone = np.arange(len(self._pairs))
-        favourites = (
-            np.argpartition(self._promise, _N_FAVOURITES)[:_N_FAVOURITES] if len(everyone) > 1000 else everyone[:0]
-        )
+        """Return the feature with the fewest errors on the subset that holds frame ``rows[i]`` ``counts[i]`` times."""
+        slots, weights, runs = kernels.lay_out(self._is_speaker, rows, counts)
+        stride = len(slots) + ROW_PADDING
+        if len(self._values) < stride * self._n_bins:
+            self._values = aligned((stride + stride // 8) * self._n_bins, np.float32)  # with room for a larger draw
+        kernels.gather(self._frames, slots, self._values, stride)
+        aligned_weights = aligned(len(slots), np.uint8)
+        aligned_weights[:] = weights
         rank, threshold = kernels.search(
-            self._values, stride, self.n_bins, lane_weights, runs, aligned(len(slots), np.int8), self._pairs,
-            np.concatenate([favourites, everyone]), self._floors, self._cuts, self._promise, self._n_thresholds,
-        )  # fmt: skip
-        errors, pair = divmod(rank, self.n_bins**2)
-        return Stump(errors, pair // self.n_bins, pair % self.n_bins, threshold)
-
-
-def best_stump(frames: np.ndarray, is_client: np.ndarray, *, n_thresholds: int | None = None) -> Stump:
-    """The feature with the fewest errors on `frames`. Ties go to the least k1, then k2, then threshold.
-
-    >>> best_stump(np.array([[0, 1], [0, 2], [0, 4], [0, 5]]), np.array([False, False, True, True]))
-    Stump(errors=0, k1=1, k2=0, threshold=4.0)
-    """
-    search = Search(frames, is_client, n_thresholds=n_thresholds)
-    return search.best(np.arange(len(frames)), np.ones(len(frames), np.int64))
+            values=self._values,
+            stride=stride,
+            n_bins=self._n_bins,
+            weights=aligned_weights,
+            runs=runs,
+            codes=aligned(len(slots), np.int8),
+            pairs=self._pairs,
+            order=self._visiting_order(),
+            floors=self._floors,
+            first_cuts=self._cuts,
+            last_errors=self._last_errors,
+            n_thresholds=self._n_thresholds,
+        )
+        errors, pair = divmod(rank, self._n_bins**2)
+        k1, k2 = divmod(pair, self._n_bins)
+        return Stump(errors, k1, k2, threshold)

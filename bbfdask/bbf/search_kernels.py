@@ -1,28 +1,38 @@
 """The kernels of the exact search: bound each pair's error from 8-bit codes, and sort only what could still win.
 
-A drawn subset lies frequency-major in `values` (rows `stride` apart), each distinct frame once, with its multiplicity
-in `weights`. `runs` holds (start, stop, is_client) for stretches of one class whose weights fit 8-bit lane sums.
+For each pair of bins, `search` takes these steps, and leaves the pair as soon as it cannot beat the best so far:
+
+1. `encode` turns each frame's difference into a *code* from -127 to 127, which keeps the differences' order.
+2. Each class's weight is counted below a few codes, the *cuts*. That bounds the errors between each two cuts.
+3. `_narrow` cuts the intervals that could still win, until they are single codes.
+4. `_bound_inside` tightens the bound of each such code.
+5. `_solve` sorts the differences of the codes that are left, and tries each as a threshold.
+
+A drawn subset lies bin by bin in `values` (rows `stride` apart), each distinct frame once, with its multiplicity in
+`weights`. `runs` holds (start, stop, side) for stretches of one class whose weights fit 8-bit lane sums. Side 0 is
+the background and side 1 the speaker; `n_background` and `n_speaker` are their total weights. Tables are indexed by
+``code + 128``, and by unsigned integers where Numba's check for a negative index would cost time.
 
 An ordered pair's *rank* is ``errors * n_bins**2 + k1 * n_bins + k2``. The least rank wins, which settles ties.
 """
 
 import numpy as np
 
-from bbfdask.bbf.lanes import LANES, bounder, counter, encode, lowest_bit, matches, nudger
+from bbfdask.bbf.lanes import LANES, encode, lowest_bit, make_bounder, make_counter, make_nudger, matches
 from bbfdask.jit import kernel
 
 FIRST_CUTS = 16  # counted for every pair
 LATER_CUTS = 4  # counted in each further pass over a pair
 FINE_BINS = 64  # into which a single code is divided before anything is sorted
-LOWEST = -127
+LOWEST_CODE = -127
 NO_RANK = 2**62
-_count_first, _count_later = counter(FIRST_CUTS), counter(LATER_CUTS)
-_bound_first, _nudge_first = bounder(FIRST_CUTS), nudger(FIRST_CUTS)
+_count_first, _count_later = make_counter(FIRST_CUTS), make_counter(LATER_CUTS)
+_bound_first, _nudge_first = make_bounder(FIRST_CUTS), make_nudger(FIRST_CUTS)
 
 
 @kernel
-def lay_out(is_client: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Place the drawn rows in lanes. Returns each slot's row and weight (0 pads), and the runs."""
+def lay_out(is_speaker: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Place the drawn rows in lanes. Return each slot's row and weight (0 pads), and the runs."""
     most = len(rows) + counts.sum() // 255 + 2 * LANES
     slots, weights = np.full(most, rows[0], np.int64), np.zeros(most, np.uint8)
     runs = np.empty((most // LANES + 2, 3), np.int64)
@@ -30,7 +40,7 @@ def lay_out(is_client: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> tupl
     for side in range(2):
         start = n
         for i in range(len(rows)):
-            left = counts[i] if is_client[rows[i]] == side else 0
+            left = counts[i] if is_speaker[rows[i]] == side else 0
             while left > 0:
                 slots[n], weights[n] = rows[i], min(left, 255)
                 left -= 255
@@ -53,7 +63,7 @@ def lay_out(is_client: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> tupl
 
 @kernel
 def gather(frames: np.ndarray, slots: np.ndarray, values: np.ndarray, stride: int) -> None:
-    """Copy ``frames[slots]`` into `values`, frequency-major."""
+    """Copy ``frames[slots]`` into `values`, bin by bin."""
     for start in range(0, len(slots), 16):
         for k in range(frames.shape[1]):
             for i in range(16):
@@ -62,12 +72,13 @@ def gather(frames: np.ndarray, slots: np.ndarray, values: np.ndarray, stride: in
 
 @kernel
 def find_floors(sample: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """For each pair, where its codes start: nine octaves under the geometric mean of its differences in `sample`."""
+    """Return where each pair's codes start: nine octaves under the geometric mean of its differences in `sample`."""
     floors = np.zeros(len(pairs), np.int64)
     for p in range(len(pairs)):
         first, second = sample[pairs[p, 0]], sample[pairs[p, 1]]
         total = n = 0
         for i in range(len(first)):
+            # A float's exponent and top three mantissa bits are its logarithm, in about eighths of an octave.
             size = int(np.float32(first[i] - second[i]).view(np.int32) & 0x7FFFFFFF) >> 20
             total += size
             n += size > 0
@@ -77,10 +88,11 @@ def find_floors(sample: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 @kernel
 def _sorting_order(values: np.ndarray) -> np.ndarray:
-    """An argsort of float32 `values`; by radix if they are many, as when a whole pair has to be sorted."""
+    """Return an argsort of float32 `values`; by radix if they are many, as when a whole pair has to be sorted."""
     if len(values) < 128:
         return np.argsort(values, kind="mergesort")
     bits = values.view(np.int32).astype(np.int64)
+    # A key holds an integer in the floats' order and, in its 31 lowest bits, the value's position.
     keys = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) + 2**31) << 31 | np.arange(len(values))
     spare = np.empty_like(keys)
     for shift in range(31, 63, 8):
@@ -100,7 +112,7 @@ def _sorting_order(values: np.ndarray) -> np.ndarray:
 def _sweep(
     differences: np.ndarray, gains: np.ndarray, errors: np.ndarray, n_thresholds: int, sign: int
 ) -> tuple[int, np.float32]:
-    """The fewest errors of ``sign * difference >= threshold``, and the least threshold that gives them.
+    """Return the fewest errors of ``sign * difference >= threshold``, and the least threshold that gives them.
 
     `differences` ascend. Passing one adds its gain to the errors. Where `errors` is not negative, it restarts the
     count, which lets the sweep jump over stretches that were left out.
@@ -137,17 +149,17 @@ def _solve(
     wanted: np.ndarray,
     n_thresholds: int,
 ) -> tuple[int, np.float32, int, np.float32]:
-    """Errors and threshold of a pair in both orders, over the thresholds whose code is `wanted`."""
+    """Return the errors and the threshold of a pair in both its orders, among the thresholds whose code is `wanted`."""
     n = len(weights)
     by_code = np.zeros(257, np.int64)
     found, gains = np.empty(n, np.int64), np.empty(n, np.int64)
-    n_found = n_clients = n_impostors = 0
+    n_found = n_speaker = n_background = 0
     for start, stop, side in runs:
         for i in range(start, stop):
             weight, code = np.int64(weights[i]), np.uint64(codes[i] + 128)
             gains[i] = weight if side else -weight
-            n_clients += weight * side
-            n_impostors += weight * (1 - side)
+            n_speaker += weight * side
+            n_background += weight * (1 - side)
             by_code[code + np.uint64(1)] += gains[i]
             found[n_found] = i
             n_found += wanted[code] & (weight > 0)
@@ -156,13 +168,14 @@ def _solve(
     found = found[:n_found]
     found = found[_sorting_order(first[found] - second[found])]
     below = np.cumsum(by_code)
+    # The errors at each code's first and last difference, from which the two sweeps restart.
     upward, downward = np.full(n_found, -1), np.full(n_found, -1)
     for i in range(n_found):
         code = codes[found[i]]
         if i == 0 or code != codes[found[i - 1]]:
-            upward[i] = n_impostors + below[code + 128]
+            upward[i] = n_background + below[code + 128]
         if i == n_found - 1 or code != codes[found[i + 1]]:
-            downward[i] = n_clients - below[code + 129]
+            downward[i] = n_speaker - below[code + 129]
     differences, gains = first[found] - second[found], gains[found]
     return _sweep(differences, gains, upward, n_thresholds, 1) + _sweep(differences, gains, downward, n_thresholds, -1)
 
@@ -185,12 +198,12 @@ def _narrow(
 
     ``below[side, code + 128]`` is the weight of one class below a code, filled in as cuts are counted.
     """
-    n_impostors, n_clients = below[0, 256], below[1, 256]
+    n_background, n_speaker = below[0, 256], below[1, 256]
     head, found = 0, False
     while head < tail:
         n_split = min(tail - head, LATER_CUTS)  # one pass's cuts are shared among this many intervals
         each = LATER_CUTS // n_split
-        step = 2**16 // (each + 1)
+        step = 2**16 // (each + 1)  # the share of an interval between two cuts, in 16-bit fixed point
         for s in range(n_split):
             low, high = queue[head + s, 0], queue[head + s, 1]
             for c in range(each):
@@ -200,15 +213,15 @@ def _narrow(
         for r in range(len(runs)):
             _count_later(codes, weights, runs[r, 0], runs[r, 1], cuts, 0, sums, runs[r, 2] * LATER_CUTS)
         for c in range(n_split * each):
-            impostors, clients = sums[c], sums[LATER_CUTS + c]
-            below[0, np.uint64(cuts[c] + 128)], below[1, np.uint64(cuts[c] + 128)] = impostors, clients
-            if all_thresholds and 0 < impostors + clients < n_impostors + n_clients:  # then these errors can be had
-                limit = min(limit, n_impostors - impostors + clients, n_clients - clients + impostors)
+            background, speaker = sums[c], sums[LATER_CUTS + c]
+            below[0, np.uint64(cuts[c] + 128)], below[1, np.uint64(cuts[c] + 128)] = background, speaker
+            if all_thresholds and 0 < background + speaker < n_background + n_speaker:  # then these errors can be had
+                limit = min(limit, n_background - background + speaker, n_speaker - speaker + background)
         for s in range(n_split):
             low = np.uint64(queue[head + s, 0])
             for c in range(each + 1):
                 high = np.uint64(cuts[s * each + c] + 128 if c < each else queue[head + s, 1])
-                bound = min(below[1, low] + n_impostors - below[0, high], below[0, low] + n_clients - below[1, high])
+                bound = min(below[1, low] + n_background - below[0, high], below[0, low] + n_speaker - below[1, high])
                 if bound <= limit and below[0, high] + below[1, high] > below[0, low] + below[1, low]:
                     if high - low == 1:
                         wanted[low] = found = True
@@ -231,7 +244,7 @@ def _bound_inside(
     below: np.ndarray,
     scratch: np.ndarray,
 ) -> int:
-    """A tighter bound for the thresholds of the code ``index - 128``, from a histogram of its own differences."""
+    """Return a tighter bound for the thresholds of the code ``index - 128``, from a histogram of its differences."""
     keys, sides, sizes = scratch[0], scratch[1], scratch[2]
     n, least, most = np.uint64(0), 2**31, -(2**31)
     for r in range(len(runs)):
@@ -249,11 +262,11 @@ def _bound_inside(
         fine[b] = 0
     for j in range(n):
         fine[np.uint64(2 * (((keys[j] - least) * scale) >> 32) + sides[j])] += sizes[j]
-    impostors, clients, bound = below[0, index], below[1, index], NO_RANK
+    background, speaker, bound = below[0, index], below[1, index], NO_RANK
     for b in range(FINE_BINS):
-        upward = clients + below[0, 256] - impostors - fine[2 * b]
-        bound = min(bound, upward, impostors + below[1, 256] - clients - fine[2 * b + 1])
-        impostors, clients = impostors + fine[2 * b], clients + fine[2 * b + 1]
+        upward = speaker + below[0, 256] - background - fine[2 * b]
+        bound = min(bound, upward, background + below[1, 256] - speaker - fine[2 * b + 1])
+        background, speaker = background + fine[2 * b], speaker + fine[2 * b + 1]
     return bound
 
 
@@ -269,27 +282,27 @@ def search(
     order: np.ndarray,
     floors: np.ndarray,
     first_cuts: np.ndarray,
-    promise: np.ndarray,
+    last_errors: np.ndarray,
     n_thresholds: int,
 ) -> tuple[int, np.float32]:
-    """The least rank among ``pairs[order]``, and its threshold.
+    """Return the least rank among ``pairs[order]``, and its threshold.
 
-    Leaves hints for the next round: `first_cuts` move toward even quantiles, and `promise` is the fewest errors
-    seen for each pair. Hints change the speed, never the answer.
+    It leaves hints for the next round: `first_cuts` move toward even quantiles, and `last_errors` gets the fewest
+    errors seen for each pair. Hints change the speed, never the answer.
     """
     n, n_ordered = len(weights), n_bins * n_bins
     below = np.zeros((2, 257), np.int64)
     for start, stop, side in runs:
         below[side, 256] += np.int64(weights[start:stop].sum())
-    n_impostors, n_clients = below[0, 256], below[1, 256]
-    total = n_impostors + n_clients
+    n_background, n_speaker = below[0, 256], below[1, 256]
+    total = n_background + n_speaker
     targets = (np.arange(1, FIRST_CUTS + 1) * total // (FIRST_CUTS + 1)).astype(np.int32)
     # For each class, the weight below: the lowest code, each first cut, and the end of the codes.
     side_size = FIRST_CUTS + 2
     sums = np.zeros(2 * side_size, np.int32)
-    impostors, clients = sums[:side_size], sums[side_size:]
-    impostors[-1], clients[-1] = n_impostors, n_clients
-    edges, bounds = np.full(side_size, LOWEST + 128, np.int64), np.zeros(side_size, np.int32)
+    background, speaker = sums[:side_size], sums[side_size:]
+    background[-1], speaker[-1] = n_background, n_speaker
+    edges, bounds = np.full(side_size, LOWEST_CODE + 128, np.int64), np.zeros(side_size, np.int32)
     edges[-1] = 256
     queue, wanted = np.empty((1024, 2), np.int64), np.zeros(256, np.bool_)
     later_cuts, later_sums = np.zeros(LATER_CUTS, np.int8), np.zeros(2 * LATER_CUTS, np.int32)
@@ -300,16 +313,16 @@ def search(
         k1, k2, at = pairs[p, 0], pairs[p, 1], p * FIRST_CUTS
         encode(values, k1 * stride, k2 * stride, n, floors[p], codes)
         for c in range(FIRST_CUTS):
-            impostors[c + 1] = clients[c + 1] = 0
+            background[c + 1] = speaker[c + 1] = 0
         for r in range(len(runs)):
             _count_first(codes, weights, runs[r, 0], runs[r, 1], first_cuts, at, sums, runs[r, 2] * side_size + 1)
-        least, promise[p] = _bound_first(sums, bounds)
+        least, last_errors[p] = _bound_first(sums, bounds)
         limit = best_errors - (k1 * n_bins + k2 > best_pair)  # a later pair must do better, not just as well
         tail = 0
         if least <= limit:
             for c in range(FIRST_CUTS):
                 edges[c + 1] = edge = first_cuts[np.uint64(at + c)] + 128
-                below[0, np.uint64(edge)], below[1, np.uint64(edge)] = impostors[c + 1], clients[c + 1]
+                below[0, np.uint64(edge)], below[1, np.uint64(edge)] = background[c + 1], speaker[c + 1]
             for c in range(FIRST_CUTS + 1):
                 queue[np.uint64(tail), 0], queue[np.uint64(tail), 1] = edges[c], edges[c + 1]
                 tail += bounds[c] <= limit

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from bbfdask.bbf.model import BoostedModel, FeatureTable, normalized
 from bbfdask.errors import InputError
 from bbfdask.stages.boosting import Boost
 from bbfdask.stages.features import Spectral
@@ -22,22 +23,31 @@ class Mask(Imported):
 
     spectral: Spectral
 
+    def _density(self, data: bytes) -> np.ndarray:
+        """Return the file's counts, made symmetric and smooth, at this front end's bins: (n_bins, n_bins)."""
+        with np.load(io.BytesIO(data)) as stored:
+            hertz, counts = stored["hertz"], stored["counts"].astype(float)
+        nearest = np.abs(self.spectral.hertz[:, None] - hertz).argmin(axis=1)
+        return gaussian_filter(counts + counts.T, sigma=1)[np.ix_(nearest, nearest)]
+
     def parse(self, data: bytes) -> Arrays:
+        refusal = InputError(f"{self.path} is no map of pairs. Give the pairs.npz that `bbfdask inspect` writes.")
         try:
-            with np.load(io.BytesIO(data)) as stored:
-                hertz, counts = stored["hertz"], stored["counts"].astype(float)
-            nearest = np.abs(self.spectral.hertz[:, None] - hertz).argmin(axis=1)
-            density = gaussian_filter(counts + counts.T, 1)[np.ix_(nearest, nearest)]
+            density = self._density(data)
         except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile):
-            density = np.zeros(1)
+            raise refusal from None
         if not (density.min() >= 0 and 0 < density.max() < np.inf):
-            raise InputError(f"{self.path} is no map of pairs. Give the pairs.npz that `bbfdask inspect` writes.")
+            raise refusal
         return {"density": density / density.mean()}
 
 
 @dataclass(frozen=True)
 class Reweigh(Refined):
-    """With `sessions`, the weights are a discriminant's, and the model is one for `CosineSet`."""
+    """Gives the features of the `base` model their final weights, which a `mask` scales if there is one.
+
+    With `sessions`, the weights are a discriminant's and the result is a `RefittedModel`. Without, they are the
+    booster's own, and the result is a normalized `BoostedModel`.
+    """
 
     name = "reweigh"
     dims = ("feature", "k1_k2_threshold_weights")
@@ -46,22 +56,31 @@ class Reweigh(Refined):
     sessions: Sessions | None
     mask: Mask | None
 
-    def _masking(self, model: np.ndarray, fitted: Fitted) -> np.ndarray | float:
+    def _mask_factors(self, features: FeatureTable, fitted: Fitted) -> np.ndarray | float:
         if self.mask is None:
             return 1.0
         density = fitted[self.mask]["density"]
-        return density[*(model[:, :2].T.astype(int) % len(density))]
+        n_bins = len(density)  # the columns of later frames and other sound classes repeat these bins
+        return density[features.k1 % n_bins, features.k2 % n_bins]
 
     def refine(self, model: np.ndarray, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
-        from bbfdask.bbf import refit
-        from bbfdask.bbf.scoring import Features, normalized
+        boosted = BoostedModel(model)
+        factors = self._mask_factors(boosted, fitted)
+        if self.sessions is not None:
+            return self._refitted(model, enrolment, fitted[self.sessions], factors)
+        is_corrective = self.base.booster == "corrective"
+        alphas = self.base.corrected(model, enrolment, fitted) if is_corrective else boosted.weights
+        return normalized(boosted.with_weights(alphas * factors), self.base.n_classes)
 
-        masking = self._masking(model, fitted)
-        if self.sessions is None:
-            alphas = self.base.corrected(model, enrolment, fitted) if self.base.booster == "corrective" else model[:, 3]
-            return normalized(np.column_stack([model[:, :3], alphas * masking]), self.base.n_classes)
-        pool, features, client = fitted[self.sessions], Features(model), self.base.client(enrolment)
-        others = enrolment.others(pool["speaker"])
-        rates = (features.count_tiles(pool["tiles"]) / pool["n_frames"][:, None])[others]
-        weights = refit.discriminant(features.count(client) / len(client), rates, pool["speaker"][others])
-        return refit.standardized(model, weights * masking, rates)
+    def _refitted(
+        self, model: np.ndarray, enrolment: Enrolment, sessions: Arrays, factors: np.ndarray | float
+    ) -> np.ndarray:
+        from bbfdask.bbf import refit  # Numba is slow to import
+        from bbfdask.bbf.scoring import Features
+
+        features, own_frames = Features(model), self.base.client(enrolment)
+        own_rates = features.count(own_frames) / len(own_frames)
+        others = enrolment.others(sessions["speaker"])
+        rates = (features.count_tiles(sessions["tiles"]) / sessions["n_frames"][:, None])[others]
+        weights = refit.discriminant(own_rates, rates, sessions["speaker"][others])
+        return refit.standardized(model, weights * factors, rates)

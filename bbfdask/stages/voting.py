@@ -1,4 +1,4 @@
-"""Scoring by the votes of a client's own features, and the settings of the systems that do."""
+"""Scoring by the votes of a speaker model's own features, and the settings of the systems that do."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from bbfdask.bbf.evidence import attribute
+from bbfdask.bbf.model import BoostedModel, FeatureTable, RefittedModel, normalized
 from bbfdask.errors import InputError
 from bbfdask.stages.boosting import Boost
 from bbfdask.stages.explaining import Explaining
@@ -18,52 +19,62 @@ from bbfdask.stages.negatives import Negatives, Sessions
 from bbfdask.stages.reweighing import Mask, Reweigh
 from bbfdask.stages.system import Context, System
 
-_MOST_REFIT = 4096  # it holds their covariance
+_MOST_REFIT_ROUNDS = 4096  # the refit holds the covariance of that many features
+
+
+def _frames_in_class(features: FeatureTable, frames: np.ndarray) -> np.ndarray:
+    """Return how many of `frames` are of each feature's sound class, or 1 if none is, so that it can divide."""
+    return np.isfinite(frames).sum(axis=0)[features.k1].clip(min=1)
 
 
 @dataclass(frozen=True)
 class Votes(Explaining):
-    """The mean vote of a model's features over a test's frames."""
+    """Scores a test by the weighted firing rates of a speaker model's features on its frames."""
 
     name = "votes"
 
     models: Boost | Reweigh
 
-    def _weighed(self, model: np.ndarray) -> np.ndarray:
-        from bbfdask.bbf.scoring import normalized
-
-        return normalized(model, self.models.n_classes) if isinstance(self.models, Boost) else model
+    @property
+    def _boost(self) -> Boost:
+        return self.models if isinstance(self.models, Boost) else self.models.base
 
     @property
-    def _refitted(self) -> bool:
+    def _is_refitted(self) -> bool:
         return isinstance(self.models, Reweigh) and self.models.sessions is not None
 
-    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
-        from bbfdask.bbf.scoring import CosineSet, ModelSet
+    def _with_final_weights(self, model: np.ndarray) -> np.ndarray:
+        """Normalize the raw alphas that `Boost` stores. Those of `Reweigh` are final already."""
+        return normalized(model, self.models.n_classes) if isinstance(self.models, Boost) else model
 
-        ready = CosineSet(models) if self._refitted else ModelSet([self._weighed(model) for model in models])
-        return (ready.score(frames, chosen) for frames, chosen in tests)
+    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+        from bbfdask.bbf.scoring import BoostedModelSet, RefittedModelSet  # Numba is slow to import
+
+        final = [self._with_final_weights(model) for model in models]
+        model_set = RefittedModelSet(final) if self._is_refitted else BoostedModelSet(final)
+        return (model_set.score(frames, chosen) for frames, chosen in tests)
 
     def sounds(self, fitted: Fitted) -> list[str]:
         return list(self.source.sounds) if isinstance(self.source, Classed) else ["all"]
 
     def features(self, model: np.ndarray, fitted: Fitted) -> np.ndarray:
-        return self._weighed(model)[:, :4]
+        final = BoostedModel(self._with_final_weights(model))
+        return final.with_weights(final.weights)  # without a refitted model's further columns
 
     def evidence(self, model: np.ndarray, frames: np.ndarray, fitted: Fitted) -> np.ndarray:
-        from bbfdask.bbf.scoring import Features, lengths
+        from bbfdask.bbf.scoring import Features, scaled_rms
 
-        def seen(rows: np.ndarray) -> np.ndarray:
-            """The frames of each feature's class."""
-            return np.isfinite(rows).sum(axis=0)[model[:, 0].astype(int)].clip(1)
-
-        if self._refitted:
-            usual = model[:, 4] * len(frames) / seen(frames)
-            scale = lengths(Features(model).count(frames) / len(frames) - model[:, 4], model[:, 5])
+        if self._is_refitted:
+            refitted = RefittedModel(model)
+            # Its rates are shares of all frames, but a feature can only fire on those of its class.
+            usual_rates = refitted.mean_rates * len(frames) / _frames_in_class(refitted, frames)
+            deviations = Features(model).count(frames) / len(frames) - refitted.mean_rates
+            divisor = len(frames) * float(scaled_rms(deviations, refitted.gains))
         else:
-            others = fitted[(self.models if isinstance(self.models, Boost) else self.models.base).negatives]["frames"]
-            usual, scale = Features(model).count(others) / seen(others), np.ones(())
-        return attribute(frames, self.features(model, fitted), usual, len(self.spectral.hertz)) / (len(frames) * scale)
+            background = fitted[self._boost.negatives]["frames"]
+            usual_rates = Features(model).count(background) / _frames_in_class(FeatureTable(model), background)
+            divisor = len(frames)
+        return attribute(frames, self.features(model, fitted), usual_rates, len(self.spectral.hertz)) / divisor
 
 
 class BoostingSystem(System):
@@ -93,19 +104,45 @@ class BoostingSystem(System):
     def boosted(
         self, spectral: Spectral, context: Context, vary: Callable[[FromAudio], FromAudio] = lambda frames: frames
     ) -> Scorer:
-        """Score `spectral`'s frames, with models that are trained on what `vary` makes of them."""
-        if self.refit and self.n_rounds > _MOST_REFIT:
-            raise InputError(f"The refit takes up to {_MOST_REFIT:,} rounds. Lower n_rounds, or set refit=false.")
-        frames = Classed(context.rate, spectral, context.phones) if self.sound_classes else spectral
+        """Return the stages that boost a model for each speaker, and score tests by its votes.
+
+        Parameters
+        ----------
+        spectral : Spectral
+            The front end.
+        context : Context
+        vary : callable, optional
+            Turns the stage that gives a test's frames into the one that gives the frames to train on.
+
+        Returns
+        -------
+        Scorer
+        """
+        if self.refit and self.n_rounds > _MOST_REFIT_ROUNDS:
+            raise InputError(
+                f"The refit takes up to {_MOST_REFIT_ROUNDS:,} rounds. Lower n_rounds, or set refit=false."
+            )
+        frames = Classed(context.rate, inner=spectral, labels=context.phones) if self.sound_classes else spectral
         n_classes = 2 if self.sound_classes else 1
-        negatives = Negatives(training := vary(frames), self.background_speakers, self.background_frames, context.seed)
+        training = vary(frames)
+        negatives = Negatives(
+            training, n_speakers=self.background_speakers, n_frames=self.background_frames, seed=context.seed
+        )
         boost = Boost(
-            training, self.n_rounds, negatives, self.subset, self.client_share, self.n_thresholds, self.client_frames,
-            self.booster,
-            self.brownboost_error if self.booster == "brownboost" else None, n_classes,
-            context.seed,
-        )  # fmt: skip
-        sessions = Sessions(training, n_classes * spectral.width, context.seed) if self.refit else None
+            training,
+            n_steps=self.n_rounds,
+            negatives=negatives,
+            subset=self.subset,
+            client_share=self.client_share,
+            n_thresholds=self.n_thresholds,
+            max_frames=self.client_frames,
+            booster=self.booster,
+            tolerance=self.brownboost_error if self.booster == "brownboost" else None,
+            n_classes=n_classes,
+            seed=context.seed,
+        )
+        if not (self.refit or self.mask or self.booster == "corrective"):
+            return Votes(frames, models=boost)
+        sessions = Sessions(training, n_columns=n_classes * spectral.width, seed=context.seed) if self.refit else None
         mask = Mask(*context.file(self.mask), spectral) if self.mask else None
-        reweighed = sessions or mask or self.booster == "corrective"
-        return Votes(frames, Reweigh(training, boost, sessions, mask) if reweighed else boost)
+        return Votes(frames, models=Reweigh(training, base=boost, sessions=sessions, mask=mask))

@@ -1,4 +1,4 @@
-"""Boosting for each client, made to hold up when the channel changes."""
+"""Boosting for each speaker, made to hold up when the channel changes."""
 
 from bbfdask.stages.features import BandSettings
 from bbfdask.stages.kinds import Scorer
@@ -17,4 +17,4 @@ class Bbf(BoostingSystem, BandSettings, VariantSettings):
     refit: bool = changed(BoostingSystem, "refit", True)
 
     def recipe(self, context: Context) -> Scorer:
-        return self.boosted(self.bands(context.rate), context, lambda frames: self.variants(frames, context))
+        return self.boosted(self.bands(context.rate), context, vary=lambda frames: self.variants(frames, context))

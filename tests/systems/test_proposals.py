@@ -2,69 +2,13 @@
 
 import numpy as np
 import pytest
-import reference
 import soundfile as sf
-from scipy import optimize, special
-from support import score_text, scores
+from support import identified, score_text, scores
 
 import bbfdask
-from bbfdask.bbf.boost import Booster
-from bbfdask.bbf.boosters import Brown, Corrective
 from bbfdask.errors import InputError
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.stages.features import BandSettings, Classed
-
-
-def grown(booster, n_rounds):
-    rows = []
-    for _ in range(n_rounds):
-        rows.append(booster.weigh(booster.propose()))
-        booster.add(rows[-1])
-    return np.array(rows)
-
-
-def signs(model, frames):
-    return np.array([2.0 * reference.fires(row, frames) - 1 for row in model]).T
-
-
-def planted(seed, n, noise):
-    """Frames whose class a vote of five differences decides, with a share of the labels flipped."""
-    rng = np.random.default_rng(seed)
-    frames = rng.normal(size=(n, 10)).astype(np.float32)
-    return frames, ((frames[:, :5] >= frames[:, 5:]).sum(axis=1) >= 3) != (rng.random(n) < noise)
-
-
-def test_corrective_alphas_minimize_the_exponential_loss():
-    frames, label = planted(0, 2000, 0.15)
-    model = grown(booster := Corrective(frames[label], frames[~label], subset=0.3), 20)
-    margins = signs(model, frames) * (2 * label - 1)[:, None] / 2
-
-    def loss(alphas):
-        return np.exp(-margins @ alphas).mean()
-
-    best = optimize.minimize(loss, model[:, 3], bounds=[(0, None)] * 20).fun
-    assert loss(booster.alphas()) == pytest.approx(best, rel=1e-4)
-    assert loss(model[:, 3]) > 1.01 * best
-
-
-def test_brownboost_keeps_its_potential_and_stops():
-    frames, label = planted(0, 2000, 0.05)
-    model = grown(booster := Brown(frames[label], frames[~label], subset=0.3, tolerance=0.25), 60)
-    assert (booster._left, model[-1, 3]) == (0, 0)
-    margins = signs(model, frames) @ model[:, 3] * (2 * label - 1)
-    assert 0.2 < special.erfc(margins / special.erfcinv(0.25)).mean() <= 0.2505
-
-
-def test_brownboost_withstands_planted_label_noise():
-    clean, truth = planted(99, 5000, 0)
-    errors = []
-    for seed in range(3):
-        frames, label = planted(seed, 600, 0.15)
-        sides = frames[label], frames[~label]
-        models = grown(Booster(*sides, subset=1), 300), grown(Brown(*sides, subset=1, tolerance=0.4), 300)
-        errors.append([((signs(model, clean) @ model[:, 3] > 0) != truth).mean() for model in models])
-    ada, brown = np.mean(errors, axis=0)
-    assert brown < 0.6 * ada
 
 
 def test_sounds_are_split_by_voicing_or_by_labels():
@@ -88,8 +32,10 @@ def test_sounds_are_split_by_voicing_or_by_labels():
 )
 def test_a_proposal_resumes_splits_and_verifies_alike(voices, run_lists, tmp_path, system, settings):
     settings |= {"n_rounds": 40}
-    metrics = run_lists(voices, tmp_path / "whole", settings, systems=[system])
-    assert metrics["lists"]["eval"]["systems"][system]["eer"] < 0.35
+    run_lists(voices, tmp_path / "whole", settings, systems=[system])
+    features = bbfdask.inspect(tmp_path / "whole", "voice00")["features"]
+    assert [each["sound"] for each in sorted(features, key=lambda each: each["round"])] == ["unvoiced", "voiced"] * 20
+    assert identified(tmp_path / "whole", system) == {f"voice0{i}": f"voice0{i}" for i in range(4)}
     run_lists(voices, tmp_path / "parts", settings | {"n_rounds": 37}, systems=[system])
     run_lists(voices, tmp_path / "parts", settings | {"parallel": "split"}, systems=[system])
     assert score_text(tmp_path / "parts", system=system) == score_text(tmp_path / "whole", system=system)
@@ -116,7 +62,8 @@ def test_phone_labels_are_used_where_the_corpus_has_them(corpus, run_lists, tmp_
     (corpus / "voice00/s0/0.PHN").write_text("0 24000 aa\n")
     run_lists(corpus, out, {"sound_classes": True})
     assert score_text(out) != before
-    assert 0 < bbfdask.Speakers(out).verify("ann", corpus / "voice00/s1/0.flac")["score"] < 1
+    own, other = (bbfdask.Speakers(out).verify("ann", corpus / f"{n}/s1/0.flac") for n in ("voice00", "voice01"))
+    assert own["score"] > other["score"]
     (corpus / "voice00/s0/0.PHN").write_text("0 0.5 aa\n")
     with pytest.raises(InputError, match=r"0\.PHN, line 1"):
         run_lists(corpus, out, {"sound_classes": True})

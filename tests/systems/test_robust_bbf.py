@@ -7,12 +7,12 @@ import reference
 import soundfile as sf
 from scipy import signal, stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from support import cli, scores, tasks
+from support import cli, identified, scores, tasks
 
 import bbfdask
 from bbfdask.bbf import bank, refit
 from bbfdask.bbf.boost import Booster
-from bbfdask.bbf.scoring import CosineSet, Features
+from bbfdask.bbf.scoring import Features, RefittedModelSet
 from bbfdask.errors import InputError
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
@@ -69,10 +69,10 @@ def test_the_refit_is_fishers_discriminant():
     rng = np.random.default_rng(0)
     speaker = np.repeat(np.arange(40), 100)
     rates = rng.normal(size=(40, 6))[speaker] + rng.normal(size=(4000, 6)) @ rng.normal(size=(6, 6))
-    client = rng.normal(size=6)
+    own = rng.normal(size=6)
     within = LinearDiscriminantAnalysis(store_covariance=True).fit(rates, speaker).covariance_
-    weights = refit.discriminant(client, rates, speaker)
-    assert linear.unit(weights) @ linear.unit(np.linalg.solve(within, client - rates.mean(axis=0))) > 0.999
+    weights = refit.discriminant(own, rates, speaker)
+    assert linear.unit(weights) @ linear.unit(np.linalg.solve(within, own - rates.mean(axis=0))) > 0.999
 
 
 def test_refitted_scores_are_standard_on_the_background():
@@ -81,7 +81,7 @@ def test_refitted_scores_are_standard_on_the_background():
     rows, weights = np.column_stack([rng.permutation(128).reshape(-1, 2), rng.normal(size=64)]), rng.normal(size=64)
     rates = np.array([[reference.fires(row, frames).mean() for row in rows] for frames in sessions])
     model = refit.standardized(rows, weights, rates)
-    found = np.array([CosineSet([0 * model, model]).score(frames, np.array([1]))[0] for frames in sessions])
+    found = np.array([RefittedModelSet([0 * model, model]).score(frames, np.array([1]))[0] for frames in sessions])
     expected = (rates - rates.mean(axis=0)) @ weights / np.linalg.norm(stats.zscore(rates), axis=1)
     np.testing.assert_allclose(found, stats.zscore(expected))
 
@@ -126,12 +126,16 @@ def test_damping_removes_a_channel_and_keeps_the_rest():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_verify_agrees_with_the_run(trained, voices, name):
-    out, metrics = trained
-    assert metrics["lists"]["eval"]["systems"][name]["eer"] < 0.3
+    out, _ = trained
     speakers = bbfdask.Speakers(out, name)
     speakers.enroll(name, sorted(voices.glob("voice01/s0/*")))
     found = speakers.verify(name, voices / "voice02/s1/0.flac")["score"]
     assert found == scores(out, system=name)["voice01", "voice02/s1/0"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_speaker_is_identified(trained, name):
+    assert identified(trained[0], name) == {f"voice0{i}": f"voice0{i}" for i in range(4)}
 
 
 def test_scores_depend_on_neither_workers_nor_other_trials(trained, one_client, run_lists, tmp_path):
