@@ -11,6 +11,7 @@ from bbfdask.errors import InputError
 from bbfdask.frontend.pitch import VOICED, pitch
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.models.warping import warp_distance
+from bbfdask.systems.prosody import Contours
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -42,11 +43,30 @@ def test_pitch_follows_a_glide_without_its_fundamental(rate, start):
     assert pitch(Waveform.of(noise, rate), rate // 50, rate // 100, 99)[1].max() < VOICED
 
 
-def test_prosody_tells_voices_apart(voices, run_lists, tmp_path):
-    metrics = run_lists(voices, tmp_path, {"n_gaussians": 8}, systems=["prosody"])
-    assert metrics["lists"]["eval"]["systems"]["prosody"]["eer"] < 0.35
+@pytest.mark.parametrize("gain", [1, 0.01])
+def test_contours_follow_a_rising_and_fading_voice(gain):
+    seconds = np.arange(16000) / 16000
+    phase = 2 * np.pi * np.cumsum(100 * 2**seconds) / 16000  # up an octave in the second, and down 10 dB
+    voice = gain * sum(np.sin(k * phase) / k for k in range(1, 9)) * 10 ** (-10 * seconds / 20)
+    stage = Contours(16000, window_ms=40, shift_ms=10, vad="energy", vad_db=30)
+    rows = stage.compute(Waveform.of(voice, 16000), "", {})
+    assert rows.shape == (97, stage.width)
+    semitones, level, semitone_slope, level_slope, *_ = rows[5:-5].T
+    centres = 0.02 + 0.01 * np.arange(5, 92)
+    assert semitones == pytest.approx(12 * centres, abs=0.2)
+    assert level == pytest.approx(-10 * (centres - 0.5), abs=0.6)
+    assert (semitone_slope.mean(), level_slope.mean()) == pytest.approx((0.12, -0.1), abs=0.01)
+
+
+def test_prosody_tells_high_voices_from_low_ones(voices, run_lists, tmp_path):
+    run_lists(voices, tmp_path, {"n_gaussians": 8}, systems=["prosody"])
+    listed = scores(tmp_path, system="prosody")
+    own = [score for (model, test), score in listed.items() if test.startswith(model)]
+    # The even voices are high and the odd ones low.
+    opposite = [score for (model, test), score in listed.items() if int(model[5:]) % 2 != int(test[5:7]) % 2]
+    assert min(own) > max(opposite)
     found = bbfdask.Speakers(tmp_path).verify("voice01", voices / "voice02/s1/0.flac")["score"]
-    assert found == pytest.approx(scores(tmp_path, system="prosody")["voice01", "voice02/s1/0"], abs=1e-3)
+    assert found == pytest.approx(listed["voice01", "voice02/s1/0"], abs=1e-3)
 
 
 def test_digits_get_a_model_for_each_speaker_and_phrase(shared, run, tmp_path):
