@@ -1,0 +1,30 @@
+"""What a process has lately read from the store. Groups never change, so nothing in here goes stale."""
+
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+from cachetools import LRUCache
+
+
+class _Sized(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+T = TypeVar("T", bound=_Sized)
+_MOST_BYTES = 2**29
+_remembered: LRUCache[Hashable, Any] = LRUCache(_MOST_BYTES, getsizeof=lambda value: value.nbytes)
+_lock = threading.Lock()
+
+
+def remembered(key: Hashable, read: Callable[[], T]) -> T:
+    """Return what `read` gave for `key` before, or else call it. What was used longest ago is forgotten first."""
+    with _lock:
+        if key in _remembered:
+            return _remembered[key]
+    value = read()
+    with _lock, suppress(ValueError):  # it is larger than all the room
+        _remembered[key] = value
+    return value
