@@ -19,6 +19,8 @@ _RTTM_TYPES = "SPEAKER SPKR-INFO SEGMENT NOSCORE NO_RT_METADATA LEXEME NON-LEX N
 _ORDERS = {3: ["id", "start", "end"], 4: ["-", "id", "start", "end"], 5: ["-", "id", "start", "end", "channel"]}
 _TO_THE_END = 1e6  # seconds, past the end of any recording
 
+_ROUNDING_SECONDS = 0.01  # a span's ends move to whole samples
+
 
 def _is_rttm(path: Path) -> bool:
     line = next((line.strip() for _, line in lines(path)), "")
@@ -88,6 +90,21 @@ def _refuse_misspelt(path: Path, labels: pd.DataFrame, matched: pd.Index) -> Non
         raise InputError(f"{path}, line {odd.index[0]}: {reason}")
 
 
+class _SortedRegions:
+    """The regions `spans` (n, 2) of one recording, from which each segment takes its own without a look at the rest."""
+
+    def __init__(self, spans: np.ndarray) -> None:
+        self._spans = spans[np.argsort(spans[:, 0], kind="stable")]
+        self._starts, ends = np.ascontiguousarray(self._spans.T)
+        self._latest_ends = np.maximum.accumulate(ends)
+
+    def near(self, start: float, end: float) -> Regions:
+        """Return all that may reach into the span from `start` to `end`, either of which may be NaN for no limit."""
+        first = 0 if np.isnan(start) else np.searchsorted(self._latest_ends, start - _ROUNDING_SECONDS)
+        stop = None if np.isnan(end) else np.searchsorted(self._starts, end + _ROUNDING_SECONDS)
+        return tuple(map(tuple, self._spans[first:stop].tolist()))
+
+
 def read_regions(path: Path, utterances: pd.DataFrame) -> dict[str, Regions]:
     """Read labels of speech for a corpus.
 
@@ -132,11 +149,11 @@ def read_regions(path: Path, utterances: pd.DataFrame) -> dict[str, Regions]:
     has_several_channels = (groups["channel"].nunique() > 1).to_dict()
 
     @cache  # the many segments of a long recording share its labels
-    def regions_of(name: str, channel: str | None, offset: float) -> Regions:
+    def regions_of(name: str, channel: str | None, offset: float) -> _SortedRegions:
         mine = groups.indices[name]
         if channel:
             mine = mine[np.isin(channels[mine], [channel, ""])]
-        return tuple(map(tuple, (spans[mine] + offset).tolist()))
+        return _SortedRegions(spans[mine] + offset)
 
     found: dict[str, Regions] = defaultdict(tuple)
     for row, recording, utterance in zip(rows.itertuples(), by_recording, by_utterance, strict=True):
@@ -148,5 +165,5 @@ def read_regions(path: Path, utterances: pd.DataFrame) -> dict[str, Regions]:
         else:
             continue
         takes_one_channel = len(row.channel) == 1 and (names_whole_file or has_several_channels[name])
-        found[row.Index] = regions_of(name, row.channel if takes_one_channel else None, offset)
+        found[row.Index] = regions_of(name, row.channel if takes_one_channel else None, offset).near(row.start, row.end)
     return found
