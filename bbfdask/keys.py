@@ -3,10 +3,12 @@
 import hashlib
 import json
 
+_as_json = json.JSONEncoder(sort_keys=True).encode
+
 
 def digest(*parts: object) -> str:
     """32 hex digits that identify JSON-like `parts`."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_as_json(parts).encode()).hexdigest()[:32]
 
 
 def number(*parts: object) -> int:

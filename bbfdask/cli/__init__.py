@@ -1,5 +1,6 @@
 """The command line. Each command is one call into the library, which is imported only then."""
 
+import gc
 import io
 import signal
 import sys
@@ -35,7 +36,10 @@ def main() -> None:
             signal.signal(getattr(signal, name), signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # ids may be in any script
+    gc.set_threshold(100_000)  # a large run makes millions of lasting objects, and each collection looks at them all
     try:
         app(prog_name="bbfdask")
     except (BbfdaskError, OSError) as error:
         sys.exit(f"Error: {shorten(str(error))}")
+    finally:
+        gc.freeze()  # nor need the last collection, as Python ends

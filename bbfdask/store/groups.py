@@ -51,6 +51,7 @@ def write_group(
     """Commit `arrays`, chunked along their first axis. If another writer got there first, its group stands."""
     scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
+        scratch.mkdir(parents=True)
         for name, array in arrays.items():
             rows = max(min(CHUNK_BYTES // max(array[:1].nbytes, 1), len(array)), 1)
             stored = zarr.create_array(
@@ -62,9 +63,9 @@ def write_group(
             for start in range(0, len(array), 16 * rows):  # in steps, since zarr copies what it is given
                 stored[start : start + 16 * rows] = array[start : start + 16 * rows]
         sizes = {file.relative_to(scratch).as_posix(): file.stat().st_size for file in scratch.glob("*/*")}
-        zarr.create_group(
-            LocalStore(scratch), attributes={**(attributes or {}), "arrays": list(arrays), "sizes": sizes}
-        )
+        # Zarr's own writer takes many times as long over a pack's many keys.
+        own = {**(attributes or {}), "arrays": list(arrays), "sizes": sizes}
+        (scratch / "zarr.json").write_text(json.dumps({"zarr_format": 3, "node_type": "group", "attributes": own}))
         try:
             scratch.rename(path)
         except OSError as error:

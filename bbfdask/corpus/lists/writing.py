@@ -1,5 +1,6 @@
 """Writing lists that the readers, and other toolkits, take back."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -83,8 +84,11 @@ def write_trials(path: Path, trials: Trials) -> None:
 
 def write_enrolment(path: Path, enrolment: pd.DataFrame) -> None:
     """Write a line `model utterance...` for each model of a table with the columns `model` and `utterance`."""
-    rows = pd.DataFrame({name: _quoted(pd.Index(enrolment[name])).to_pylist() for name in ("model", "utterance")})
-    write_text(path, "".join(f"{model} {' '.join(names)}\n" for model, names in rows.groupby("model")["utterance"]))
+    models, names = (_quoted(pd.Index(enrolment[column])).to_pylist() for column in ("model", "utterance"))
+    members = defaultdict[str, list[str]](list)
+    for model, name in zip(models, names, strict=True):
+        members[model].append(name)
+    write_text(path, "".join(f"{model} {' '.join(members[model])}\n" for model in sorted(members)))
 
 
 def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
