@@ -1,5 +1,6 @@
 """The exceptions that a user can act on. The command line prints them without a traceback."""
 
+import platform
 import re
 from collections.abc import Iterable
 from importlib.util import find_spec
@@ -26,6 +27,25 @@ class WorkspaceError(BbfdaskError):
 
 class ClusterError(BbfdaskError):
     """The workers are missing, or unable to do this run's work."""
+
+
+class WorkersLostError(ClusterError):
+    """Dask gave up on a task because the workers that held it died."""
+
+
+class UnseenFileError(InputError):
+    """A process on `host` did not find the audio file `path`. Only the driver can tell whether it is really gone."""
+
+    def __init__(self, path: str, host: str) -> None:
+        super().__init__(path, host)
+        self.path, self.host = path, host
+
+    @classmethod
+    def here(cls, path: str) -> "UnseenFileError":
+        return cls(path, platform.node())
+
+    def __str__(self) -> str:
+        return f"{self.path} is missing: it was there a moment ago. Put it back, or run again without it."
 
 
 def require_extra(module: str, extra: str) -> None:

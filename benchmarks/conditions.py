@@ -18,8 +18,8 @@ import soundfile as sf
 from common import LIBRI, row, target
 
 import bbfdask
-from bbfdask.engine.trained import Trained
 from bbfdask.evaluation.metrics import Roc
+from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.store.workspace import Workspace
 
 N_DRAWS = 3
@@ -112,7 +112,7 @@ def main(folder, systems, settings, list_name="cross-eval", **options):
     )  # fmt: skip
     print(f"{len(metrics['skipped']['files'])} file(s) were refused.")
     for system in systems:
-        report(folder, system, Trained.open(Workspace.open(folder / "work"), system).calibrated)
+        report(folder, system, StoredSystem.open(Workspace.open(folder / "work"), system).trained.calibrated)
 
 
 if __name__ == "__main__":

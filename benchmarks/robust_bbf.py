@@ -15,7 +15,7 @@ from common import LIBRI, libri, lists_of, machine, target, timed
 from threadpoolctl import threadpool_limits
 
 import bbfdask
-from bbfdask.engine.trained import Trained
+from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.store.workspace import Workspace
 
@@ -25,15 +25,15 @@ MOST_SAME = {"bbf": 3.5, "bbf-vector": 2.3}
 
 def times_real_time(out):
     """From decoded samples to the vector that is scored, on every tenth utterance."""
-    trained = Trained.open(Workspace.open(out), "bbf-vector")
-    rates, backend, fitted = trained.scorer.source, trained.scorer.backend, trained.fitted(trained.fits)
+    trained = StoredSystem.open(Workspace.open(out), "bbf-vector").trained
+    rates, backend, fitted = trained.scorer.source, trained.scorer.backend, trained.fitted
     sounds = [sf.read(path, dtype="float32") for path in libri()[0]["path"][::10]]
     with threadpool_limits(1):
         for _ in range(2):  # the first pass loads the kernels
             began = time.perf_counter()
             for sound in sounds:
                 frames = rates.source.compute(Waveform.of(*sound), "", fitted)
-                backend.apply(rates.compute(frames, "", fitted), fitted)
+                backend.transform(fitted).apply(rates.compute(frames, "", fitted))
     return sum(len(samples) / rate for samples, rate in sounds) / (time.perf_counter() - began)
 
 

@@ -9,7 +9,8 @@ from common import machine, target
 from generated import experiment
 
 from bbfdask.cluster.clusters import Local
-from bbfdask.cluster.runner import Runner
+from bbfdask.cluster.executor import Executor
+from bbfdask.engine.plan import Plan
 from bbfdask.progress import Progress
 
 # Models, segments and trials. The stages that each tenfold step adds work to are timed apart from the fixed start-up.
@@ -29,10 +30,17 @@ def measure(folder, sizes):
 
 def task_cost(folder, n_tasks=3000):
     """The CPU seconds that the driver, which holds the scheduler, spends on a task."""
-    with Runner(Local(2), folder, Progress(quiet=True), timeout=60) as runner:
-        list(runner.map("warm-up", abs, ((i, (i,)) for i in range(50)), 50))
+
+    def plan_of(n):
+        step = Plan().step("nothing")
+        for number in range(n):
+            step.add(abs, number)
+        return step.plan
+
+    with Executor(Local(2), folder, Progress(quiet=True), timeout=60) as executor:
+        executor.run(plan_of(50))
         began = time.process_time()
-        list(runner.map("nothing", abs, ((i, (i,)) for i in range(n_tasks)), n_tasks))
+        executor.run(plan_of(n_tasks))
         return (time.process_time() - began) / n_tasks
 
 

@@ -1,10 +1,12 @@
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from support import FAST, SHARED
 
 import bbfdask
 from bbfdask.cluster.clusters import Local
+from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.synthetic import write_corpus
 
 
@@ -75,3 +77,39 @@ def finished(voices, run_lists, tmp_path_factory):
 def one_client(corpus):
     (corpus / "eval.trials").write_text("voice00 voice00/s1/0 target\nvoice00 voice01/s1/0 nontarget\n")
     return corpus
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """The plans that are run during the test, apart from empty ones."""
+    seen, answers = [], Executor.answers
+
+    def noting(self, plan):
+        if plan.tasks:
+            seen.append(plan)
+        return answers(self, plan)
+
+    monkeypatch.setattr(Executor, "answers", noting)
+    return seen
+
+
+@pytest.fixture
+def interrupted(monkeypatch):
+    """A context in which a run is stopped, as by Ctrl-C, once it has stored the group of the given name."""
+    run = Executor.run
+
+    @contextmanager
+    def after(name):
+        def run_until(self, plan):
+            for position, task in enumerate(plan.tasks):
+                if name in [path.stem for path in task.writes]:
+                    del plan.tasks[position + 1 :]
+                    run(self, plan)
+                    raise KeyboardInterrupt
+            run(self, plan)
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Executor, "run", run_until)
+            yield
+
+    return after

@@ -10,6 +10,12 @@ from pathlib import Path
 
 import psutil
 
+from bbfdask.corpus.vectors import read_vector_blocks
+from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.models.backend_training import backend_passes
+from bbfdask.models.passes import run_passes
+from bbfdask.store.workspace import Workspace
+
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 FAST = {"n_rounds": 16}
@@ -111,3 +117,21 @@ def worker_processes(process):
 def saved(out):
     """The most rounds that any stored model has."""
     return max((int(path.stem.rpartition("-")[2]) for path in out.glob("store/models/*/*.zarr")), default=0)
+
+
+def read_vectors(path):
+    return {name: vector for ids, matrix in read_vector_blocks(path) for name, vector in zip(ids, matrix, strict=True)}
+
+
+def stored_system(out, system=None):
+    return StoredSystem.open(Workspace.open(out), system)
+
+
+def model_of_run(out, name):
+    stored = stored_system(out)
+    return stored.models_of_run([stored.run_names.key_of(name)])[0].matrix
+
+
+def trained_backend(recipe, *blocks):
+    """What a back end learns of `blocks`, each of which is a function that gives some whole speakers' vectors."""
+    return run_passes({}, backend_passes(recipe), blocks)

@@ -24,12 +24,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pydantic import ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from bbfdask.cluster.clusters import PAGES, Cluster, Say, announce, own_scheduler
 from bbfdask.config import build, read_toml
 from bbfdask.errors import ClusterError, InputError
-from bbfdask.stages.system import Settings
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -64,10 +63,10 @@ def _jobqueue() -> ModuleType:
     return dask_jobqueue
 
 
-class Profile(Settings):
+class Profile(BaseModel):
     """A cluster file. Keys besides these go to dask-jobqueue."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", frozen=True, allow_inf_nan=False)
 
     scheduler: Literal["slurm", "sge", "pbs", "lsf"]
     jobs: int = Field(ge=1, description="The most jobs at once.")
@@ -201,7 +200,7 @@ class Jobs(Cluster):
                     "workspace: put --out on a shared file system."
                 )
 
-    def tend(self, n_tasks: int) -> None:
+    def autoscale(self, n_tasks: int) -> None:
         for each in self._jobs:
             if each.submitted.done() and (error := each.submitted.exception()):
                 raise ClusterError(f"The scheduler did not take a job from {self._path}: {error}")
@@ -225,4 +224,8 @@ class Jobs(Cluster):
         if now - self._needed > self._profile.idle_seconds and len(self._jobs) > wanted:
             busy = {owner.get(address) for address, keys in self._client.processing().items() if keys}
             idle = sorted((each for each in self._jobs if each.name not in busy), key=lambda each: each.name in present)
-            self._cancel(idle[: len(self._jobs) - wanted])
+            spare = idle[: len(self._jobs) - wanted]
+            names = {each.name for each in spare}
+            # Their workers first hand over the results that tasks still wait for.
+            self._client.retire_workers([address for address, name in owner.items() if name in names])
+            self._cancel(spare)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlsplit
 
 from bbfdask.errors import ClusterError, InputError
@@ -25,13 +25,14 @@ class Cluster:
     """A source of workers. `size` is how many tasks it can run at once, where that is known before connecting."""
 
     size: int | None = None
+    is_local = False  # its processes have the driver's own code and files
     advice = "Start workers for this scheduler."
 
     def connect(self, say: Say) -> AbstractContextManager["Client"]:
         raise NotImplementedError
 
-    def tend(self, n_tasks: int) -> None:
-        """Called every second while `n_tasks` are left in a stage."""
+    def autoscale(self, n_tasks: int) -> None:
+        """Called every second, with the number of tasks that could run now."""
 
 
 @contextmanager
@@ -47,8 +48,10 @@ def own_scheduler() -> Iterator[None]:
         "distributed.admin.tick.interval": "500ms",
         "distributed.admin.system-monitor.interval": "2s",
         "distributed.admin.system-monitor.gil.enabled": False,
-        "distributed.scheduler.work-stealing-interval": "1s",
+        "distributed.scheduler.work-stealing-interval": "200ms",
+        # Dask's own setting hands each freed array back to the system, and its pages then fault in again.
         "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+        "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
         "distributed.deploy.lost-worker-timeout": "1h",  # or a worker that is slow to restart is given up for good
     }
     log = logging.getLogger("distributed")
@@ -70,6 +73,7 @@ def announce(link: str, say: Say) -> None:
 class Local(Cluster):
     """Single-threaded worker processes on this machine, on loopback, under TLS keys that last for the run."""
 
+    is_local = True
     advice = "The worker processes do not start; a script that calls run() needs `if __name__ == '__main__':`."
 
     def __init__(self, workers: int | None = None) -> None:
@@ -135,5 +139,11 @@ class Borrowed(Cluster):
         return nullcontext(self.client)
 
 
-def as_cluster(given: "Cluster | Client | None") -> Cluster:
-    return given if isinstance(given, Cluster) else Borrowed(given) if given else Local()
+# What a command takes as `cluster`: one of the above, the caller's own client, or None for local processes.
+Workers: TypeAlias = "Cluster | Client | None"
+
+
+def as_cluster(given: Workers) -> Cluster:
+    if isinstance(given, Cluster):
+        return given
+    return Borrowed(given) if given else Local()

@@ -6,13 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from bbfdask.cluster.clusters import Cluster, as_cluster
-from bbfdask.cluster.runner import Runner
+from bbfdask.cluster.clusters import Cluster, Workers, as_cluster
+from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.lists.design import Designer, evaluated
 from bbfdask.corpus.lists.id_lists import require_listed
@@ -20,18 +19,15 @@ from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.corpus.lists.sides import sessions
 from bbfdask.corpus.model import Corpus, NoAudioError
 from bbfdask.corpus.reading import read_corpus
-from bbfdask.engine.planner import Engine
+from bbfdask.engine.planner import Planner
 from bbfdask.errors import InputError
-from bbfdask.experiment.describing import of_recordings
+from bbfdask.experiment.describing import plan_recordings, read_descriptions
 from bbfdask.experiment.options import Options, corpus_options
-from bbfdask.experiment.supplied import find_vectors, stand_ins
+from bbfdask.experiment.supplied import SuppliedVectors, stand_ins
 from bbfdask.experiment.survey import bandwidth_notes, choose_rate, find_clips, no_speech
 from bbfdask.files import File, optional_path
 from bbfdask.progress import Progress
 from bbfdask.store.workspace import Workspace
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 _NAMES_SHOWN = 5
 
@@ -50,10 +46,13 @@ class _Survey(NamedTuple):
 def _survey_audio(utterances: pd.DataFrame, options: Options, cluster: Cluster, quiet: bool) -> _Survey:
     with tempfile.TemporaryDirectory(prefix="bbfdask-") as scratch:
         workspace = Workspace.open(Path(scratch), create=True)
-        with Runner(cluster, workspace.marker, Progress(quiet=quiet), timeout=options.worker_timeout) as runner:
-            clips, faults = find_clips(workspace, runner, utterances, options)
+        with Executor(cluster, workspace.marker, Progress(quiet=quiet), timeout=options.worker_timeout) as executor:
+            clips, faults = find_clips(workspace, executor, utterances, options)
             rate = choose_rate(clips, options.sample_rate)
-            speech = of_recordings(Engine(workspace, runner, options, {}, {}), rate, list(clips.values())).seconds
+            planner = Planner(workspace, executor.count_workers)
+            described = plan_recordings(planner, rate, list(clips.values()))
+            executor.run(planner.plan)
+            speech = read_descriptions(described).seconds
     faults |= {
         name: no_speech(name, clip) for (name, clip), seconds in zip(clips.items(), speech, strict=True) if not seconds
     }
@@ -70,19 +69,19 @@ def _survey_audio(utterances: pd.DataFrame, options: Options, cluster: Cluster, 
 
 
 def _survey_vectors(utterances: pd.DataFrame, path: Path) -> _Survey:
-    usable, faults = find_vectors(path, utterances.index)
+    vectors = SuppliedVectors(path, utterances.index)
     note = f"Checked the vectors in {path}, and no audio."
-    return _Survey(stand_ins(path, usable), sorted(set(faults.values())), [note])
+    return _Survey(vectors.clips, sorted(set(vectors.problems.values())), [note])
 
 
 def _survey_names(utterances: pd.DataFrame) -> _Survey:
     """For a corpus without audio whose vectors were not given: each utterance is taken to have its own."""
-    made_up = {name: np.array([number]) for number, name in enumerate(utterances.index)}
+    made_up = stand_ins(Path(), utterances.index)
     fault = (
         "The corpus names no audio, so a run needs --system embeddings --set vectors=FILE. "
         "Add that --set here to check the vectors."
     )
-    return _Survey(stand_ins(Path(), made_up), [fault], [])
+    return _Survey(dict(zip(utterances.index, made_up, strict=True)), [fault], [])
 
 
 def _some(names: Sequence[str]) -> str:
@@ -139,7 +138,7 @@ def check(
     *,
     settings: Mapping[str, Any] | None = None,
     allow_commands: bool = False,
-    cluster: "Cluster | Client | None" = None,
+    cluster: Workers = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Decode all of `corpus`, and make the lists that a run would. With the setting `vectors`, check those instead.

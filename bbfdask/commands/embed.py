@@ -2,41 +2,34 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from bbfdask.cluster.clusters import Cluster, as_cluster
-from bbfdask.cluster.runner import Runner
+from bbfdask.cluster.clusters import Workers, as_cluster
+from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.vectors import check_target, write_vectors
-from bbfdask.engine import tasks
-from bbfdask.engine.planner import clip_packs
-from bbfdask.engine.trained import Trained
+from bbfdask.engine.plan import Plan
+from bbfdask.engine.sizing import by_duration, in_file_order
+from bbfdask.engine.tasks import extract_vectors
 from bbfdask.errors import InputError
 from bbfdask.experiment.options import corpus_options
+from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.experiment.survey import find_clips, no_speech, refuse_bad
 from bbfdask.files import File
-from bbfdask.frontend.vad import marked
 from bbfdask.progress import Progress
 from bbfdask.stages.vectors import Similarity
 from bbfdask.store.workspace import Workspace
 
-if TYPE_CHECKING:
-    from distributed import Client
 
-
-def extract(scorer: Similarity, fits: tasks.Fits, clips: Sequence[Clip], raw: bool) -> dict[str, np.ndarray]:
-    """On a worker: the vector of each clip that has speech, by content."""
-    fitted, vectors = tasks.load_fits(fits), {}
-    for clip in clips:
-        with tasks.listening(clip, tasks.rate_of(scorer.source)) as waveform:
-            rows = tasks.through(scorer.source, waveform, clip.content, fitted)
-            has_speech = bool(marked(waveform).regions)
-        if has_speech and len(rows):
-            vectors[clip.content] = (rows if raw else scorer.backend.apply(rows, fitted))[0].astype(np.float32)
-    return vectors
+def _vectors(executor: Executor, stored: StoredSystem, clips: Sequence[Clip], raw: bool) -> dict[str, np.ndarray]:
+    """Return the vector of each of `clips` that has speech, by its content."""
+    clips, step = in_file_order(clips), Plan().step("embed")
+    for part in by_duration(clips, executor.count_workers()):
+        step.add(extract_vectors, stored.scorer, stored.fit_paths, clips[part], raw, answers=True)
+    return {content: vector for _, found in executor.answers(step.plan) for content, vector in found.items()}
 
 
 def embed(
@@ -47,7 +40,7 @@ def embed(
     system: str | None = None,
     raw: bool = False,
     settings: Mapping[str, Any] | None = None,
-    cluster: "Cluster | Client | None" = None,
+    cluster: Workers = None,
     skip_bad: bool = False,
     allow_commands: bool = False,
     quiet: bool = False,
@@ -57,22 +50,20 @@ def embed(
     They are as the system compares them or, if `raw`, as they enter its back end.
     """
     workspace, progress = Workspace.open(Path(folder)), Progress(quiet=quiet)
-    trained = Trained.open(workspace, system)
-    if not isinstance(trained.scorer, Similarity):
-        raise InputError(f"{trained.name} makes no vectors. Choose a --system that does, such as bbf-vector.")
-    options = corpus_options({"channel": trained.channel, **(settings or {})})
+    stored = StoredSystem.open(workspace, system)
+    if not isinstance(stored.scorer, Similarity):
+        raise InputError(f"{stored.name} makes no vectors. Choose a --system that does, such as bbf-vector.")
+    options = corpus_options({"channel": stored.channel, **(settings or {})})
     utterances = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection).utterances
     if out:
         check_target(Path(out), list(utterances.index))
-    runner = Runner(as_cluster(cluster), workspace.marker, progress, timeout=options.worker_timeout)
-    with workspace.locked(progress.say), runner:
-        clips, problems = find_clips(workspace, runner, utterances, options)
-        problems |= {name: fault for name, clip in clips.items() if (fault := trained.fault(clip))}
+    executor = Executor(as_cluster(cluster), workspace.marker, progress, timeout=options.worker_timeout)
+    with workspace.locked(progress.say), executor:
+        clips, problems = find_clips(workspace, executor, utterances, options)
+        problems |= {name: fault for name, clip in clips.items() if (fault := stored.trained.fault(clip))}
         refuse_bad({} if skip_bad else problems)
         clips = {name: clip for name, clip in clips.items() if name not in problems}
-        packs = list(clip_packs(sorted(clips.values(), key=lambda clip: (str(clip.source), clip.start)), runner))
-        jobs = ((i, (trained.scorer, trained.fits, pack, raw)) for i, pack in packs)
-        found = {key: row for _, rows in runner.map("embed", extract, jobs, len(packs)) for key, row in rows.items()}
+        found = _vectors(executor, stored, list(clips.values()), raw)
     problems |= {name: no_speech(name, clip) for name, clip in clips.items() if clip.content not in found}
     refuse_bad({} if skip_bad and found else problems)
     for line in sorted(set(problems.values())):

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from bbfdask.engine.trained import Trained
 from bbfdask.errors import InputError
+from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.files import File, replacing
 from bbfdask.stages.networks import Exportable
 from bbfdask.store.workspace import Workspace
@@ -11,8 +11,8 @@ from bbfdask.store.workspace import Workspace
 
 def export_onnx(folder: File, out: File, *, system: str | None = None) -> None:
     """Write the network that `system` trained in `folder` to `out`, in WeSpeaker's convention."""
-    trained = Trained.open(Workspace.open(Path(folder)), system)
-    if not (networks := [stage for stage in trained.fits if isinstance(stage, Exportable)]):
-        raise InputError(f"{trained.name} trains no network. Choose a --system that does, such as xvector.")
+    stored = StoredSystem.open(Workspace.open(Path(folder)), system)
+    if not (networks := [stage for stage in stored.fit_paths if isinstance(stage, Exportable)]):
+        raise InputError(f"{stored.name} trains no network. Choose a --system that does, such as xvector.")
     with replacing(Path(out)) as scratch:
-        scratch.write_bytes(networks[0].to_onnx(trained.fitted(networks)))
+        scratch.write_bytes(networks[0].to_onnx(stored.trained.fitted))

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bbfdask.bbf.model import BoostedModel
 from bbfdask.config import build
 from bbfdask.corpus.audio.clips import Clip, open_clip
-from bbfdask.engine.trained import Model, Trained
+from bbfdask.engine.trained import SpeakerModel, TrainedSystem
 from bbfdask.errors import InputError
 from bbfdask.experiment.options import Options
+from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.files import File, replacing, write_csv
 from bbfdask.frontend.vad import levels, speech_mask
 from bbfdask.frontend.waveform import Waveform
@@ -20,6 +22,7 @@ from bbfdask.report.views import FeatureMaps, TrialView
 from bbfdask.stages.explaining import Explaining
 from bbfdask.stages.kinds import front_end
 from bbfdask.store.privacy import private_folder
+from bbfdask.store.records import SystemRecord
 from bbfdask.store.voices import Voices, inspection_name
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
@@ -28,61 +31,62 @@ _MOST_SECONDS = 600  # of a test that is explained
 _VAD_RANGES, _MOMENT_SECONDS, _N_SHOWN = (15, 20, 30), 0.1, 5
 
 
-def _explaining(trained: Trained) -> Explaining:
+def _explaining(trained: TrainedSystem) -> Explaining:
     if not isinstance(trained.scorer, Explaining):
         raise InputError(f"{trained.name} has no binary features. Choose a --system that has: bbf, for one.")
     return trained.scorer
 
 
-def _features(trained: Trained, models: Sequence[Model]) -> list[np.ndarray]:
-    scorer = _explaining(trained)
-    fitted = trained.fitted([*scorer.fits(), *scorer.described_by])
-    return [scorer.features(model.matrix, fitted) for model in models]
+def _features(trained: TrainedSystem, models: Sequence[SpeakerModel]) -> list[np.ndarray]:
+    return [_explaining(trained).features(model.matrix, trained.fitted) for model in models]
 
 
-def _maps(trained: Trained, models: Sequence[Model] = ()) -> FeatureMaps:
-    """Of `models`, or else of the run's own."""
-    models = models or trained.models_of_run(trained.run_models[:_MOST_MODELS])
-    return FeatureMaps.of(_features(trained, models), _explaining(trained).spectral.hertz)
+def _maps(stored: StoredSystem, models: Sequence[SpeakerModel] = ()) -> FeatureMaps:
+    """Return the maps of `models`, or else of the run's own."""
+    hertz = _explaining(stored.trained).spectral.hertz
+    models = models or stored.models_of_run(list(stored.run_names.all().values())[:_MOST_MODELS])
+    return FeatureMaps.of(_features(stored.trained, models), hertz)
 
 
-def feature_maps(workspace: Workspace, records: Mapping[str, dict[str, Any]]) -> dict[str, FeatureMaps]:
-    """For each of a run's systems that has binary features."""
-    systems = (Trained(workspace, name, record) for name, record in records.items())
+def feature_maps(workspace: Workspace, records: Mapping[str, SystemRecord]) -> dict[str, FeatureMaps]:
+    """Return the maps of each of a run's systems that has binary features."""
+    systems = (StoredSystem(workspace, name, record) for name, record in records.items())
     return {each.name: _maps(each) for each in systems if isinstance(each.scorer, Explaining)}
 
 
-def _model(workspace: Workspace, trained: Trained, name: str) -> Model:
-    """Of the enrolled speaker `name` or, failing one, the run's own of that name."""
-    if enrolled := Voices(workspace.root).snapshot(trained.model_of, name):
+def _model(workspace: Workspace, stored: StoredSystem, name: str) -> SpeakerModel:
+    """Return the model of the enrolled speaker `name` or, failing one, the run's own of that name."""
+    if enrolled := Voices(workspace.root).snapshot(stored.model_of, name):
         return next(iter(enrolled.values()))
-    if name not in trained.run_models:
-        raise InputError(f"{name!r} is neither enrolled nor a model of the run, such as {trained.run_models[0]!r}.")
-    return trained.models_of_run([name])[0]
+    if (key := stored.run_names.key_of(name)) is None:
+        example = next(iter(stored.run_names.all()))
+        raise InputError(f"{name!r} is neither enrolled nor a model of the run, such as {example!r}.")
+    return stored.models_of_run([key])[0]
 
 
-def _table(trained: Trained, model: Model) -> pd.DataFrame:
-    """The heaviest feature first. `round` is its place in the model."""
+def _table(trained: TrainedSystem, model: SpeakerModel) -> pd.DataFrame:
+    """Return a row for each feature, the heaviest first. `round` is its place in the model."""
     scorer, (rows,) = _explaining(trained), _features(trained, [model])
-    spectral, columns = scorer.spectral, {"round": np.arange(1, len(rows) + 1)}
-    for side, k in zip("12", rows[:, :2].T.astype(int), strict=True):
-        later, own = np.divmod(k % spectral.width, len(spectral.hertz))
-        columns |= {
-            f"hertz{side}": spectral.hertz[own].round(1),
-            f"ms{side}": later * spectral.context_step * spectral.shift_ms,
-        }
-    sounds = np.array(scorer.sounds(trained.fitted(scorer.described_by)))[rows[:, 0].astype(int) // spectral.width]
-    table = pd.DataFrame(columns | {"threshold": rows[:, 2], "weight": rows[:, 3], "sound": sounds})
+    spectral, features = scorer.spectral, BoostedModel(rows)
+    columns = {"round": np.arange(1, len(rows) + 1)}
+    for side, column in (("1", features.k1), ("2", features.k2)):
+        n_later, band = np.divmod(column % spectral.width, len(spectral.hertz))
+        columns[f"hertz{side}"] = spectral.hertz[band].round(1)
+        columns[f"ms{side}"] = n_later * spectral.context_step * spectral.shift_ms
+    sounds = np.array(scorer.sounds(trained.fitted))[features.k1 // spectral.width]
+    table = pd.DataFrame(
+        columns | {"threshold": features.thresholds.astype(float), "weight": features.weights, "sound": sounds}
+    )
     return table.sort_values("weight", key=np.abs, ascending=False, kind="stable")
 
 
-def _view(trained: Trained, model: Model, clip: Clip) -> TrialView:
+def _view(trained: TrainedSystem, model: SpeakerModel, clip: Clip) -> TrialView:
     scorer = _explaining(trained)
-    spectral, frames = scorer.spectral, trained.apply(front_end(scorer.source), clip)
+    spectral, frames = scorer.spectral, trained.rows(front_end(scorer.source), clip)
     waveform = Waveform(spectral.rate, partial(clip.read, spectral.rate))
     speech, framing = spectral.speech(waveform), spectral.framing(waveform)
     evidence = np.full((len(speech), len(spectral.hertz)), np.nan)
-    evidence[speech] = scorer.evidence(model.matrix, frames, trained.fitted(trained.fits))
+    evidence[speech] = scorer.evidence(model.matrix, frames, trained.fitted)
     masks = {f"{db:g} dB": speech_mask(waveform, *framing, db) for db in sorted({*_VAD_RANGES, spectral.vad_db})}
     masks["Detector"] = speech_mask(waveform, *framing, spectral.vad_db, neural=True)
     used = "Detector" if spectral.vad == "neural" else f"{spectral.vad_db:g} dB"
@@ -114,19 +118,21 @@ def inspect(
     from bbfdask.report.figures import save
 
     workspace = Workspace.open(Path(folder))
-    trained = Trained.open(workspace, system)
+    stored = StoredSystem.open(workspace, system)
+    trained = stored.trained
+    _explaining(trained)
     if audio and not name:
         raise InputError("A trial needs the name of a model as well as audio.")
     if channel and not audio:
         raise InputError("--channel chooses a side of the audio. Give a name and a recording, or leave it out.")
-    models = [_model(workspace, trained, name)] if name else []
-    maps, found = _maps(trained, models), dict[str, Any](system=trained.name)
+    models = [_model(workspace, stored, name)] if name else []
+    maps, found = _maps(stored, models), dict[str, Any](system=trained.name)
     drawn = {"pairs": figures.pairs(maps), "weights": figures.weights(maps), "thresholds": figures.thresholds(maps)}
     if beside:
-        other = _maps(Trained.open(Workspace.open(Path(beside)), trained.name))
+        other = _maps(StoredSystem.open(Workspace.open(Path(beside)), trained.name))
         drawn["pairs-beside"] = figures.pairs_beside({str(folder): maps, str(beside): other})
     if audio:
-        clip = open_clip(Path(audio), build(Options, {"channel": channel or trained.channel}).channel)
+        clip = open_clip(Path(audio), build(Options, {"channel": channel or stored.channel}).channel)
         if clip.seconds > _MOST_SECONDS:
             raise InputError(f"{audio} is over the {_MOST_SECONDS} s that can be drawn. Cut out a part.")
         score = float(trained.answer(models, clip).scores[0])

@@ -5,26 +5,24 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bbfdask.cluster.clusters import Cluster
+from bbfdask.cluster.clusters import Workers
 from bbfdask.commands.inspect import feature_maps
 from bbfdask.evaluation.assessment import Scored
+from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.experiment.calibrating import blind_notes
 from bbfdask.experiment.entries import Entry, entries_of, in_conditions, scored_by_any, skipped
-from bbfdask.experiment.job import open_job, persist
+from bbfdask.experiment.job import open_job, retry_while_progressing
 from bbfdask.experiment.options import resolve
 from bbfdask.experiment.protocols import Lists
-from bbfdask.experiment.records import Calibrated, keep_trained
+from bbfdask.experiment.records import keep_trained
 from bbfdask.experiment.results import columns_of, write_lists
 from bbfdask.experiment.superseding import supersede
 from bbfdask.experiment.training import train_and_score
 from bbfdask.experiment.trial_lists import ListNames, TrackLists
 from bbfdask.files import File, optional_path, write_json
 from bbfdask.version import build_id
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 _LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "soundfile", "av", "soxr")
 
@@ -57,7 +55,7 @@ def run(
     key: File | None = None,
     dev_trials: File | None = None,
     columns: Sequence[str] | str = (),
-    cluster: "Cluster | Client | None" = None,
+    cluster: Workers = None,
     skip_bad: bool = False,
     allow_overlap: bool = False,
     allow_commands: bool = False,
@@ -77,7 +75,7 @@ def run(
         corpus, out, chosen, options, lists, cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap,
         allow_commands=allow_commands, quiet=quiet, performance_report=performance_report,
     ) as job:  # fmt: skip
-        workspace, progress, names = job.workspace, job.runner.progress, ListNames(job.workspace)
+        workspace, progress, names = job.workspace, job.progress, ListNames(job.workspace)
         tracks = [TrackLists.of(track, names) for track in job.tracks]
         entries = [entries_of(each) for each in tracks]
         names.save()
@@ -87,12 +85,12 @@ def run(
             job.notes.append(f"Results that this run displaces are kept in {workspace.superseded}.")
             progress.say(job.notes[-1])
 
-        entries = [[persist(partial(in_conditions, job, e), workspace, progress) for e in own] for own in entries]
+        entries = [retry_while_progressing(partial(in_conditions, job, own), workspace, progress) for own in entries]
         every = [entry for own in entries for entry in own]
-        outcomes = persist(partial(train_and_score, job, every), workspace, progress)
+        outcomes = retry_while_progressing(partial(train_and_score, job, every), workspace, progress)
         outcomes = {name: outcomes[name] for name in chosen}
         records = {name: each.record for name, each in outcomes.items()}
-        job.runner.close()
+        job.executor.close()
 
         measured, drawn, calibrated = {}, dict[str, Scored](), dict[str, Calibrated]()
         with progress.timing("metrics"):
@@ -108,7 +106,7 @@ def run(
             job.notes.append(line)
             progress.say(line)
         experiments = {name: each for track in job.tracks for name, each in track.experiments.items()}
-        keep_trained(workspace, experiments, records, calibrated, fused)
+        keep_trained(workspace, records, calibrated, fused)
 
         metrics: dict[str, Any] = {
             "corpus": str(corpus),
@@ -121,7 +119,10 @@ def run(
             "learnt_from": {name: each.learnt_from for name, each in outcomes.items()},
             **_use_of_corpus(every, measured),
             "options": options.model_dump(mode="json"),
-            "systems": {name: experiments[name].suited(each).model_dump(mode="json") for name, each in chosen.items()},
+            "systems": {
+                name: experiments[name].with_feasible_norm(each).model_dump(mode="json")
+                for name, each in chosen.items()
+            },
             "versions": {"bbfdask": build_id(), "python": platform.python_version()}
             | {name: version(name) for name in _LIBRARIES},
             "stages": progress.stages,

@@ -15,14 +15,18 @@ from bbfdask.config import build
 from bbfdask.corpus.audio.clips import open_clip
 from bbfdask.corpus.audio.phones import label_file
 from bbfdask.corpus.audio.sources import file_of
-from bbfdask.engine.trained import Answer, Model, Trained
+from bbfdask.engine.applying import require_audio
+from bbfdask.engine.trained import Answer, SpeakerModel
 from bbfdask.errors import InputError, WorkspaceError
+from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.evaluation.costs import OperatingPoint, operating_point
 from bbfdask.evaluation.evidence import Doubt
 from bbfdask.experiment.options import Options
-from bbfdask.experiment.records import Calibrated, trained_systems
+from bbfdask.experiment.records import read_calibration, trained_systems
+from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.files import File, paths
-from bbfdask.store.records import DamagedRecordError
+from bbfdask.store.model_names import ModelNames
+from bbfdask.store.records import DamagedRecordError, FusionRecord, SystemRecord, TrainedSystems
 from bbfdask.store.voices import Voice, Voices
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
@@ -58,7 +62,7 @@ class _Gallery(NamedTuple):
     """Speakers' `names`, and for each member of the system their `models`. Those not `enrolled` are the run's own."""
 
     names: list[str]
-    models: list[Sequence[Model]]
+    models: list[Sequence[SpeakerModel]]
     enrolled: bool
 
 
@@ -82,7 +86,7 @@ class Speakers:
         return Workspace.open(self._root)
 
     @cached_property
-    def _records(self) -> dict[str, Any]:
+    def _records(self) -> TrainedSystems:
         """Of all trained systems, with the chosen one's first."""
         name, records = trained_systems(self._workspace, self._asked_system)
         return {name: records[name]} | records
@@ -93,9 +97,13 @@ class Speakers:
         return next(iter(self._records))
 
     @cached_property
-    def _members(self) -> list[Trained]:
-        names = self._records[self.system].get("members", [self.system])
-        return [Trained(self._workspace, name, self._records[name]) for name in names]
+    def _members(self) -> list[StoredSystem]:
+        record = self._records[self.system]
+        names = record.members if isinstance(record, FusionRecord) else [self.system]
+        members = [StoredSystem(self._workspace, name, self._records[name]) for name in names]
+        for member in members:
+            require_audio(member.scorer.source)
+        return members
 
     @property
     def _channel(self) -> str | None:
@@ -103,9 +111,9 @@ class Speakers:
 
     @cached_property
     def _calibrated(self) -> Calibrated | None:
-        if len(self._members) == 1:
-            return self._members[0].calibrated
-        return Calibrated.read(self._workspace, self._records[self.system]["calibration"])
+        if isinstance(record := self._records[self.system], FusionRecord):
+            return read_calibration(self._workspace, record.calibration)
+        return self._members[0].trained.calibrated
 
     def names(self) -> list[str]:
         """The enrolled speakers."""
@@ -120,7 +128,7 @@ class Speakers:
             raise InputError(f"Give at least one recording of {name!r}.")
         clips = [open_clip(path, self._channel) for path in recordings]
         with threadpool_limits(1):  # as on a worker, so that sums round alike
-            models = [member.train(clips) for member in self._members]
+            models = [member.enrol(clips) for member in self._members]
         files, labels = [file_of(clip.source) for clip in clips], [label_file(clip) for clip in clips]
         with (
             explaining_disk_errors(self._root),
@@ -143,7 +151,8 @@ class Speakers:
         with explaining_disk_errors(self._root):
             self._voices.remove(name)
         with suppress(WorkspaceError):
-            if any(name in record.get("models", ()) for record in self._records.values()):
+            systems = [record for record in self._records.values() if isinstance(record, SystemRecord)]
+            if any(ModelNames(self._workspace, record.models).key_of(name) for record in systems):
                 return (
                     f"The run's corpus has a model named {name!r} too, which `verify` still knows. "
                     "To be rid of that, take them out of the corpus and run in a new workspace."
@@ -153,7 +162,7 @@ class Speakers:
     def _enrolled(self, name: str | None = None) -> _Gallery:
         """All who are enrolled now, or only `name`."""
 
-        def load(voice: Voice) -> list[Model]:
+        def load(voice: Voice) -> list[SpeakerModel]:
             return [member.model_of(voice) for member in members]
 
         members = self._members
@@ -161,19 +170,21 @@ class Speakers:
             found = self._voices.snapshot(load, name)
         return _Gallery([voice.name for voice in found], list(zip(*found.values(), strict=True)), enrolled=True)
 
-    @property
-    def _run_names(self) -> list[str]:
-        """The run's models that every member has."""
-        return sorted(set.intersection(*(set(member.run_models) for member in self._members)))
-
-    def _of_run(self, names: list[str]) -> _Gallery:
-        return _Gallery(names, [member.models_of_run(names) for member in self._members], enrolled=False)
+    def _of_run(self, name: str | None = None) -> _Gallery:
+        """Return the run's own models that every member has, or only the one called `name`."""
+        keys = [member.run_names.all() if name is None else member.run_names.only(name) for member in self._members]
+        names = sorted(set.intersection(*map(set, keys)))
+        models = [
+            member.models_of_run([own[each] for each in names]) for member, own in zip(self._members, keys, strict=True)
+        ]
+        return _Gallery(names, [*models], enrolled=False)
 
     def _ask(self, gallery: _Gallery, audio: File) -> Answer:
         clip = open_clip(Path(audio), self._channel)
         with threadpool_limits(1):
             answers = [
-                member.answer(models, clip) for member, models in zip(self._members, gallery.models, strict=True)
+                member.trained.answer(models, clip)
+                for member, models in zip(self._members, gallery.models, strict=True)
             ]
         if len(answers) == 1 or not self._calibrated:
             return answers[0]
@@ -211,9 +222,9 @@ class Speakers:
         """
         rule, gallery = self._rule(cost, far, 1), self._enrolled(name)
         if not gallery.names:
-            if name not in self._run_names:
-                raise InputError(f"{name!r} is not enrolled. Use `bbfdask enroll`; `bbfdask speakers` lists who is.")
-            gallery = self._of_run([name])
+            gallery = self._of_run(name)
+        if not gallery.names:
+            raise InputError(f"{name!r} is not enrolled. Use `bbfdask enroll`; `bbfdask speakers` lists who is.")
         answer = self._ask(gallery, audio)
         found = {"name": name, "score": float(answer.scores[0]), "llr": None, "threshold": None, "decision": None}
         doubt = answer.ratios.doubt[0] if answer.ratios else Doubt.NONE
@@ -233,7 +244,7 @@ class Speakers:
         """
         if top < 1:
             raise InputError("--top must be at least 1.")
-        gallery = self._of_run(self._run_names) if run_models else self._enrolled()
+        gallery = self._of_run() if run_models else self._enrolled()
         if not (names := gallery.names):
             raise InputError(
                 "No one is enrolled. Use `bbfdask enroll`, or add --run-models to search the run's models."

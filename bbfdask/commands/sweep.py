@@ -1,36 +1,34 @@
-"""A grid of settings as one job. Its points share every stage that they have in common, through the store."""
+"""A grid of settings as one job. Its points share one plan, and every stage that they have in common."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bbfdask.cluster.clusters import Cluster
+from bbfdask.cluster.clusters import Workers
 from bbfdask.corpus.lists.sides import Sides
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.grid import Grid, Point, read_grid
-from bbfdask.experiment.job import Job, open_job, persist, refuse_shortened_vectors
+from bbfdask.experiment.job import Job, open_job, refuse_shortened_vectors, retry_while_progressing
 from bbfdask.experiment.pairing import Pairing
 from bbfdask.experiment.protocols import Lists
 from bbfdask.experiment.survey import choose_rate
 from bbfdask.experiment.sweep_table import SweepTable
-from bbfdask.experiment.system_run import SystemRun
+from bbfdask.experiment.system_run import SystemRun, longest_first
+from bbfdask.experiment.training import naming_silent_clips
 from bbfdask.experiment.trial_lists import ListNames, TrackLists, TrialList, spans
 from bbfdask.files import File, replacing, write_csv
 from bbfdask.keys import number
 from bbfdask.report.summary import as_rows
-from bbfdask.stages.kinds import Stepwise, upstream
+from bbfdask.store.records import RUN, RunRecord
 from bbfdask.store.workspace import Workspace
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 
 def _labelled_lists(job: Job, n_clients: int | None) -> list[TrialList]:
@@ -48,7 +46,7 @@ def _labelled_lists(job: Job, n_clients: int | None) -> list[TrialList]:
         raise InputError(f"{unfit[0]}: a sweep needs labelled target and nontarget trials. Give --key.")
     if n_clients:
         targeted = [set(trials.model[trials.label]) for trials in kept]
-        keys = {name: client.key for name, client in experiment.clients.items()}
+        keys = {name: spec.key for name, spec in experiment.specs.items()}
 
         def place(name: str) -> tuple[int, int]:
             return -sum(name in each for each in targeted), number(experiment.options.seed, keys.get(name, name))
@@ -76,30 +74,26 @@ def _label(i: int) -> str:
     return f"point {i + 1}"
 
 
-def _score(
-    job: Job, experiment: Experiment, point: Point, lists: Sequence[TrialList]
-) -> tuple[list[np.ndarray], dict[str, float]]:
-    experiment = _under(experiment, point)
-    pairing = Pairing.of([each.trials for each in lists], experiment)
-    run = SystemRun(experiment.suited(point.system), experiment, pairing, job.workspace, job.runner)
-    scores = run.scores().normalized
-    return [scores[span] for span in spans(lists)], run.costs()
-
-
 def _measure(job: Job, grid: Grid, lists: Sequence[TrialList]) -> xr.Dataset:
-    progress, table = job.runner.progress, SweepTable(grid, lists)
-    experiments = [job.tracks[0].experiments[_label(i)] for i in range(len(grid.points))]
+    """Plan all the points as one job, run it, and measure each."""
+    points = []
+    for position, point in enumerate(grid.points):
+        experiment = _under(job.tracks[0].experiments[_label(position)], point)
+        points.append((experiment.with_feasible_norm(point.system), experiment))
+    pairings = [Pairing.of([each.trials for each in lists], experiment) for _, experiment in points]
+    with job.progress.timing("plan"):
+        planner = job.planner()
+        runs = {i: SystemRun(*points[i], pairings[i], planner) for i in longest_first(points)}
+    groups = {_label(position): runs[position].groups() for position in range(len(points))}
+    job.workspace.record(RUN, RunRecord(state=f"at a sweep of {len(points)} points", systems=groups))
 
-    def n_steps(i: int) -> int:
-        stages = upstream(grid.points[i].system.recipe(experiments[i].context))
-        return sum(stage.n_steps for stage in stages if isinstance(stage, Stepwise))
+    with naming_silent_clips(pairings):
+        job.executor.run(planner.plan)
 
-    # The longest models go first, so that the shorter ones are their prefixes.
-    for done, i in enumerate(sorted(range(len(grid.points)), key=n_steps, reverse=True)):
-        named = ", ".join(f"{axis} = {label}" for axis, label in zip(grid.axes, grid.points[i].labels, strict=True))
-        job.workspace.record("run", {"state": f"at point {done + 1} of {len(grid.points)} of a sweep"})
-        progress.say(f"Point {done + 1} of {len(grid.points)}: {named}")
-        table.add(i, *persist(partial(_score, job, experiments[i], grid.points[i], lists), job.workspace, progress))
+    table = SweepTable(grid, lists)
+    for position, run in runs.items():
+        scores = run.scores().normalized
+        table.add(position, [scores[span] for span in spans(lists)], run.costs())
     return table.dataset()
 
 
@@ -132,7 +126,7 @@ def sweep(
     trials: Sequence[File] | File = (),
     key: File | None = None,
     columns: Sequence[str] | str = (),
-    cluster: "Cluster | Client | None" = None,
+    cluster: Workers = None,
     skip_bad: bool = False,
     allow_overlap: bool = False,
     allow_commands: bool = False,
@@ -154,13 +148,13 @@ def sweep(
         cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands, quiet=quiet,
     ) as job:  # fmt: skip
         measured = _labelled_lists(job, clients)
-        table = _measure(job, chosen, measured)
-        job.runner.close()
+        table = retry_while_progressing(partial(_measure, job, chosen, measured), job.workspace, job.progress)
+        job.executor.close()
         experiments = {id(each): each for each in job.tracks[0].experiments.values()}.values()
         table.attrs |= {
             "skipped_utterances": len({name for each in experiments for name in each.problems}),
             "skipped_trials": sum(int(np.count_nonzero(~each.kept)) for each in measured),
             "overlap": int(any(each.leaks(True) for each in experiments)),
         }
-        _write(table, job.workspace, Path(grid).stem, job.runner.progress.say)
+        _write(table, job.workspace, Path(grid).stem, job.progress.say)
     return table

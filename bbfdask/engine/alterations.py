@@ -60,7 +60,10 @@ class WithoutPauses(NamedTuple):
         return heard.excerpt(heard.speech(_DECOY_SECONDS), 0)
 
 
-def altered(clip: Clip, alteration: InCondition | Decoy | WithoutPauses) -> Clip:
+Alteration = InCondition | Decoy | WithoutPauses
+
+
+def altered(clip: Clip, alteration: Alteration) -> Clip:
     return replace(clip, alterations=(*clip.alterations, alteration))
 
 

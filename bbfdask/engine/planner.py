@@ -1,238 +1,235 @@
-"""Working out what a stage still lacks, and having it computed."""
+"""Working out what the store lacks for a stage, and adding the tasks for that to a plan. Nothing is computed here."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import zip_longest
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bbfdask.cluster.runner import Runner
 from bbfdask.corpus.audio.clips import Clip
-from bbfdask.engine import iterating, split, tasks
-from bbfdask.errors import InputError
-from bbfdask.experiment.options import Options
-from bbfdask.files import reading
-from bbfdask.keys import digest
-from bbfdask.stages.describing import Describe, DescribeEnrolment
+from bbfdask.engine import fitting, split, tasks
+from bbfdask.engine.growing import Growing, grow
+from bbfdask.engine.keys import ModelSpec, StageKeys
+from bbfdask.engine.plan import Plan, Step
+from bbfdask.engine.sizing import HELD_BYTES, PACK_SECONDS, by_duration, in_file_order, shares
+from bbfdask.engine.stored import FitPaths, ModelsToMake, Readable, StoredBackground, StoredEnrolments
+from bbfdask.matrices import stretches
+from bbfdask.stages.data import Utterance
 from bbfdask.stages.kinds import (
-    Checkpointed,
     Derived,
     Fit,
     FromAudio,
     Imported,
+    InPasses,
     PerModel,
     PerUtterance,
     Refined,
     Resource,
-    Scorer,
     Stage,
     Stepwise,
     Supplied,
-    Utterance,
 )
-from bbfdask.store.groups import intact_groups, read_shape, write_group
-from bbfdask.store.packs import Item, find_items, write_pack
+from bbfdask.store.groups import intact_groups
+from bbfdask.store.packs import PackIndex, Places, pack_path
 from bbfdask.store.workspace import Workspace
 
-T = TypeVar("T")
-KINDS: dict[type[Stage], str] = {
-    Describe: "descriptions",
-    DescribeEnrolment: "descriptions",
-    PerUtterance: "features",
-    Resource: "fits",
-    PerModel: "models",
-    Scorer: "scores",
-}
-_PACK_SECONDS = 600  # of audio in one task
+VectorReader = Callable[[Sequence[str]], np.ndarray]  # from the contents of some utterances to their vectors
+_SUPPLIED_PACK_BYTES = 2**24
+
+
+class Boosting(NamedTuple):
+    """The run's settings that bear on `Stepwise` models."""
+
+    parallel: str = "auto"
+    checkpoint_seconds: float = 30
 
 
 @dataclass(frozen=True)
-class Enrollee:
-    """A speaker to enrol. `own` are the background speakers who are the same person."""
+class Planner:
+    """Adds to `plan`. Each method returns where its results will lie once that has run.
 
-    name: str
-    clips: tuple[Clip, ...]
-    own: tuple[int, ...] = ()
-
-    @cached_property
-    def ordered(self) -> list[Clip]:
-        return [clip for _, clip in sorted({clip.content: clip for clip in self.clips}.items())]
-
-    @cached_property
-    def key(self) -> str:
-        return digest([clip.content for clip in self.ordered], sorted(self.own))
-
-
-def batches(things: Sequence[T], sizes: Sequence[float], most: float, n_workers: int) -> list[list[T]]:
-    """Neighbouring things in batches of up to `most`, or less if that gives every worker several."""
-    most = max(min(most, sum(sizes) / (4 * n_workers)), most / 20)
-    made: list[list[T]] = []
-    room = 0.0
-    for thing, size in zip(things, sizes, strict=True):
-        if size > room or not made:
-            made.append([])
-            room = most
-        made[-1].append(thing)
-        room -= size
-    return made
-
-
-def clip_packs(clips: Sequence[Clip], runner: Runner) -> Iterator[tuple[int, list[Clip]]]:
-    """Numbered batches of clips, each of which is worth a task."""
-    return enumerate(batches(clips, [clip.seconds for clip in clips], _PACK_SECONDS, runner.n_workers))
-
-
-class Engine:
-    """Computes stages for one background, which maps each of its utterances to a clip.
-
-    `supplied` has the vectors of each of the user's files, by content.
+    `count_workers` is called only when there is work to cut into tasks, since it may have to reach the cluster.
     """
 
-    def __init__(
+    workspace: Workspace
+    count_workers: Callable[[], int]
+    plan: Plan = field(default_factory=Plan)
+    keys: StageKeys = field(default_factory=lambda: StageKeys({}))
+    supplied: VectorReader | None = None
+    boosting: Boosting = field(default_factory=Boosting)
+    _indexes: dict[Path, PackIndex] = field(default_factory=dict)
+
+    def on(
         self,
-        workspace: Workspace,
-        runner: Runner,
-        options: Options,
-        background: dict[Utterance, Clip],
-        supplied: Mapping[str, Mapping[str, np.ndarray]],
-    ) -> None:
-        self.workspace, self.runner, self._options, self._supplied = workspace, runner, options, supplied
-        self._background = dict(sorted(background.items(), key=lambda pair: pair[0][::-1]))  # by speaker
-        self._keys: dict[Stage, str] = {}
-        self._found: dict[Path, dict[str, Item]] = {}
-
-    def key(self, stage: Stage) -> str:
-        if stage not in self._keys:
-            fields = {name: self._describe(value) for name, value in stage.keyed_fields().items()}
-            learnt_on = stage.select(list(self._background)) if isinstance(stage, Fit) else None
-            self._keys[stage] = digest(stage.name, stage.version, fields, learnt_on)
-        return self._keys[stage]
-
-    def _describe(self, value: Any) -> Any:
-        if isinstance(value, Stepwise):
-            return [self.key(value), value.n_steps]
-        return self.key(value) if isinstance(value, Stage) else value
-
-    def whole_key(self, stage: Stage) -> str:
-        """Unlike `key`, this tells a `Stepwise` model from a longer one."""
-        return digest(self._describe(stage))
+        background: Mapping[Utterance, Clip],
+        supplied: VectorReader | None = None,
+        boosting: Boosting | None = None,
+    ) -> "Planner":
+        """Return a planner for the same plan, whose fits learn from `background`."""
+        return replace(self, keys=StageKeys(background), supplied=supplied, boosting=boosting or self.boosting)
 
     def folder(self, stage: Stage) -> Path:
-        kind = next(kind for base, kind in KINDS.items() if isinstance(stage, base))
-        return self.workspace.folder(kind, stage.name, self.key(stage))
+        return self.workspace.folder(stage.kept_under, stage.name, self.keys.of(stage))
 
-    def stored(self, stage: Stage) -> dict[str, Item]:
-        folder = self.folder(stage)
-        if folder not in self._found:
-            self._found[folder] = find_items(folder)
-        return self._found[folder]
+    def index(self, folder: Path) -> PackIndex:
+        """Return what `folder` holds, or is planned to."""
+        if folder not in self._indexes:
+            self._indexes[folder] = PackIndex(folder)
+        return self._indexes[folder]
 
-    def _compute(self, stage: Stage, function: Any, jobs: Sequence[tuple[object, tuple]]) -> None:
-        common = (stage, self.folder(stage), self.fits(stage))
-        named: Iterator[tuple[object, tuple]] = ((name, common + args) for name, args in jobs)
-        for _, items in self.runner.map(stage.name, function, named, len(jobs)):
-            self.stored(stage).update(items)
+    def add_pack(
+        self, step: Step, index: PackIndex, keys: Sequence[str], function: Callable, *arguments: Any, **options: Any
+    ) -> None:
+        """Add the task ``function(path, keys, *arguments)``, which writes the pack of `keys`."""
+        path = pack_path(index.folder, keys)
+        index.add(path, keys)
+        step.add(function, path, keys, *arguments, writes=[path], **options)
 
-    def utterances(self, stage: PerUtterance, clips: Sequence[Clip]) -> list[Item]:
-        stored = self.stored(stage)
-        missing = {clip.content: clip for clip in clips if clip.content not in stored}
-        if missing and isinstance(stage, Supplied):
-            vectors = {content: self._supplied[stage.path][content][None] for content in missing}
-            stored.update(write_pack(self.folder(stage), vectors, stage.dims))
-        elif missing and isinstance(stage, Derived):
-            sources = dict(zip(missing, self.utterances(stage.source, list(missing.values())), strict=True))
-            packs = clip_packs(sorted(missing.values(), key=lambda clip: sources[clip.content]), self.runner)
-            self._compute(
-                stage, tasks.derive, [(i, ({c.content: sources[c.content] for c in pack},)) for i, pack in packs]
-            )
-        elif missing:
-            assert isinstance(stage, FromAudio)
-            self.read([stage], clips)
-        return [stored[clip.content] for clip in clips]
+    def read_audio(self, wanted: Mapping[FromAudio, Sequence[Clip]]) -> None:
+        """Plan each stage for its clips. A clip is decoded once for all the stages of one rate that lack it."""
+        clips, stages_of = dict[str, Clip](), defaultdict[tuple[str, int], tuple[FromAudio, ...]](tuple)
+        for stage, its_clips in wanted.items():
+            for position in self.index(self.folder(stage)).lacking(clip.content for clip in its_clips):
+                clip = its_clips[position]
+                clips[clip.content] = clip
+                stages_of[clip.content, stage.rate] += (stage,)
+        alike = defaultdict[tuple[FromAudio, ...], list[Clip]](list)
+        for (content, _), stages in stages_of.items():
+            alike[stages].append(clips[content])
+        for stages, their_clips in alike.items():
+            self._read_together(stages, in_file_order(their_clips))
 
-    def read(self, stages: Sequence[FromAudio], clips: Sequence[Clip]) -> None:
-        """Compute `stages` for the clips that lack them, decoding a clip once for all the stages of one rate."""
-        lacking: dict[tuple[FromAudio, ...], list[Clip]] = defaultdict(list)
-        stored, rates = {stage: self.stored(stage) for stage in stages}, dict.fromkeys(stage.rate for stage in stages)
-        for clip in {clip.content: clip for clip in clips}.values():
-            for rate in rates:
-                if wanted := tuple(s for s, items in stored.items() if s.rate == rate and clip.content not in items):
-                    lacking[wanted].append(clip)
-        for wanted, theirs in lacking.items():
-            folders = {stage: self.folder(stage) for stage in wanted}
-            fits = {fit: path for stage in wanted for fit, path in self.fits(stage).items()}
-            packs = list(clip_packs(sorted(theirs, key=lambda clip: (str(clip.source), clip.start)), self.runner))
-            jobs = ((i, (folders, fits, pack)) for i, pack in packs)
-            for _, made in self.runner.map(wanted[0].name, tasks.read_clips, jobs, len(packs)):
-                for stage, items in zip(wanted, made, strict=True):
-                    stored[stage].update(items)
+    def _read_together(self, stages: Sequence[FromAudio], clips: Sequence[Clip]) -> None:
+        fits = {fit: path for stage in stages for fit, path in self.fits(stage).items()}
+        step = self.plan.step(stages[0].name)
+        for part in by_duration(clips, self.count_workers()):
+            contents = [clip.content for clip in clips[part]]
+            paths = {stage: pack_path(self.folder(stage), contents) for stage in stages}
+            for path in paths.values():
+                self.index(path.parent).add(path, contents)
+            step.add(tasks.read_clips, paths, fits, clips[part], reads=fits.values(), writes=list(paths.values()))
 
-    def speech(self, stage: PerUtterance, clips: Sequence[Clip]) -> list[Item]:
-        """`utterances`, of which none may be empty. The whole ones are known not to be, but a shortened one can."""
-        items = self.utterances(stage, clips)
-        if silent := [clip for clip, item in zip(clips, items, strict=True) if not item.n_rows]:
-            raise InputError(
-                f"{silent[0].source} has no speech in the part that is used. Trim its silence, or use more."
-            )
-        return items
+    def _derive(self, stage: Derived, index: PackIndex, clips: Sequence[Clip]) -> None:
+        sources, fits = self.utterances(stage.source, clips), self.fits(stage)
+        order, step = sources.disk_order(), self.plan.step(stage.name)
+        in_order = [clips[position] for position in order]
+        for part in by_duration(in_order, self.count_workers()):
+            places, contents = sources.part(order[part]), [clip.content for clip in in_order[part]]
+            reads = [*fits.values(), *places.packs]
+            self.add_pack(step, index, contents, tasks.derive, stage, fits, places, reads=reads)
 
-    def fits(self, stage: Stage) -> dict[Resource, Path]:
-        """The resources that `stage` reads."""
-        return {fit: self.fit(fit) for fit in stage.fits()}
+    def _supply(self, stage: Supplied, index: PackIndex, clips: Sequence[Clip]) -> None:
+        step = self.plan.step(stage.name)
+        for part in stretches(np.full(len(clips), stage.nbytes(0)), _SUPPLIED_PACK_BYTES):
+            contents = [clip.content for clip in clips[part]]
+            self.add_pack(step, index, contents, tasks.supply, self.supplied, runs_on="driver")
+
+    def utterances(self, stage: PerUtterance, clips: Sequence[Clip]) -> Places:
+        """Plan the matrix of each of `clips`."""
+        index, contents = self.index(self.folder(stage)), [clip.content for clip in clips]
+        if lacking := [clips[position] for position in index.lacking(contents)]:
+            if isinstance(stage, FromAudio):
+                self._read_together([stage], in_file_order(lacking))
+            elif isinstance(stage, Derived):
+                self._derive(stage, index, lacking)
+            else:
+                assert isinstance(stage, Supplied)
+                self._supply(stage, index, lacking)
+        return index.places(contents)
+
+    def fit_path(self, stage: Resource) -> Path:
+        return self.folder(stage) / "fit.zarr"
+
+    def lacks(self, stage: Resource) -> bool:
+        """Return whether a resource is neither stored nor planned."""
+        path = self.fit_path(stage)
+        return path not in self.plan.writers and not list(intact_groups(path.parent, path.stem))
 
     def fit(self, stage: Resource) -> Path:
-        path = self.folder(stage) / "fit.zarr"
-        if list(intact_groups(path.parent, path.stem)):
+        """Plan the arrays of a resource."""
+        path = self.fit_path(stage)
+        if not self.lacks(stage):
             return path
         if isinstance(stage, Imported):
-            with reading(Path(stage.path)):
-                data_bytes = Path(stage.path).read_bytes()
-            if hashlib.sha256(data_bytes).hexdigest() != stage.content:
-                raise InputError(f"{stage.path} changed during the run; run again.")
-            write_group(path, stage.parse(data_bytes))
-        else:
-            assert isinstance(stage, Fit)
-            chosen = stage.select(list(self._background))
-            data = tasks.StoredBackground(chosen, self.utterances(stage.source, [self._background[u] for u in chosen]))
-            if isinstance(stage, Checkpointed):
-                iterating.iterate(self.runner, stage, path, self.fits(stage), data)
-            else:
-                list(self.runner.map(stage.name, tasks.fit, [(0, (stage, path, self.fits(stage), data))], 1))
+            self.plan.step(stage.name).add(fitting.import_file, path, stage, writes=[path], runs_on="driver")
+            return path
+        assert isinstance(stage, Fit)
+        chosen = stage.select(self.keys.utterances)
+        clips = [self.keys.clips[utterance] for utterance in chosen]
+        data = StoredBackground.of(chosen, self.utterances(stage.source, clips), keep=isinstance(stage, InPasses))
+        nbytes = np.array([stage.source.nbytes(clip.seconds) for clip in clips])
+        fitting.plan_fit(self.plan, path, stage, self.fits(stage), data, nbytes)
         return path
 
-    def has_model(self, stage: PerModel, key: str) -> bool:
-        item = self.stored(stage).get(key)
-        return item is not None and not (isinstance(stage, Stepwise) and item.n_rows < stage.n_steps)
+    def fits(self, stage: Stage) -> FitPaths:
+        """Plan the resources that `stage` is handed."""
+        return {fit: self.fit(fit) for fit in stage.fits()}
 
-    def models(self, stage: PerModel, clients: Sequence[Enrollee]) -> list[Item]:
-        if missing := list({c.key: c for c in clients if not self.has_model(stage, c.key)}.values()):
-            items = iter(self.speech(stage.source, [clip for client in missing for clip in client.ordered]))
-            bases = self.models(stage.base, missing) if isinstance(stage, Refined) else []
-            enrolments = [
-                tasks.StoredEnrolment(c.key, [next(items) for _ in c.ordered], c.own, base)
-                for c, base in zip_longest(missing, bases)
-            ]
+    def _enrolments(self, stage: PerModel, specs: Sequence[ModelSpec]) -> StoredEnrolments:
+        clips_of_each = [spec.ordered for spec in specs]
+        places = self.utterances(stage.source, [clip for clips in clips_of_each for clip in clips])
+        counts = np.array([len(clips) for clips in clips_of_each])
+        return StoredEnrolments([spec.key for spec in specs], places, counts, [spec.own for spec in specs])
+
+    def _to_make(self, stage: PerModel, specs: Sequence[ModelSpec]) -> ModelsToMake:
+        bases = self.models(stage.base, specs) if isinstance(stage, Refined) else None
+        return ModelsToMake(stage, self.fits(stage), self._enrolments(stage, specs), bases)
+
+    def _train(self, stage: PerModel, index: PackIndex, specs: Sequence[ModelSpec]) -> None:
+        models, step = self._to_make(stage, specs), self.plan.step(stage.name)
+        work = shares(np.array([spec.seconds for spec in specs]), 4 * PACK_SECONDS, self.count_workers())
+        for part in stretches(np.maximum(work, model_bytes(stage, specs) / HELD_BYTES), 1):
+            some = models.part(part)
+            self.add_pack(step, index, some.enrolments.keys, tasks.keep, some, stage.dims, reads=some.packs)
+
+    def _grow(self, stage: Stepwise, index: PackIndex, specs: Sequence[ModelSpec]) -> None:
+        fits, every = self.fits(stage), self.boosting.checkpoint_seconds
+        enrolments = self._enrolments(stage, specs)
+        models = [
+            Growing(stage, index.folder, fits, enrolments.part(slice(i, i + 1)), index.rows_with(spec.key), every)
+            for i, spec in enumerate(specs)
+        ]
+        for model in models:
+            # The shorter model would be replaced while other tasks read it.
+            assert model.path(model.n_stored) not in self.plan.writers, "longer models must be planned first"
+            index.add(model.final, [model.key], stage.n_steps)
+        n_speakers = len({utterance.speaker for utterance in self.keys.utterances})
+        step_seconds = stage.step_seconds(max(spec.seconds for spec in specs), n_speakers)
+        if n_parts := split.n_parts(self.boosting.parallel, len(models), self.count_workers(), step_seconds):
+            self.plan.step(f"{stage.name}-split").add(
+                split.grow_split,
+                models,
+                n_parts,
+                reads=[*fits.values(), *enrolments.places.packs],
+                writes=[model.final for model in models],
+                runs_on="crew",
+                size=sum(stage.n_steps - model.n_stored for model in models),
+            )
+            return
+        step = self.plan.step(stage.name)
+        for spec, model in zip(specs, models, strict=True):
+            step.add(grow, model, label=spec.name, reads=model.reads, writes=[model.final])
+
+    def models(self, stage: PerModel, specs: Sequence[ModelSpec]) -> Readable:
+        """Plan the speaker model of each of `specs`.
+
+        Supplied vectors are in the store already, and a model is little more than a copy of them. So those models are
+        made by the tasks that read them.
+        """
+        if isinstance(stage.source, Supplied):
+            return self._to_make(stage, specs)
+        index, keys = self.index(self.folder(stage)), [spec.key for spec in specs]
+        n_rows = stage.n_steps if isinstance(stage, Stepwise) else None
+        if lacking := [specs[position] for position in index.lacking(keys, n_rows or 0)]:
             if isinstance(stage, Stepwise):
-                self._grow(stage, [client.name for client in missing], enrolments)
+                self._grow(stage, index, lacking)
             else:
-                seconds = [sum(clip.seconds for clip in client.clips) for client in missing]
-                groups = batches(enrolments, seconds, 4 * _PACK_SECONDS, self.runner.n_workers)
-                self._compute(stage, tasks.train, [(i, (group,)) for i, group in enumerate(groups)])
-        found = [self.stored(stage)[client.key] for client in clients]
-        return [item.head(stage.n_steps) for item in found] if isinstance(stage, Stepwise) else found
+                self._train(stage, index, lacking)
+        return index.places(keys, n_rows)
 
-    def _grow(self, stage: Stepwise, names: list[str], enrolments: list[tasks.StoredEnrolment]) -> None:
-        fits, seconds = self.fits(stage), self._options.checkpoint_seconds
-        n_rows = max(sum(item.n_rows for item in enrolment.items) for enrolment in enrolments)
-        step = stage.step_seconds(n_rows, lambda fit, name: read_shape(fits[fit], name))
-        if n_parts := split.plan(self._options.parallel, len(enrolments), self.runner.n_workers, step):
-            grown = split.grow(self.runner, stage, self.folder(stage), fits, enrolments, n_parts, seconds)
-            self.stored(stage).update(grown)
-        else:
-            jobs = [(name, (enrolment, seconds)) for name, enrolment in zip(names, enrolments, strict=True)]
-            self._compute(stage, tasks.grow, jobs)
+
+def model_bytes(stage: PerModel, specs: Sequence[ModelSpec]) -> np.ndarray:
+    """Return about how much the model of each of `specs` takes."""
+    return np.array([stage.nbytes(spec.seconds) for spec in specs])

@@ -1,92 +1,103 @@
-"""Scoring as a map over chunks of trials, grouped by test. Only the trials without a stored score are computed."""
+"""Planning the scores of trials, as a map over chunks of them. Only those without a stored score are computed."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine import tasks
-from bbfdask.engine.planner import Engine, Enrollee
+from bbfdask.engine.keys import ModelSpec
+from bbfdask.engine.planner import Planner, model_bytes
+from bbfdask.engine.sizing import HELD_BYTES, SCORING_SECONDS, seconds_of, shares
+from bbfdask.matrices import stretches
 from bbfdask.stages.kinds import Scorer
-from bbfdask.store.groups import DamagedError
-from bbfdask.store.packs import Item
-from bbfdask.store.scores import read_scores
+from bbfdask.store.scores import KeyedTrials, find_scores, read_scores
 
-_CHUNK_TRIALS = 250_000
-_CHUNK_WORK = 3e7  # test rows times models: a few seconds
+_MOST_TRIALS = 1_000_000  # in one task
+_MOST_TEST_BYTES = 2**28
 
 
 def _numbered(keys: list[str]) -> tuple[dict[str, int], np.ndarray]:
+    """Return a number for each distinct key, and the number of each of `keys`."""
     numbers = {key: i for i, key in enumerate(dict.fromkeys(keys))}
     return numbers, np.array([numbers[key] for key in keys], np.int64)
 
 
-class Sheet:
-    """The distinct trials among ``clients[model[i]]`` against ``tests[test[i]]``, and the scores found so far."""
+class ScoreTable:
+    """The raw scores of the trials of ``specs[model[i]]`` against ``tests[test[i]]``. Each distinct trial has one row.
 
-    def __init__(self, clients: Sequence[Enrollee], tests: Sequence[Clip], model: np.ndarray, test: np.ndarray) -> None:
-        self.models, model_numbers = _numbered([client.key for client in clients])
-        self.tests, test_numbers = _numbered([clip.content for clip in tests])
-        self.clients = list({client.key: client for client in clients}.values())
-        self.clips = list({clip.content: clip for clip in tests}.values())
-        self.codes, self.places = np.unique(
-            test_numbers[test] * len(self.models) + model_numbers[model], return_inverse=True
-        )
-        self.scores = np.full(len(self.codes), np.nan)
-        self._read: set[Path] = set()
+    `groups` tells, once the table is planned, how many of the rows lie in each group of the store.
+    """
 
-    def fill(self, folder: Path) -> np.ndarray:
-        """Take in the stored scores. Returns the codes that still have none."""
-        for path, model, test, scores in read_scores(folder, self.models, self.tests, self._read):
-            self._read.add(path)
-            codes = test * len(self.models) + model
-            at = np.searchsorted(self.codes, codes).clip(max=len(self.codes) - 1)
-            wanted = self.codes[at] == codes
-            self.scores[at[wanted]] = scores[wanted]
-        return self.codes[np.isnan(self.scores)]
+    def __init__(self, specs: Sequence[ModelSpec], tests: Sequence[Clip], model: np.ndarray, test: np.ndarray) -> None:
+        self._model_numbers, model_number = _numbered([spec.key for spec in specs])
+        self._test_numbers, test_number = _numbered([clip.content for clip in tests])
+        self._specs = list({spec.key: spec for spec in specs}.values())
+        self._clips = list({clip.content: clip for clip in tests}.values())
+        codes = self._code(model_number[model], test_number[test])
+        self._codes, self._row_of_trial = np.unique(codes, return_inverse=True)
+        self._scores = np.full(len(self._codes), np.nan)
+        self._awaited: dict[Path, np.ndarray] = {}  # the rows that each planned group will give
+        self.groups: dict[Path, int] = {}
 
+    def _code(self, model: np.ndarray, test: np.ndarray) -> np.ndarray:
+        return test * len(self._specs) + model
 
-def _chunk_edges(block: np.ndarray, work: np.ndarray, n_workers: int) -> np.ndarray:
-    """Where to cut sorted trials: between blocks of models, and into even shares of the work."""
-    done = np.cumsum(work + _CHUNK_WORK / _CHUNK_TRIALS)
-    n_chunks = int(max(done[-1] / _CHUNK_WORK, min(4 * n_workers, 20 * done[-1] / _CHUNK_WORK))) + 1
-    even = np.searchsorted(done, np.arange(1, n_chunks) * done[-1] / n_chunks)
-    return np.unique(np.concatenate([[0, len(work)], even, np.flatnonzero(np.diff(block)) + 1]))
+    def _take_stored(self, folder: Path) -> None:
+        for path, model, test, scores in find_scores(folder, self._model_numbers, self._test_numbers):
+            codes = self._code(model, test)
+            rows = np.searchsorted(self._codes, codes).clip(max=len(self._codes) - 1)
+            is_new = (self._codes[rows] == codes) & np.isnan(self._scores[rows])
+            self._scores[rows[is_new]] = scores[is_new]
+            if is_new.any():
+                self.groups[path] = int(is_new.sum())
 
+    def plan(self, planner: Planner, scorer: Scorer) -> None:
+        """Take in the scores that are stored, and plan the others."""
+        self._take_stored(planner.folder(scorer))
+        if len(rows := np.flatnonzero(np.isnan(self._scores))):
+            self._plan_rows(planner, scorer, rows)
 
-def _compute(engine: Engine, stage: Scorer, sheet: Sheet, codes: np.ndarray) -> None:
-    test, model = np.divmod(codes, len(sheet.models))
-    model_numbers, test_numbers = np.flatnonzero(np.bincount(model)), np.flatnonzero(np.bincount(test))
-    model_items = engine.models(stage.models, [sheet.clients[i] for i in model_numbers])
-    test_items = engine.speech(stage.source, [sheet.clips[i] for i in test_numbers])
-    models: dict[int, Item] = dict(zip(model_numbers.tolist(), model_items, strict=True))
-    # Tests go in the order in which they lie on disk, within blocks of as many models as a task may hold.
-    tests = sorted(zip(test_items, test_numbers.tolist(), strict=True))
-    rank, blocks = np.zeros(len(sheet.tests), np.int32), np.zeros(len(sheet.models), np.int32)
-    rank[[number for _, number in tests]] = np.arange(len(tests))
-    blocks[model_numbers] = np.cumsum([item.nbytes for item in model_items]) // tasks.MODEL_BYTES
-    order = np.lexsort((rank[test], blocks[model]))
-    model, test = model[order], rank[test[order]]
-    edges = _chunk_edges(blocks[model], np.array([item.n_rows for item, _ in tests])[test], engine.runner.n_workers)
-    common = (stage, engine.folder(stage), engine.fits(stage))
+    def _plan_rows(self, planner: Planner, scorer: Scorer, rows: np.ndarray) -> None:
+        """Cut the trials into blocks of as many models as a task may hold, and each block by its tests."""
+        test, model = np.divmod(self._codes[rows], len(self._specs))
+        (model_numbers, model), (test_numbers, test) = (np.unique(side, return_inverse=True) for side in (model, test))
+        specs, clips = [self._specs[i] for i in model_numbers.tolist()], [self._clips[i] for i in test_numbers.tolist()]
+        models, tests = planner.models(scorer.models, specs), planner.utterances(scorer.source, clips)
+        fits, folder, plan = planner.fits(scorer), planner.folder(scorer), planner.plan
 
-    def jobs() -> Iterator[tuple[int, tuple]]:
-        for i, (start, stop) in enumerate(pairwise(edges)):
-            (these, row), (those, column) = (np.unique(side[start:stop], return_inverse=True) for side in (model, test))
-            chunk_models = {sheet.clients[m].key: models[m] for m in these.tolist()}
-            chunk_tests = {sheet.clips[tests[t][1]].content: tests[t][0] for t in those.tolist()}
-            yield i, (*common, chunk_models, chunk_tests, np.column_stack([row, column]).astype(np.int32))
+        on_disk = tests.disk_order()  # tests are numbered in this order from here on
+        test, clips, tests = on_disk.argsort()[test], [clips[i] for i in on_disk.tolist()], tests.part(on_disk)
+        seconds = seconds_of(clips)
+        work = shares(scorer.trial_seconds(seconds)[test], SCORING_SECONDS, planner.count_workers())
+        work = np.maximum(work, 1 / _MOST_TRIALS)
+        reading = np.array([scorer.source.nbytes(each) for each in seconds.tolist()]) / _MOST_TEST_BYTES
 
-    list(engine.runner.map(stage.name, tasks.score, jobs(), len(edges) - 1))
+        by_model = np.argsort(model, kind="stable")
+        for block in stretches(model_bytes(scorer.models, specs), HELD_BYTES):
+            own = by_model[slice(*np.searchsorted(model, [block.start, block.stop], sorter=by_model))]
+            own = own[np.argsort(test[own], kind="stable")]
+            is_first_of_test = np.diff(test[own], prepend=-1) > 0
+            ready, step = plan.joined([*fits.values(), *models.part(block).packs]), plan.step(scorer.name)
+            for part in stretches(work[own] + np.where(is_first_of_test, reading[test[own]], 0), 1):
+                chunk = own[part]
+                its_models, model_position = np.unique(model[chunk], return_inverse=True)
+                its_tests, test_position = np.unique(test[chunk], return_inverse=True)
+                trials = KeyedTrials(
+                    models=[specs[i].key for i in its_models.tolist()],
+                    tests=[clips[i].content for i in its_tests.tolist()],
+                    model=model_position.astype(np.int32),
+                    test=test_position.astype(np.int32),
+                )
+                path, places = trials.path_in(folder), tests.part(its_tests)
+                self._awaited[path], self.groups[path] = rows[chunk], len(chunk)
+                if path not in plan.writers:  # as it is for another system that differs only in its normalization
+                    arguments = path, trials, scorer, fits, models.part(its_models), places
+                    step.add(tasks.score, *arguments, after=ready, reads=places.packs, writes=[path])
 
-
-def score(engine: Engine, stage: Scorer, sheet: Sheet) -> np.ndarray:
-    """The scores of the sheet's trials, in the order in which they were given."""
-    folder = engine.folder(stage)
-    if len(missing := sheet.fill(folder)):
-        _compute(engine, stage, sheet, missing)
-        if len(sheet.fill(folder)):
-            raise DamagedError(folder / "lost.zarr")
-    return sheet.scores[sheet.places]
+    def scores(self) -> np.ndarray:
+        """Return the score of each trial, once the plan has run."""
+        for path, rows in self._awaited.items():
+            self._scores[rows] = read_scores(path)
+        return self._scores[self._row_of_trial]

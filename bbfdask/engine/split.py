@@ -4,24 +4,23 @@ import threading
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bbfdask.cluster.runner import Runner, WorkersLostError
-from bbfdask.engine import tasks
-from bbfdask.stages.kinds import Stepper, Stepwise
-from bbfdask.store.packs import Item
+from bbfdask.engine.growing import Checkpoints, Growing
+from bbfdask.engine.plan import Crew
+from bbfdask.engine.stored import StoredFits
+from bbfdask.stages.kinds import Stepper
 
 # What a step's messages cost, and what each part adds: see benchmarks/split.py and benchmarks/scaling.py.
 _ROUND_TRIP_SECONDS, _PART_SECONDS = 0.015, 0.007
 
 
-def plan(choice: str, n_models: int, n_workers: int, step_seconds: float) -> int:
-    """Into how many parts to divide each search, or 0 for a task per model.
+def n_parts(choice: str, n_models: int, n_workers: int, step_seconds: float) -> int:
+    """Return into how many parts to divide each search, or 0 for a task per model. `choice` is the setting parallel.
 
-    >>> plan("auto", 1, 8, 0.004), plan("auto", 1, 8, 1.0), plan("auto", 4, 8, 1.0), plan("auto", 8, 8, 1.0)
+    >>> n_parts("auto", 1, 8, 0.004), n_parts("auto", 1, 8, 1.0), n_parts("auto", 4, 8, 1.0), n_parts("auto", 8, 8, 1.0)
     (0, 8, 2, 0)
     """
     if choice == "split":
@@ -34,86 +33,60 @@ def plan(choice: str, n_models: int, n_workers: int, step_seconds: float) -> int
     return best if choice == "auto" and best and costs[best] < step_seconds else 0
 
 
+class Proposal(NamedTuple):
+    """The best `candidate` in one part of a search, and the `row` that the model gets if it wins."""
+
+    candidate: tuple[Any, ...]
+    row: np.ndarray
+
+
 @dataclass
-class _Held:
+class _Search:
     stepper: Stepper
     n_rows: int = 0
 
 
-_held: dict[tuple[str, str, int], _Held] = {}  # on a worker: by wave, model and part
-_held_lock = threading.Lock()
+# On a worker, the searches that are under way: for each group of models, by the model's key and the part.
+_searches: dict[str, dict[tuple[str, int], _Search]] = {}
+_searches_lock = threading.Lock()
 
 
-def propose(
-    wave: str,
-    stage: Stepwise,
-    fits: tasks.Fits,
-    enrolment: tasks.StoredEnrolment,
-    part: tuple[int, int],
-    rows: np.ndarray,
-) -> tuple[Any, np.ndarray]:
-    """One part's best candidate after `rows`, and its row. A worker that lacks the part catches up first."""
-    key = (wave, enrolment.key, part[0])
-    with _held_lock:
-        held = _held.pop(key, None)
-        for stale in [other for other in _held if other[0] != wave]:
-            del _held[stale]
-    if held is None or held.n_rows > len(rows):
-        held = _Held(stage.start(enrolment.load(), tasks.load_fits(fits), part))
-    for row in rows[held.n_rows :]:
-        held.stepper.add(row)
-    held.n_rows = len(rows)
-    candidate = held.stepper.propose()
-    outcome = tuple(candidate), held.stepper.weigh(candidate)
-    if len(rows) + 1 < stage.n_steps:
-        with _held_lock:
-            _held[key] = held
-    return outcome
+def propose(group: str, model: Growing, part: tuple[int, int], rows: np.ndarray) -> Proposal:
+    """Search one `part` for the step that follows `rows`. A worker that lacks that part catches up first."""
+    with _searches_lock:
+        if group not in _searches:
+            _searches.clear()
+        searches = _searches.setdefault(group, {})
+        search = searches.pop((model.key, part[0]), None)
+    if search is None or search.n_rows > len(rows):
+        search = _Search(model.stage.start(model.enrolment(), StoredFits(model.fits), part))
+    for row in rows[search.n_rows :]:
+        search.stepper.add(row)
+    search.n_rows = len(rows)
+    candidate = search.stepper.propose()
+    proposal = Proposal(tuple(candidate), search.stepper.weigh(candidate))
+    if len(rows) + 1 < model.stage.n_steps:
+        searches[model.key, part[0]] = search
+    return proposal
 
 
-def _step(runner: Runner, label: str, searches: dict[int, tuple], tries: int = 4) -> dict[int, Any]:
-    """Run each search on the worker whose turn its number is, which is where it ran before unless workers changed."""
-    workers = runner.workers()
-    places = [workers[number % len(workers)] if workers else None for number in searches]
-    futures = [
-        runner.submit(label, n, propose, *args, worker=at)
-        for (n, args), at in zip(searches.items(), places, strict=True)
-    ]
-    try:
-        return dict(runner.gather(futures, len(futures), len(futures), pinned=list(filter(None, places))))
-    except WorkersLostError:
-        if tries == 1:
-            raise
-        return _step(runner, label, searches, tries - 1)
+def _grow_in_step(crew: Crew, models: Sequence[Growing], n_parts: int) -> None:
+    group, checkpoints = uuid.uuid4().hex, [Checkpoints(model) for model in models]
+    while growing := [slot for slot, each in enumerate(checkpoints) if not each.is_whole]:
+        calls = {
+            slot * n_parts + part: (group, models[slot], (part, n_parts), np.array(checkpoints[slot].rows))
+            for slot in growing
+            for part in range(n_parts)
+        }
+        proposals = crew.round(propose, calls)
+        for turn, slot in enumerate(growing):
+            own = proposals[turn * n_parts : (turn + 1) * n_parts]
+            checkpoints[slot].add(min(own, key=lambda proposal: proposal.candidate).row)
+            crew.advance()
 
 
-def grow(
-    runner: Runner,
-    stage: Stepwise,
-    folder: Path,
-    fits: tasks.Fits,
-    enrolments: Sequence[tasks.StoredEnrolment],
-    n_parts: int,
-    seconds: float,
-) -> dict[str, Item]:
-    """Train the models in waves of as many as the workers can hold, all of a wave in step."""
-    models = {each.key: tasks.Checkpoints(stage, folder, each.key, seconds) for each in enrolments}
-    at_once, grown = max(runner.n_workers // n_parts, 1), dict[str, Item]()
-    total = sum(max(stage.n_steps - len(model.rows), 0) for model in models.values())
-    with runner.progress.stage(f"{stage.name}-split", total) as advance:
-        for first in range(0, len(enrolments), at_once):
-            members, wave = list(enumerate(enrolments[first : first + at_once])), uuid.uuid4().hex
-            while growing := [(slot, each) for slot, each in members if len(models[each.key].rows) < stage.n_steps]:
-                searches = {
-                    slot * n_parts + part: (wave, stage, fits, each, (part, n_parts), np.array(models[each.key].rows))
-                    for slot, each in growing
-                    for part in range(n_parts)
-                }
-                found = _step(runner, f"{stage.name}-search", searches)
-                for i, (_, each) in enumerate(growing):
-                    candidates = [found[i * n_parts + part] for part in range(n_parts)]
-                    models[each.key].add(min(candidates, key=lambda outcome: outcome[0])[1])
-                    advance()
-            for _, each in members:
-                grown |= models[each.key].commit()
-    return grown
+def grow_split(crew: Crew, models: Sequence[Growing], n_parts: int) -> None:
+    """Train `models`, as many at a time as the workers can hold, with each search in `n_parts`."""
+    at_once = max(crew.n_workers // n_parts, 1)
+    for first in range(0, len(models), at_once):
+        _grow_in_step(crew, models[first : first + at_once], n_parts)

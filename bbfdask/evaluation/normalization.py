@@ -14,52 +14,66 @@ class CohortNeeds(NamedTuple):
 
 
 NEEDS = {
-    "none": CohortNeeds(False, False, False),
-    "z": CohortNeeds(True, False, False),
-    "t": CohortNeeds(False, True, False),
-    "zt": CohortNeeds(True, True, True),
-    "s": CohortNeeds(True, True, False),
-    "as": CohortNeeds(True, True, False),
+    "none": CohortNeeds(models=False, tests=False, cohort=False),
+    "z": CohortNeeds(models=True, tests=False, cohort=False),
+    "t": CohortNeeds(models=False, tests=True, cohort=False),
+    "zt": CohortNeeds(models=True, tests=True, cohort=True),
+    "s": CohortNeeds(models=True, tests=True, cohort=False),
+    "as": CohortNeeds(models=True, tests=True, cohort=False),
 }
 
 
-def _moments(cohort_scores: np.ndarray, top: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and deviation of each row's highest `top` scores. NaN marks a score to leave out."""
-    highest = -np.sort(-cohort_scores, axis=1)[:, :top]
-    spread = np.nanstd(highest, axis=1)
-    return np.nanmean(highest, axis=1), np.where(spread > 1e-12, spread, 1.0)
+class Moments(NamedTuple):
+    """For each of some models or tests, the mean and the deviation of its scores against the cohort."""
+
+    mean: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, cohort_scores: np.ndarray, top: int | None = None) -> "Moments":
+        """Return the moments of each row of `cohort_scores`, or of its `top` highest. NaN marks a score to leave out.
+
+        >>> Moments.of(np.array([[1.0, np.nan, 5.0, 3.0]]), top=2)
+        Moments(mean=array([4.]), spread=array([1.]))
+        """
+        lowest_first = np.negative(cohort_scores, order="C")  # so that a row is summed alike beside any others
+        lowest_first.sort(axis=1)
+        highest = -lowest_first[:, :top]
+        spread = np.nanstd(highest, axis=1)
+        return cls(np.nanmean(highest, axis=1), np.where(spread > 1e-12, spread, 1.0))
+
+    def part(self, rows: np.ndarray) -> "Moments":
+        return Moments(self.mean[rows], self.spread[rows])
+
+    def standardize(self, scores: np.ndarray) -> np.ndarray:
+        return (scores - self.mean) / self.spread
 
 
-def _standardize(scores: np.ndarray, rows: np.ndarray, cohort_scores: np.ndarray, top: int | None = None) -> np.ndarray:
-    mean, spread = _moments(cohort_scores, top)
-    return (scores - mean[rows]) / spread[rows]
+def normalize(kind: str, scores: np.ndarray, of_model: Moments | None, of_test: Moments | None) -> np.ndarray:
+    """Normalize the scores of some trials.
 
+    Parameters
+    ----------
+    kind
+        A key of `NEEDS`.
+    scores
+        The raw score of each trial.
+    of_model, of_test
+        The moments of each trial's model and of its test, or None where `kind` does not need them. For ZT-norm, those
+        of the test are taken of scores that are Z-normalized already.
 
-def normalize(
-    kind: str,
-    scores: np.ndarray,
-    model: np.ndarray,
-    test: np.ndarray,
-    *,
-    by_model: np.ndarray,
-    by_test: np.ndarray,
-    within: np.ndarray,
-    top: int,
-) -> np.ndarray:
-    """Normalize the trials of `model` against `test`, which are rows of `by_model` and `by_test` (n, n_cohort).
+    Returns
+    -------
+    The normalized score of each trial.
 
-    `within[i, j]` is cohort model i against cohort segment j; its diagonal is not read. Arrays that `NEEDS` does not
-    ask for may be empty.
+    Examples
+    --------
+    >>> normalize("s", np.array([5.0]), Moments(np.ones(1), np.full(1, 2.0)), Moments(np.zeros(1), np.ones(1)))
+    array([3.5])
     """
-    if kind == "none":
-        return scores
-    if kind == "t":
-        return _standardize(scores, test, by_test)
-    adaptive = top if kind == "as" else None
-    z = _standardize(scores, model, by_model, adaptive)
-    if kind == "z":
-        return z
-    if kind == "zt":
-        mean, spread = _moments(np.where(np.eye(len(within), dtype=bool), np.nan, within))
-        return _standardize(z, test, (by_test - mean) / spread)
-    return (z + _standardize(scores, test, by_test, adaptive)) / 2
+    z_scores = scores if of_model is None else of_model.standardize(scores)
+    if of_test is None:
+        return z_scores
+    if kind in ("t", "zt"):
+        return of_test.standardize(z_scores)
+    return (z_scores + of_test.standardize(scores)) / 2

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.evaluation.calibration import train_calibration
 from bbfdask.evaluation.conditional import Kind, train_conditional
 from bbfdask.evaluation.evidence import Evidence, Ratios
@@ -13,7 +14,6 @@ from bbfdask.evaluation.false_alarms import FalseAlarms
 from bbfdask.evaluation.judging import Judge
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.pairing import Lessons, Pairing
-from bbfdask.experiment.records import Calibrated
 from bbfdask.experiment.trial_lists import TrialList, spans
 from bbfdask.frontend.description import Descriptions
 from bbfdask.stages.system import System

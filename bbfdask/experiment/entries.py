@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbfdask.engine.planner import Engine
 from bbfdask.experiment import describing
 from bbfdask.experiment.calibrating import Development
 from bbfdask.experiment.experiment import Experiment
@@ -39,6 +38,10 @@ class Entry(NamedTuple):
     def n_listed(self) -> int:
         return sum(len(each.trials) for each in self.lists)
 
+    @property
+    def has_conditions(self) -> bool:
+        return len(self.pairing.model) > self.n_listed
+
     def places_in(self, lists: Sequence[TrialList]) -> np.ndarray:
         """Where its listed trials stand among those of `lists`, which are the same lists with fewer skipped."""
         return np.flatnonzero(
@@ -70,20 +73,34 @@ def scored_by_any(lists: TrackLists, entries: Sequence[Entry]) -> list[TrialList
     return lists.keeping(kept, lists.track.shared, "any system")
 
 
-def in_conditions(job: Job, entry: Entry) -> Entry:
-    """`entry`, with its development trials also in random conditions, if it has such trials and reads audio."""
-    experiment = entry.experiment
+def _with_conditions(entry: Entry) -> Entry:
     if not entry.dev or not entry.reads_audio:
         return entry
-    n_conditions = entry.dev.n_conditions(experiment.options)
-    pairing, lessons = with_conditions(entry.pairing, entry.dev.lessons, n_conditions, experiment.options.seed)
-    if made := [clip for clip in pairing.clips if clip.alterations]:
-        engine = Engine(job.workspace, job.runner, experiment.options, {}, {})
-        fronts = experiment.front_ends(entry.systems.values())
-        seconds = describing.of_recordings(engine, experiment.rate, made, fronts).seconds
-        silent = {clip.content for clip, heard in zip(made, seconds, strict=True) if heard < _LEAST_SECONDS}
-        pairing, lessons = without_silence(pairing, lessons, silent)
+    options = entry.experiment.options
+    pairing, lessons = with_conditions(entry.pairing, entry.dev.lessons, entry.dev.n_conditions(options), options.seed)
     return entry._replace(pairing=pairing, lessons=lessons)
+
+
+def in_conditions(job: Job, entries: Sequence[Entry]) -> list[Entry]:
+    """Return `entries` with their development trials also in random conditions, where they have such and read audio.
+
+    A random cut may hold no speech, so this is the last of the survey: it listens to the new clips.
+    """
+    planner, entries = job.planner(), [_with_conditions(entry) for entry in entries]
+    heard = {}
+    for position, entry in enumerate(entries):
+        if entry.has_conditions:
+            made = [clip for clip in entry.pairing.clips if clip.alterations]
+            fronts = entry.experiment.front_ends(entry.systems.values())
+            heard[position] = made, describing.plan_recordings(planner, entry.experiment.rate, made, fronts)
+    job.executor.run(planner.plan)
+    for position, (made, planned) in heard.items():
+        seconds, entry = describing.read_descriptions(planned).seconds, entries[position]
+        silent = {clip.content for clip, speech in zip(made, seconds, strict=True) if speech < _LEAST_SECONDS}
+        assert entry.lessons
+        pairing, lessons = without_silence(entry.pairing, entry.lessons, silent)
+        entries[position] = entry._replace(pairing=pairing, lessons=lessons)
+    return entries
 
 
 def skipped(entries: Sequence[Entry]) -> Mapping[str, dict]:

@@ -4,23 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.ids import is_among, positions
 from bbfdask.corpus.lists.design import evaluated
 from bbfdask.corpus.lists.leaks import Overlaps, resolve
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Protocol
-from bbfdask.engine.planner import Enrollee
+from bbfdask.engine.keys import ModelSpec, distinct
 from bbfdask.errors import InputError, listing
 from bbfdask.experiment.options import Options
-from bbfdask.experiment.supplied import fingerprint
+from bbfdask.experiment.supplied import SuppliedVectors
 from bbfdask.keys import digest, number
-from bbfdask.stages.kinds import PerUtterance, Utterance, front_end
+from bbfdask.stages.data import Utterance
+from bbfdask.stages.kinds import PerUtterance, front_end
 from bbfdask.stages.system import Context, System
 
 _LEAST_COHORT, _LEAST_SECONDS = 3, 0.5
@@ -30,7 +31,7 @@ _LEAST_COHORT, _LEAST_SECONDS = 3, 0.5
 class Experiment:
     """`protocol` is whole. `clips` has the usable utterances, and `problems` a line about each of the others.
 
-    `files` has the hash of each file that a setting names, and `vectors` the content of those that hold vectors.
+    `files` has the hash of each file that a setting names, and `vectors` stand in for the audio, if any do.
     """
 
     utterances: pd.DataFrame
@@ -40,7 +41,7 @@ class Experiment:
     rate: int
     options: Options
     files: Mapping[str, str]
-    vectors: Mapping[Path, Mapping[str, np.ndarray]]
+    vectors: SuppliedVectors | None
 
     def on(self, protocol: Protocol) -> "Experiment":
         return self if protocol is self.protocol else replace(self, protocol=protocol)
@@ -60,8 +61,12 @@ class Experiment:
         """The usable enrolment of the models that some list tests."""
         rows = self.protocol.enrolment
         assert rows is not None
-        tested = np.concatenate([resolve(each, rows, self.utterances.index)[0] for each in self.protocol.lists])
-        return rows[rows["model"].isin(tested) & ~rows["utterance"].isin(list(self.problems))]
+        tested = (resolve(each, rows, self.utterances.index)[0] for each in self.protocol.lists)
+        is_tested = np.any([is_among(rows["model"], models) for models in tested], axis=0)
+        return rows[is_tested & ~is_among(rows["utterance"], self.problems)]
+
+    def _speakers_of(self, names: Iterable[str]) -> pd.Series:
+        return self.utterances["speaker"].iloc[positions(names, self.utterances.index)]
 
     @cached_property
     def evaluated(self) -> list[str]:
@@ -72,46 +77,49 @@ class Experiment:
     def background(self) -> dict[str, Utterance]:
         assert self.protocol.background is not None
         speakers: dict[str, list[str]] = defaultdict(list)
-        for name, speaker in self.utterances.loc[self.protocol.background, "speaker"].items():
+        names = self.protocol.background
+        for name, speaker in zip(names.tolist(), self._speakers_of(names).tolist(), strict=True):
             if name in self.clips:
                 speakers[speaker].append(name)
         found: dict[str, Utterance] = {}
-        for names in speakers.values():
-            token = number(sorted({self.clips[name].content for name in names}))
-            found |= {name: Utterance(self.clips[name].content, token) for name in names}
+        for own in speakers.values():
+            token = number(sorted({self.clips[name].content for name in own}))
+            found |= {name: Utterance(self.clips[name].content, token) for name in own}
         return found
 
     @cached_property
+    def _background_clips(self) -> dict[Utterance, Clip]:
+        return {utterance: self.clips[name] for name, utterance in self.background.items()}
+
+    @cached_property
     def context(self) -> Context:
-        distinct = {utterance: self.clips[name].seconds for name, utterance in self.background.items()}
-        n_speakers = len({utterance.speaker for utterance in distinct})
-        files = dict(self.files)
-        for path, vectors in self.supplied.items():
-            files[path] = digest({content: fingerprint(vector) for content, vector in vectors.items()})
-        labels = {clip.content: clip.vowels for clip in self.used.values()}
-        phones = "" if any(self.clips[name].vowels is None for name in self.background) else digest(labels)
-        return Context(self.rate, self.options.seed, n_speakers, round(sum(sorted(distinct.values()))), files, phones)
+        background, files, phones = self._background_clips, dict(self.files), ""
+        if self.vectors:
+            files[str(self.vectors.path)] = digest(sorted({clip.content for clip in self.used.values()}))
+        elif all(clip.vowels is not None for clip in background.values()):
+            phones = digest({clip.content: clip.vowels for clip in self.used.values()})
+        return Context(
+            rate=self.rate,
+            seed=self.options.seed,
+            n_speakers=len({utterance.speaker for utterance in background}),
+            seconds=round(sum(sorted(clip.seconds for clip in background.values()))),
+            files=files,
+            phones=phones,
+            vector_length=self.vectors.length if self.vectors else 0,
+        )
 
     @cached_property
     def used(self) -> dict[str, Clip]:
         return {name: self.clips[name] for name in sorted({*self.evaluated, *self.background})}
-
-    @cached_property
-    def supplied(self) -> dict[str, dict[str, np.ndarray]]:
-        """Each file's vectors, by the content of their utterances."""
-        return {
-            str(path): {clip.content: vectors[name] for name, clip in self.used.items()}
-            for path, vectors in self.vectors.items()
-        }
 
     def test(self, name: str) -> Clip:
         return self.clips[name].head(self.options.test_seconds)
 
     def _enrolled(self, names: list[str]) -> tuple[Clip, ...]:
         if (left := self.options.enroll_seconds) is None:
-            return tuple(self.clips[name] for name in names)
+            return tuple(map(self.clips.__getitem__, names))
         clips = []
-        for clip in Enrollee("", tuple(self.clips[name] for name in names)).ordered:
+        for clip in distinct([self.clips[name] for name in names]):
             if left >= _LEAST_SECONDS:
                 clips.append(clip.head(left))
                 left -= clip.seconds
@@ -128,28 +136,32 @@ class Experiment:
     @cached_property
     def _shared_speakers(self) -> dict[str, int]:
         """The evaluation speakers who are in the background, with their numbers there."""
-        speaker = self.utterances["speaker"]
-        tokens = dict(
-            zip(speaker.loc[list(self.background)], (each.speaker for each in self.background.values()), strict=True)
-        )
-        return {name: tokens[name] for name in sorted(set(speaker.loc[self.evaluated]) & set(tokens) - {""})}
+        names = self._speakers_of(self.background).tolist()
+        tokens = dict(zip(names, (each.speaker for each in self.background.values()), strict=True))
+        evaluated_names = set(self._speakers_of(self.evaluated).unique()) - {""}
+        return {name: tokens[name] for name in sorted(evaluated_names & tokens.keys())}
 
-    @cached_property
-    def clients(self) -> dict[str, Enrollee]:
-        own: dict[str, set[int]] = defaultdict(set)
+    def _own_speakers(self) -> dict[str, set[int]]:
+        """Return, for each enrolled utterance that has any, the background speakers who are the same person."""
+        own = defaultdict[str, set[int]](set)
         for theirs, name in self._shared_audio.itertuples(index=False):
             own[name].add(self.background[theirs].speaker)
-        members: dict[str, list[str]] = defaultdict(list)
-        for model, name, speaker in self.enrolment.join(self.utterances["speaker"], on="utterance").itertuples(
-            index=False
-        ):
+        speakers = self._speakers_of(self.enrolment["utterance"])
+        for name, speaker in speakers[is_among(speakers, self._shared_speakers)].items():
+            own[name].add(self._shared_speakers[speaker])
+        return own
+
+    @cached_property
+    def specs(self) -> dict[str, ModelSpec]:
+        """The speaker model that each usable name of the enrolment stands for."""
+        members, own = defaultdict[str, list[str]](list), self._own_speakers()
+        for model, name in zip(self.enrolment["model"].tolist(), self.enrolment["utterance"].tolist(), strict=True):
             members[model].append(name)
-            if speaker in self._shared_speakers:
-                own[name].add(self._shared_speakers[speaker])
-        return {
-            model: Enrollee(model, self._enrolled(names), tuple(sorted({s for n in names for s in own.get(n, ())})))
-            for model, names in members.items()
-        }
+
+        def own_of(names: list[str]) -> tuple[int, ...]:
+            return tuple(sorted({speaker for name in names for speaker in own.get(name, ())})) if own else ()
+
+        return {model: ModelSpec(model, self._enrolled(names), own_of(names)) for model, names in members.items()}
 
     def usable(self, trials: Trials) -> np.ndarray:
         """Which trials have both a model and a test."""
@@ -157,14 +169,19 @@ class Experiment:
             return np.ones(len(trials), bool)
         assert self.protocol.enrolment is not None
         models, tests = resolve(trials, self.protocol.enrolment, self.utterances.index)
-        return models.isin(list(self.clients))[trials.model.codes] & ~tests.isin(list(self.problems))[trials.test.codes]
+        return is_among(models, self.specs)[trials.model.codes] & ~is_among(tests, self.problems)[trials.test.codes]
+
+    @cached_property
+    def _self_tests(self) -> list[np.ndarray]:
+        """For each list, the trials that test a model on audio from its own enrolment."""
+        enrolment, known = self.protocol.enrolment, self.utterances.index
+        assert enrolment is not None
+        return [np.flatnonzero(self._overlaps.self_tests(trials, enrolment, known)) for trials in self.protocol.lists]
 
     def leaks(self, allowed: bool) -> dict[str, Any] | None:
         """Refuse what would flatter the results or, if `allowed`, count it."""
-        assert self.protocol.enrolment is not None
         found, n_self_tests = [], 0
-        for trials in self.protocol.lists:
-            rows = np.flatnonzero(self._overlaps.self_tests(trials, self.protocol.enrolment, self.utterances.index))
+        for trials, rows in zip(self.protocol.lists, self._self_tests, strict=True):
             if len(rows):
                 n_self_tests += len(rows)
                 found.append(
@@ -196,13 +213,14 @@ class Experiment:
         return sorted(free, key=lambda speaker: number(self.options.seed, "cohort", speaker))
 
     def _cohort(self, system: System) -> list[int]:
-        return self._impostors[: min(system.cohort_size, self.context.n_speakers // (1 + system.cohort_apart))]
+        n_spare = self.context.n_speakers // 2 if system.cohort_apart else self.context.n_speakers
+        return self._impostors[: min(system.cohort_size, n_spare)]
 
     def front_ends(self, systems: Iterable[System]) -> list[PerUtterance]:
         """The distinct stages by which `systems` read audio or supplied vectors."""
         return list(dict.fromkeys(front_end(system.recipe(self.context).source) for system in systems))
 
-    def suited(self, system: System) -> System:
+    def with_feasible_norm(self, system: System) -> System:
         """`system`, without its default normalization if the background is too small for one."""
         if "norm" in system.model_fields_set or len(self._cohort(system)) >= _LEAST_COHORT:
             return system
@@ -210,17 +228,21 @@ class Experiment:
 
     def divide(self, system: System) -> tuple[dict[Utterance, Clip], dict[Utterance, Clip]]:
         """The background that `system` trains on, and its cohort: the longest utterance of some other speakers."""
-        everything = {utterance: self.clips[name] for name, utterance in self.background.items()}
+        everything = self._background_clips
         if not everything and system.learns:
             raise InputError("The background has no usable speech. Give other speakers with --background.")
         if system.norm == "none":
             return everything, {}
-        longest = {each.speaker: each for each in sorted(everything, key=lambda each: (everything[each].seconds, each))}
         if len(chosen := self._cohort(system)) < _LEAST_COHORT:
+            n_needed = 2 * _LEAST_COHORT if system.cohort_apart else _LEAST_COHORT
             raise InputError(
-                f"Score normalization needs {_LEAST_COHORT * (1 + system.cohort_apart)} background speakers who are "
+                f"Score normalization needs {n_needed} background speakers who are "
                 f"not evaluated; there are {len(self._impostors)}. Add speakers, or use --set norm=none."
             )
+        members = set(chosen)
+        theirs = [each for each in everything if each.speaker in members]
+        longest = {each.speaker: each for each in sorted(theirs, key=lambda each: (everything[each].seconds, each))}
         cohort = {longest[speaker]: everything[longest[speaker]].head(system.max_seconds) for speaker in chosen}
-        apart = set(chosen) if system.cohort_apart else ()
-        return {each: clip for each, clip in everything.items() if each.speaker not in apart}, cohort
+        if not system.cohort_apart:
+            return everything, cohort
+        return {each: clip for each, clip in everything.items() if each.speaker not in members}, cohort

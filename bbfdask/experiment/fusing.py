@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bbfdask.errors import InputError
+from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.evaluation.calibration import train_calibration, train_weighted
 from bbfdask.evaluation.conditional import GENERAL, Kind, class_weights
 from bbfdask.evaluation.evidence import Evidence, Ratios
@@ -15,7 +16,6 @@ from bbfdask.experiment.calibrating import Development, usable_lessons
 from bbfdask.experiment.entries import Entry
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.pairing import Lessons
-from bbfdask.experiment.records import Calibrated
 from bbfdask.keys import number
 
 
@@ -36,7 +36,7 @@ class Member(NamedTuple):
         names = np.empty(len(rows), np.int64)
         names[is_listed] = self.places[rows[is_listed]]
         names[~is_listed] = [
-            -number(pairing.clients[pairing.model[row]].key, pairing.tests[pairing.test[row]].content)
+            -number(pairing.specs[pairing.model[row]].key, pairing.tests[pairing.test[row]].content)
             for row in rows[~is_listed]
         ]
         return names

@@ -3,35 +3,34 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-from bbfdask.cluster.clusters import Cluster, as_cluster
-from bbfdask.cluster.runner import Runner, WorkersLostError
+from bbfdask.cluster.clusters import Workers, as_cluster
+from bbfdask.cluster.executor import Executor
 from bbfdask.config import unknown
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.reading import read_corpus
-from bbfdask.errors import InputError
+from bbfdask.engine.planner import Planner
+from bbfdask.errors import InputError, WorkersLostError
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.needs import PHRASE_PREFIX, Needs
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.preparation import Preparation
-from bbfdask.experiment.protocols import Lists, Planner
+from bbfdask.experiment.protocols import ListKeeper, Lists
 from bbfdask.experiment.survey import bandwidth_notes
 from bbfdask.experiment.unused import has_phrases, idle_cohort_notes, makes_trials, refuse_unused
 from bbfdask.files import File, optional_path
 from bbfdask.progress import Progress
 from bbfdask.stages.system import System
 from bbfdask.store.groups import DamagedError, discard
+from bbfdask.store.records import RUN, RunRecord
 from bbfdask.store.workspace import Workspace
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 T = TypeVar("T")
 _FRUITLESS_TRIES = 3
 
 
-def persist(attempt: Callable[[], T], workspace: Workspace, progress: Progress) -> T:
+def retry_while_progressing(attempt: Callable[[], T], workspace: Workspace, progress: Progress) -> T:
     """Try again after lost workers or damaged files, for as long as the tries add to the store or find new damage."""
     seen, damaged, n_fruitless = set[Path](), set[Path](), 0
     while True:
@@ -40,7 +39,8 @@ def persist(attempt: Callable[[], T], workspace: Workspace, progress: Progress) 
         except (DamagedError, WorkersLostError) as error:
             stored = set(workspace.store.glob("*/*/*.zarr"))
             is_new_damage = isinstance(error, DamagedError) and error.path not in damaged
-            n_fruitless, seen = 0 if stored - seen or is_new_damage else n_fruitless + 1, seen | stored
+            n_fruitless = 0 if stored - seen or is_new_damage else n_fruitless + 1
+            seen |= stored
             if n_fruitless >= _FRUITLESS_TRIES:
                 raise
             if isinstance(error, DamagedError):
@@ -62,9 +62,17 @@ class Job(NamedTuple):
     """There is a second track only for text-dependent systems beside others. `notes` are for the user."""
 
     workspace: Workspace
-    runner: Runner
+    executor: Executor
     tracks: list[Track]
     notes: list[str]
+
+    @property
+    def progress(self) -> Progress:
+        return self.executor.progress
+
+    def planner(self) -> Planner:
+        """Return a planner with an empty plan."""
+        return Planner(self.workspace, self.executor.count_workers)
 
 
 def refuse_shortened_vectors(options: Options, system: System) -> None:
@@ -81,16 +89,16 @@ def _by_prefix(systems: Mapping[str, System], splits: bool) -> dict[str, dict[st
 
 def _settled(preparation: Preparation, progress: Progress) -> Track:
     """The track, once its audio is checked and the lists that it lacked are saved."""
-    planner = preparation.planner
-    shared, experiments = persist(preparation.prepared, preparation.workspace, progress)
-    saved = planner.save(shared.protocol, list(shared.problems))
+    lists = preparation.lists
+    shared, experiments = retry_while_progressing(preparation.prepared, preparation.workspace, progress)
+    saved = lists.save(shared.protocol, list(shared.problems))
     moved = {id(each): each.with_lists_of(saved) for each in (shared, *experiments.values())}
     experiments = {name: moved[id(each)] for name, each in experiments.items()}
-    systems = {name: experiments[name].suited(system) for name, system in preparation.systems.items()}
+    systems = {name: experiments[name].with_feasible_norm(system) for name, system in preparation.systems.items()}
     if any(system.norm != preparation.systems[name].norm for name, system in systems.items()):
-        planner.notes.append("The background has too few speakers for a cohort, so scores are not normalized.")
-    planner.notes += bandwidth_notes(shared.clips, shared.rate)
-    return Track(systems, experiments, moved[id(shared)], planner.key)
+        lists.notes.append("The background has too few speakers for a cohort, so scores are not normalized.")
+    lists.notes += bandwidth_notes(shared.clips, shared.rate)
+    return Track(systems, experiments, moved[id(shared)], lists.key)
 
 
 @contextmanager
@@ -102,7 +110,7 @@ def open_job(
     lists: Lists,
     *,
     one_track: bool = False,
-    cluster: "Cluster | Client | None",
+    cluster: Workers,
     skip_bad: bool,
     allow_overlap: bool,
     allow_commands: bool,
@@ -126,26 +134,25 @@ def open_job(
         )
     workers, workspace = as_cluster(cluster), Workspace.open(Path(out), create=True)
     report = optional_path(performance_report)
-    runner = Runner(workers, workspace.marker, progress, timeout=options.worker_timeout, report=report)
+    executor = Executor(workers, workspace.marker, progress, timeout=options.worker_timeout, report=report)
     with workspace.locked(progress.say):
         preparations = []
         for prefix, group in groups.items():
             needs = Needs.of(group.values(), options, prefix)
             preparations.append(
                 Preparation(
-                    systems=group, options=options, needs=needs, workspace=workspace, runner=runner,
-                    planner=Planner(source, lists, options, needs, workspace, allow_commands),
+                    systems=group, options=options, needs=needs, workspace=workspace, executor=executor,
+                    lists=ListKeeper(source, lists, options, needs, workspace, allow_commands),
                     has_given_background=bool(lists.background), skip_bad=skip_bad, allow_overlap=allow_overlap,
                 )
             )  # fmt: skip
         source.require_speakers()  # after the lists are read, whose labels may show the cause better
-        workspace.record("run", {"state": "checking the audio"})
-        with runner:
-            if report:
-                runner.client  # noqa: B018 - the report is written even if there is nothing to compute
+        workspace.record(RUN, RunRecord(state="checking the audio"))
+        with executor:
             tracks = [_settled(each, progress) for each in preparations]
-            notes = list(dict.fromkeys([*notes, *(line for each in preparations for line in each.planner.notes)]))
+            notes = list(dict.fromkeys([*notes, *(line for each in preparations for line in each.lists.notes)]))
             for line in notes:
                 progress.say(line)
-            yield Job(workspace, runner, tracks, notes)
-        workspace.record("run", workspace.recall("run") | {"state": "finished"})
+            yield Job(workspace, executor, tracks, notes)
+        last = workspace.recall(RUN)
+        workspace.record(RUN, RunRecord(state="finished", systems=last.systems if last else {}))

@@ -1,5 +1,6 @@
 """The trials that a run scores, as models and clips: those of its lists, and those that it makes for calibration."""
 
+import math
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import product
@@ -9,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.ids import positions
 from bbfdask.corpus.lists.leaks import resolve
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.engine.alterations import InCondition, altered
-from bbfdask.engine.planner import Enrollee
+from bbfdask.engine.keys import ModelSpec
 from bbfdask.evaluation.conditional import Kind
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.frontend.channels import log_uniform
@@ -24,9 +26,9 @@ _SHORTENED_TESTS = 0.3
 
 
 class Pairing(NamedTuple):
-    """Trial i is ``clients[model[i]]`` against ``tests[test[i]]``. Clients that no list names have no name."""
+    """Trial i is ``specs[model[i]]`` against ``tests[test[i]]``. Models that no list names have no name."""
 
-    clients: list[Enrollee]
+    specs: list[ModelSpec]
     tests: list[Clip]
     model: np.ndarray
     test: np.ndarray
@@ -35,29 +37,30 @@ class Pairing(NamedTuple):
     def of(cls, lists: Sequence[Trials], experiment: Experiment) -> "Pairing":
         """The trials of `lists`, one list after another."""
         spelt = [resolve(each, experiment.enrolment, experiment.utterances.index) for each in lists]
-        models, tests = (pd.Index(np.concatenate(side)).unique() for side in zip(*spelt, strict=True))
+        models, tests = (first.append(others).unique() for first, *others in zip(*spelt, strict=True))
         model, test = [], []
         for (own_models, own_tests), each in zip(spelt, lists, strict=True):
-            model.append(models.get_indexer(own_models).astype(np.int32)[each.model.codes])
-            test.append(tests.get_indexer(own_tests).astype(np.int32)[each.test.codes])
-        clients, clips = [experiment.clients[name] for name in models], [experiment.test(name) for name in tests]
-        return cls(clients, clips, np.concatenate(model), np.concatenate(test))
+            model.append(positions(own_models, models).astype(np.int32)[each.model.codes])
+            test.append(positions(own_tests, tests).astype(np.int32)[each.test.codes])
+        specs = [experiment.specs[name] for name in models.tolist()]
+        clips = [experiment.test(name) for name in tests.tolist()]
+        return cls(specs, clips, np.concatenate(model), np.concatenate(test))
 
     @property
     def clips(self) -> list[Clip]:
-        return [*self.tests, *(clip for client in self.clients for clip in client.clips)]
+        return [*self.tests, *(clip for spec in self.specs for clip in spec.clips)]
 
     def part(self, rows: np.ndarray) -> "Pairing":
-        """Those trials, with only the clients and tests that they need, in their order."""
+        """Those trials, with only the specs and tests that they need, in their order."""
         (models, model), (tests, test) = (
             np.unique(side[rows], return_inverse=True) for side in (self.model, self.test)
         )
-        clients, clips = [self.clients[i] for i in models], [self.tests[i] for i in tests]
-        return Pairing(clients, clips, model.astype(np.int32), test.astype(np.int32))
+        specs, clips = [self.specs[i] for i in models], [self.tests[i] for i in tests]
+        return Pairing(specs, clips, model.astype(np.int32), test.astype(np.int32))
 
     def in_content_order(self, rows: np.ndarray) -> np.ndarray:
         """The positions within `rows` that sort those trials by their audio, whatever their names and order were."""
-        models = pd.factorize(np.array([client.key for client in self.clients]), sort=True)[0]
+        models = pd.factorize(np.array([spec.key for spec in self.specs]), sort=True)[0]
         tests = pd.factorize(np.array([clip.content for clip in self.tests]), sort=True)[0]
         return np.lexsort((tests[self.test[rows]], models[self.model[rows]]))
 
@@ -78,15 +81,15 @@ def _any_length(least: float, most: float, rng: np.random.Generator) -> float:
     return log_uniform(rng, min(least, most), most)
 
 
-def _enrolled_in(client: Enrollee, condition: InCondition, rng: np.random.Generator) -> Enrollee:
-    """`client` in `condition`, on a random part of their audio."""
-    seconds = _any_length(_LEAST_ENROLMENT_SECONDS, sum(clip.seconds for clip in client.ordered), rng)
+def _enrolled_in(spec: ModelSpec, condition: InCondition, rng: np.random.Generator) -> ModelSpec:
+    """`spec` in `condition`, on a random part of their audio."""
+    seconds = _any_length(_LEAST_ENROLMENT_SECONDS, sum(clip.seconds for clip in spec.ordered), rng)
     clips: list[Clip] = []
-    for i in rng.permutation(len(client.ordered)):
+    for i in rng.permutation(len(spec.ordered)):
         if not clips or seconds > _LEAST_TEST_SECONDS:
-            clips.append(altered(client.ordered[i].head(seconds), condition))
+            clips.append(altered(spec.ordered[i].head(seconds), condition))
             seconds -= clips[-1].seconds
-    return replace(client, name="", clips=tuple(clips))
+    return replace(spec, name="", clips=tuple(clips))
 
 
 def _tested_in(clip: Clip, condition: InCondition, rng: np.random.Generator) -> Clip:
@@ -106,11 +109,11 @@ def with_conditions(pairing: Pairing, dev: Lessons, n_conditions: int, seed: int
     able = pd.unique(model[np.isin(model, model[dev.is_target]) & np.isin(model, model[~dev.is_target])])
     if not len(able) or not n_conditions:
         return pairing, dev
-    rng, clients, tests, made = np.random.default_rng(seed), pairing.clients[:], pairing.tests[:], []
-    for turn, own in enumerate(np.resize(rng.permutation(able), -(-n_conditions // 2))):
+    rng, specs, tests, made = np.random.default_rng(seed), pairing.specs[:], pairing.tests[:], []
+    for turn, own in enumerate(np.resize(rng.permutation(able), math.ceil(n_conditions / 2))):
         conditions = [InCondition(number(seed, turn, which)) for which in range(2)]
-        clients += [_enrolled_in(clients[own], each, rng) for each in conditions]
-        versions_of_model = [own, len(clients) - 2, len(clients) - 1]
+        specs += [_enrolled_in(specs[own], each, rng) for each in conditions]
+        versions_of_model = [own, len(specs) - 2, len(specs) - 1]
         for is_target, most in ((True, _N_TARGETS), (False, _N_NONTARGETS)):
             for theirs in rng.permutation(test[(model == own) & (dev.is_target == is_target)])[:most]:
                 tests += [_tested_in(tests[theirs], each, rng) for each in conditions]
@@ -121,16 +124,18 @@ def with_conditions(pairing: Pairing, dev: Lessons, n_conditions: int, seed: int
                     if (i, j) != (0, 0)  # both as recorded: the list has that trial already
                 ]
     new_model, new_test, labels, kinds = np.array(made, np.int32).T
-    longer = Pairing(clients, tests, np.append(pairing.model, new_model), np.append(pairing.test, new_test))
+    longer = Pairing(specs, tests, np.append(pairing.model, new_model), np.append(pairing.test, new_test))
     rows = np.append(dev.rows, len(pairing.model) + np.arange(len(made)))
     return longer, Lessons(rows, np.append(dev.is_target, labels.astype(bool)), np.append(dev.kind, kinds))
 
 
 def without_silence(pairing: Pairing, lessons: Lessons, silent: Container[str]) -> tuple[Pairing, Lessons]:
     """Without the clips whose content is `silent`, as a random cut may be, and the trials that then lack a side."""
-    clients = [replace(each, clips=tuple(c for c in each.clips if c.content not in silent)) for each in pairing.clients]
-    has_model = np.array([bool(client.clips) for client in clients])
+    specs = [
+        replace(spec, clips=tuple(clip for clip in spec.clips if clip.content not in silent)) for spec in pairing.specs
+    ]
+    has_model = np.array([bool(spec.clips) for spec in specs])
     has_test = np.array([clip.content not in silent for clip in pairing.tests])
     kept = has_model[pairing.model] & has_test[pairing.test]
     rows, is_target, kind = lessons.part(kept[lessons.rows])
-    return pairing._replace(clients=clients).part(kept), Lessons(np.cumsum(kept)[rows] - 1, is_target, kind)
+    return pairing._replace(specs=specs).part(kept), Lessons(np.cumsum(kept)[rows] - 1, is_target, kind)

@@ -12,21 +12,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbfdask.cluster.runner import Runner
+from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.audio.phones import with_vowels
 from bbfdask.corpus.lists.leaks import Overlaps
-from bbfdask.engine.planner import Engine
+from bbfdask.engine.planner import Planner
 from bbfdask.errors import InputError
-from bbfdask.experiment.describing import of_recordings
+from bbfdask.experiment.describing import plan_recordings, read_descriptions
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.needs import Needs, needs_background
 from bbfdask.experiment.options import Options
-from bbfdask.experiment.protocols import Planner
-from bbfdask.experiment.supplied import find_vectors, stand_ins
+from bbfdask.experiment.protocols import ListKeeper
+from bbfdask.experiment.supplied import SuppliedVectors
 from bbfdask.experiment.survey import choose_rate, find_clips, no_speech, refuse_bad
 from bbfdask.files import file_hash
-from bbfdask.stages.kinds import PerUtterance, upstream
+from bbfdask.stages.describing import Describe
+from bbfdask.stages.kinds import Fit, FromAudio, PerUtterance, front_end, resources, upstream
 from bbfdask.stages.system import System
 from bbfdask.store.workspace import Workspace
 
@@ -36,7 +37,7 @@ class _Source(NamedTuple):
 
     clips: dict[str, Clip]
     problems: dict[str, str]
-    vectors: dict[Path, dict[str, np.ndarray]]
+    vectors: SuppliedVectors | None
 
 
 class Prepared(NamedTuple):
@@ -59,24 +60,24 @@ class Preparation:
     systems: Mapping[str, System]
     options: Options
     needs: Needs
-    planner: Planner
+    lists: ListKeeper
     workspace: Workspace
-    runner: Runner
+    executor: Executor
     has_given_background: bool
     skip_bad: bool
     allow_overlap: bool
 
     def _sources(self) -> dict[Path | None, _Source]:
         """By the file of vectors, with the audio first, under None."""
-        needed, sources = self.planner.needed, dict[Path | None, _Source]()
+        needed, sources = self.lists.needed, dict[Path | None, _Source]()
         if self.needs.audio:
-            clips, problems = find_clips(self.workspace, self.runner, needed, self.options)
+            clips, problems = find_clips(self.workspace, self.executor, needed, self.options)
             if self.needs.phones:
                 clips = {name: with_vowels(clip) for name, clip in clips.items()}
-            sources[None] = _Source(clips, problems, {})
+            sources[None] = _Source(clips, problems, None)
         for path in dict.fromkeys(system.supplied for system in self.systems.values() if system.supplied):
-            vectors, problems = find_vectors(path, needed.index)
-            sources[path] = _Source(stand_ins(path, vectors), problems, {path: vectors})
+            vectors = SuppliedVectors(path, needed.index, self.workspace.store)
+            sources[path] = _Source(vectors.clips, vectors.problems, vectors)
         return sources
 
     def _bound(self) -> dict[Path | None, Experiment]:
@@ -85,10 +86,10 @@ class Preparation:
         problems = _all_problems(*(source.problems for source in sources.values()))
         try:
             refuse_bad({} if all(source.clips for source in sources.values()) else problems)
-            protocol = self.planner.complete(Overlaps(next(iter(sources.values())).clips))
+            protocol = self.lists.complete(Overlaps(next(iter(sources.values())).clips))
             bound = {
                 key: Experiment(
-                    self.planner.utterances, protocol, source.clips, source.problems,
+                    self.lists.utterances, protocol, source.clips, source.problems,
                     choose_rate(source.clips, self.options.sample_rate), self.options, files, source.vectors,
                 )
                 for key, source in sources.items()
@@ -97,7 +98,7 @@ class Preparation:
                 experiment.leaks(self.allow_overlap)
             for system in self.systems.values():
                 experiment = bound[system.supplied]
-                experiment.divide(experiment.suited(system))
+                experiment.divide(experiment.with_feasible_norm(system))
         except InputError:
             refuse_bad({} if self.skip_bad else problems)  # the likelier cause
             raise
@@ -106,13 +107,13 @@ class Preparation:
     def _state_size(self, bound: Mapping[Path | None, Experiment]) -> None:
         recipes = [system.recipe(bound[system.supplied].context) for system in self.systems.values()]
         stages = {stage for recipe in recipes for stage in upstream(recipe) if isinstance(stage, PerUtterance)}
-        experiment, say = next(iter(bound.values())), self.runner.progress.say
+        experiment, say = next(iter(bound.values())), self.executor.progress.say
         seconds = [clip.seconds for clip in experiment.used.values()]
         n_trials = sum(len(each) for each in experiment.protocol.lists)
         needed = sum(stage.nbytes(float(np.mean(seconds))) for stage in stages) * len(seconds)
         audio = f" ({sum(seconds) / 3600:.2f} h at {experiment.rate} Hz)" if self.needs.audio else ""
         say(
-            f"{len(seconds):,} utterances{audio}, {len(experiment.clients):,} models, {n_trials:,} trials, "
+            f"{len(seconds):,} utterances{audio}, {len(experiment.specs):,} models, {n_trials:,} trials, "
             f"{experiment.context.n_speakers:,} background speakers."
         )
         say(
@@ -142,14 +143,40 @@ class Preparation:
         faults = {name: self._past_limits(system, heard) for name, system in systems.items()}
         if any(faults.values()) and not self.skip_bad:
             refuse_bad(_all_problems(known, *faults.values()))
-        engine, clips = Engine(self.workspace, self.runner, self.options, {}, {}), list(heard.used.values())
-        fronts = heard.front_ends(systems.values())
-        seconds = of_recordings(engine, heard.rate, clips, fronts).seconds
-        silent = {}
-        for stage in fronts:
-            found = zip(heard.used.items(), engine.utterances(stage, clips), seconds, strict=True)
-            silent[stage] = {u: no_speech(u, clip) for (u, clip), item, speech in found if not (item.n_rows and speech)}
-        return {name: faults[name] | silent[heard.front_ends([system])[0]] for name, system in systems.items()}
+        planner, evaluated = Planner(self.workspace, self.executor.count_workers), heard.evaluated
+        evaluated_clips, used_clips = [heard.clips[name] for name in evaluated], list(heard.used.values())
+        fronts = self._fronts_wanted(planner, heard, list(systems.values()))
+        planner.read_audio({**fronts, Describe(heard.rate): used_clips})
+        described = plan_recordings(planner, heard.rate, used_clips)
+        self.executor.run(planner.plan)
+
+        silent = {
+            name for name, seconds in zip(heard.used, read_descriptions(described).seconds, strict=True) if not seconds
+        }
+        for name, system in systems.items():
+            (front,) = heard.front_ends([system])
+            n_rows = planner.utterances(front, evaluated_clips).spans.n_rows
+            empty = {evaluated[position] for position in np.flatnonzero(n_rows == 0)}
+            faults[name] |= {utterance: no_speech(utterance, heard.clips[utterance]) for utterance in silent | empty}
+        return faults
+
+    @staticmethod
+    def _fronts_wanted(planner: Planner, heard: Experiment, systems: list[System]) -> dict[FromAudio, list[Clip]]:
+        """Return the clips that each system's front end will be needed for, so that they are decoded only once more.
+
+        Those are the evaluated ones, and those of the background that a fit which is not stored yet will read.
+        """
+        wanted: dict[FromAudio, list[Clip]] = {}
+        for system in systems:
+            scorer = system.recipe(heard.context)
+            front = front_end(scorer.source)
+            assert isinstance(front, FromAudio)
+            clips = wanted.setdefault(front, [heard.clips[name] for name in heard.evaluated])
+            own = planner.on(heard.divide(heard.with_feasible_norm(system))[0])
+            for fit in resources(scorer):
+                if isinstance(fit, Fit) and front_end(fit.source) == front and own.lacks(fit):
+                    clips += [own.keys.clips[utterance] for utterance in fit.select(own.keys.utterances)]
+        return wanted
 
     def _own(self, system: System, experiment: Experiment, faults: Mapping[str, str]) -> Experiment:
         if not (needs_background(system) or self.has_given_background) and experiment.background:

@@ -92,7 +92,7 @@ def _join(corpus: Corpus, other: Corpus) -> tuple[Corpus, pd.Index]:
     return replace(corpus, utterances=both, notes=corpus.notes + other.notes), rows.index
 
 
-class Planner:
+class ListKeeper:
     """Reads and checks the lists before any computing, and makes the missing ones once the audio is known."""
 
     def __init__(
@@ -141,7 +141,7 @@ class Planner:
             [each.fingerprint() for each in self._given.lists], bool(trials),
             [None if each is None else rows_hash(pd.DataFrame(each)) for each in (background, enrolment)],
         )  # fmt: skip
-        facts = self.utterances[["speaker", "session", "sex", *["phrase"] * needs.by_phrase]]
+        facts = self.utterances[["speaker", "session", "sex", *(["phrase"] if needs.by_phrase else [])]]
         self._store = SavedLists(workspace, self._given, basis, facts, self.notes, needs.prefix)
         copies = self.utterances.index[self.utterances["copy_of"] != ""]
         self._saved = None if self._is_whole(self._given) else self._store.reuse(copies)

@@ -7,13 +7,14 @@ import numpy as np
 
 from bbfdask.corpus.lists.writing import write_scores
 from bbfdask.evaluation.assessment import Scored, assess, shared_reason
+from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.evaluation.evidence import Ratios
 from bbfdask.experiment.calibrating import calibrate
 from bbfdask.experiment.entries import Entry
 from bbfdask.experiment.fusing import Member, fuse
 from bbfdask.experiment.options import Options
-from bbfdask.experiment.records import FUSION, Calibrated
+from bbfdask.experiment.records import FUSION
 from bbfdask.experiment.training import Outcome
 from bbfdask.experiment.trial_lists import TrialList, spans
 from bbfdask.store.workspace import Workspace

@@ -14,6 +14,7 @@ from bbfdask.corpus.lists.trial_files import read_trials
 from bbfdask.corpus.model import Protocol
 from bbfdask.errors import InputError
 from bbfdask.files import file_hash
+from bbfdask.store.records import MADE_LISTS, ListsRecord
 from bbfdask.store.workspace import REPORT_FILES, Workspace
 
 _FILES = {
@@ -42,14 +43,14 @@ class SavedLists:
         self, workspace: Workspace, given: Protocol, basis: str, facts: pd.DataFrame, notes: list[str], prefix: str
     ) -> None:
         self._workspace, self._given, self._basis, self._facts, self._notes = workspace, given, basis, facts, notes
-        self._folder, self._record_name = workspace.root / "protocol", f"{prefix}protocol"
-        self._record = workspace.recall(self._record_name)
+        self._folder, self._kind = workspace.root / "protocol", MADE_LISTS.named(prefix + MADE_LISTS.name)
+        self._record = workspace.recall(self._kind) or ListsRecord(hashes={})
         self._files = {part: prefix + name for part, name in _FILES.items()}
 
     @property
     def left_out(self) -> pd.Index:
         """The files that were bad when the lists were made. They still count as skipped."""
-        return self._facts.index.intersection(self._record["left_out"])
+        return self._facts.index.intersection(self._record.left_out)
 
     def _used(self, protocol: Protocol) -> pd.Index:
         return evaluated(protocol, self._facts).union(protocol.background)
@@ -62,12 +63,12 @@ class SavedLists:
         return bool(evaluated(made, self._facts).isin(names).any())
 
     def _edited(self, path: Path) -> bool:
-        return path.exists() and file_hash(path) != self._record.get("hashes", {}).get(path.name)
+        return path.exists() and file_hash(path) != self._record.hashes.get(path.name)
 
     def reuse(self, copies: pd.Index) -> Protocol | None:
         """The whole protocol, unless the lists have to be made anew. Made trials may use none of the `copies`."""
-        paths = {part: self._folder / self._files[part] for part in self._record.get("made", [])}
-        if not paths or self._record["basis"] != self._basis or not all(path.exists() for path in paths.values()):
+        paths = {part: self._folder / self._files[part] for part in self._record.made}
+        if not paths or self._record.basis != self._basis or not all(path.exists() for path in paths.values()):
             return None
         known, edited = self._facts.index, any(map(self._edited, paths.values()))
         readers = {
@@ -84,14 +85,13 @@ class SavedLists:
             if edited:
                 raise
             return None  # the corpus has lost something that they name
-        if not edited and self._facts_hash(protocol) != self._record["facts"]:
+        if not edited and self._facts_hash(protocol) != self._record.facts:
             return None
         if not edited and "trials" in paths and self._evaluates_any(copies, protocol, "enrolment" in paths):
             return None
-        self._notes.append(
-            f"Reused the lists in {self._folder}{', as edited' * edited}. Delete them to have new ones made."
-        )
-        if (n_new := len(known) - self._record["n_utterances"]) > 0:
+        how = ", as edited" if edited else ""
+        self._notes.append(f"Reused the lists in {self._folder}{how}. Delete them to have new ones made.")
+        if (n_new := len(known) - self._record.n_utterances) > 0:
             self._notes.append(f"The corpus has gained {n_new:,} utterances since those lists were made.")
         return protocol
 
@@ -117,8 +117,8 @@ class SavedLists:
                 f"{clashes[0]} was edited, but this run has other lists or settings and would replace it. "
                 "Move it away, or name it on the command line."
             )
-        hashes = dict(self._record.get("hashes", {}))
-        self._workspace.record(self._record_name, {"hashes": hashes})  # no list is reused until all are written
+        hashes = dict(self._record.hashes)
+        self._workspace.record(self._kind, ListsRecord(hashes=hashes))  # no list is reused until all are written
         # Lists that are not made again go too if the trials are replaced, since they went with those.
         replaced = [path for part, path in paths.items() if part in made or (part not in theirs and "trials" in made)]
         if any(path.exists() for path in replaced):
@@ -127,10 +127,16 @@ class SavedLists:
             if part in made:
                 protocol = self._write(protocol, part, path)
                 hashes[path.name] = file_hash(path)
-                self._workspace.record(self._record_name, {"hashes": hashes})
-        record = {"made": made, "basis": self._basis, "facts": self._facts_hash(protocol), "hashes": hashes}
-        left_out = list(pd.Index(bad).difference(self._used(protocol)))
-        self._workspace.record(self._record_name, record | {"n_utterances": len(self._facts), "left_out": left_out})
+                self._workspace.record(self._kind, ListsRecord(hashes=hashes))
+        record = ListsRecord(
+            hashes=hashes,
+            made=made,
+            basis=self._basis,
+            facts=self._facts_hash(protocol),
+            n_utterances=len(self._facts),
+            left_out=list(pd.Index(bad).difference(self._used(protocol))),
+        )
+        self._workspace.record(self._kind, record)
         names = ", ".join(self._files[part] for part in made)
         self._notes.append(f"Made {names} in {self._folder}, with seed {seed}. Edit them and run again if you like.")
         return protocol

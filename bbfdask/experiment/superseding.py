@@ -16,6 +16,7 @@ from bbfdask.experiment.saved_lists import rows_hash
 from bbfdask.experiment.trial_lists import TrackLists
 from bbfdask.keys import digest
 from bbfdask.stages.system import System
+from bbfdask.store.records import RESULTS, SYSTEMS, FusionRecord
 from bbfdask.store.workspace import REPORT_FILES, Workspace
 from bbfdask.version import build_id
 
@@ -71,10 +72,11 @@ def supersede(
 
     Returns the names of those systems, for each list. `report_settings` are what else the metrics depend on.
     """
-    before, now = workspace.recall("results"), _keys(tracks, fused)
+    before, now = workspace.recall(RESULTS) or {}, _keys(tracks, fused)
     now[_REPORT] = digest(now, report_settings)
     in_run = {name for lists in tracks for name in lists.track.systems}
-    fusion_holds = not in_run & set(workspace.recall("systems").get(FUSION, {}).get("members", in_run))
+    fusion = (workspace.recall(SYSTEMS) or {}).get(FUSION)
+    fusion_holds = isinstance(fusion, FusionRecord) and in_run.isdisjoint(fusion.members)
     stale, earlier = [], dict[str, list[str]]()
     for folder in sorted(workspace.root.glob("scores/*")):
         if folder.name not in now or before.get(folder.name) != now[folder.name]:
@@ -90,5 +92,5 @@ def supersede(
                 stale += files
     if stale or before.get(_REPORT) != now[_REPORT]:
         workspace.supersede([*stale, *(workspace.root / name for name in REPORT_FILES)])
-    workspace.record("results", now)
+    workspace.record(RESULTS, now)
     return earlier

@@ -1,7 +1,9 @@
 """Utterances that come as vectors from another toolkit."""
 
 import hashlib
-from collections.abc import Mapping
+import tempfile
+import weakref
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,41 +11,72 @@ import pandas as pd
 
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.ids import locate
-from bbfdask.corpus.vectors import read_vectors
+from bbfdask.corpus.vectors import read_vector_blocks
 from bbfdask.errors import InputError
 
 _RATE, _SECONDS = 16000, 5  # what a vector counts as when lists are made
+_HELD_BYTES = 2**28  # of vectors in memory; any more wait in a scratch file
 
 
-def find_vectors(path: Path, names: pd.Index) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """The vector of each utterance that has a usable one, and a line about each of the others."""
-    stored = read_vectors(path)
-    ids, rows = pd.Index(list(stored)), list(stored.values())
-    if (places := locate(names, ids)).max() < 0:
-        raise InputError(
-            f"{path} has no vector for any utterance. Its ids are like {ids[0]!r}, the corpus's like {names[0]!r}."
-        )
-    found, problems = {}, {}
-    for name, place in zip(names, places, strict=True):
-        if place < 0:
-            problems[name] = f"{path} has no vector for {name}"
-        elif not (np.isfinite(rows[place]).all() and rows[place].any()):
-            problems[name] = f"{path}: the vector of {name} is all zero, or not finite"
-        else:
-            found[name] = rows[place]
-    return found, problems
+def stand_ins(path: Path, fingerprints: Iterable[str]) -> list[Clip]:
+    """Return clips that are named by vectors from the file `path`, and never by any audio that the run also reads."""
+    stop, bandwidth = _RATE * _SECONDS, _RATE // 2
+    return [Clip(path, (), _RATE, (0,), (each,), 0, stop, bandwidth) for each in fingerprints]
 
 
-def fingerprint(vector: np.ndarray) -> str:
-    return hashlib.sha256(vector.tobytes()).hexdigest()[:32]
+class SuppliedVectors:
+    """The vectors in the file at `path`, for the utterances `names`. Any scratch file goes in `folder`.
 
+    Attributes
+    ----------
+    clips
+        A stand-in for each utterance that has a usable vector.
+    problems
+        A line about each of the others.
+    length
+        The length of a vector.
+    """
 
-def stand_ins(path: Path, vectors: Mapping[str, np.ndarray]) -> dict[str, Clip]:
-    """Clips that are named by their vectors, from the file `path`, and never by any audio that the run also reads."""
-    return {
-        name: Clip(
-            source=path, stamp=(), rate=_RATE, channels=(0,), hashes=(fingerprint(vector),),
-            start=0, stop=_RATE * _SECONDS, bandwidth=_RATE // 2,
-        )
-        for name, vector in vectors.items()
-    }  # fmt: skip
+    def __init__(self, path: Path, names: pd.Index, folder: Path | None = None) -> None:
+        self.path, self.length = path, 0
+        self._values = tempfile.SpooledTemporaryFile(_HELD_BYTES, dir=str(folder) if folder else None)  # noqa: SIM115
+        weakref.finalize(self, self._values.close)
+        table = self._read()
+        if (found := locate(names, table.index)).max() < 0:
+            raise InputError(
+                f"{path} has no vector for any utterance. "
+                f"Its ids are like {table.index[0]!r}, the corpus's like {names[0]!r}."
+            )
+        is_there = found >= 0
+        is_usable = is_there & table["is_usable"].to_numpy()[found]
+        self.problems = {name: f"{path} has no vector for {name}" for name in names[~is_there]}
+        for name in names[is_there & ~is_usable]:
+            self.problems[name] = f"{path}: the vector of {name} is all zero, or not finite"
+        usable = table.iloc[found[is_usable]]
+        clips = stand_ins(path, usable["fingerprint"].tolist())
+        self.clips = dict(zip(names[is_usable].tolist(), clips, strict=True))
+        self._row_of = dict(zip((clip.content for clip in clips), usable["row"].tolist(), strict=True))
+
+    def _read(self) -> pd.DataFrame:
+        """Take in the file, and return by id each vector's row, its fingerprint, and whether it is usable."""
+        blocks = []
+        for ids, matrix in read_vector_blocks(self.path):
+            self._values.write(matrix.data)
+            self.length = matrix.shape[1]
+            fingerprints = [hashlib.sha256(vector).hexdigest()[:32] for vector in matrix]
+            is_usable = np.isfinite(matrix).all(axis=1) & matrix.any(axis=1)
+            blocks.append(pd.DataFrame({"id": ids, "fingerprint": fingerprints, "is_usable": is_usable}))
+        table = pd.concat(blocks, ignore_index=True).reset_index(names="row")
+        if table["id"].duplicated().any():
+            table = table.drop_duplicates(["id", "fingerprint"])
+            if len(twice := table["id"][table["id"].duplicated()]):
+                raise InputError(f"{self.path} has two different vectors for {twice.iloc[0][:60]}. Keep one.")
+        return table.set_index("id")
+
+    def of_contents(self, contents: Sequence[str]) -> np.ndarray:
+        """Return the vectors (n, length) of the clips that have these `contents`."""
+        vectors = np.empty((len(contents), self.length), np.float32)
+        for vector, content in zip(vectors, contents, strict=True):
+            self._values.seek(self._row_of[content] * vector.nbytes)
+            self._values.readinto(vector.data)
+        return vectors

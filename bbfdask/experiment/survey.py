@@ -1,67 +1,75 @@
 """From a table of utterances to clips: reading each file once, and finding all that is wrong before any training."""
 
 import math
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bbfdask.cluster.runner import Runner, UnseenFileError
+from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.audio.probe import Probe, prober_id
 from bbfdask.corpus.audio.regions import read_regions
 from bbfdask.corpus.audio.sources import MISSING, AudioError, Command, Source, stamp
-from bbfdask.engine import tasks
-from bbfdask.engine.planner import batches
-from bbfdask.errors import InputError, listing
+from bbfdask.engine.plan import Plan
+from bbfdask.engine.sizing import shares
+from bbfdask.engine.tasks import probe_files
+from bbfdask.errors import InputError, UnseenFileError, listing
 from bbfdask.experiment.options import Options
+from bbfdask.matrices import stretches
+from bbfdask.store.journal import Journal
 from bbfdask.store.workspace import Workspace
 
 _BATCH_BYTES = 2**24
-_SAVE_SECONDS = 30
-Facts = tuple[list[int], Probe]  # a source's stamp, and what was found in it
+_OPENING_BYTES = 2**15  # what opening a file costs, as so much more to read
+
+
+class Facts(NamedTuple):
+    """A source's `stamp`, and what was found in it then."""
+
+    stamp: list[int]
+    probe: Probe
 
 
 class _Remembered:
     """The facts that earlier runs found in files. Those found by other code or other decoders are not trusted."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._saved = workspace, time.monotonic()
-        # An entry is the prober's id, the file's stamp and the fields of its `Probe`.
-        self._files = {name: entry for name, entry in workspace.recall("audio").items() if entry[:1] == [prober_id()]}
+        self._journal = Journal(workspace.store / "audio.jsonl")
+        self._entries = self._journal.read()
 
     def get(self, source: Source, now: list[int]) -> Facts | None:
-        """The facts about `source`, if it had the stamp `now` when they were found."""
-        entry = self._files.get(str(source))
-        return (now, Probe(*entry[2])) if entry and entry[1] == now else None
+        """Return the facts about `source`, if it had the stamp `now` when they were found."""
+        match self._entries.get(str(source)):
+            case [prober, then, fields] if (prober, then) == (prober_id(), now) and len(fields) == len(Probe._fields):
+                return Facts(now, Probe(*fields))
+        return None
 
-    def add(self, source: Source, facts: Facts) -> None:
-        if isinstance(source, Path):  # nothing tells when a command's output changes
-            self._files[str(source)] = [prober_id(), *facts]
-        if time.monotonic() - self._saved > _SAVE_SECONDS:
-            self.save()
-
-    def save(self) -> None:
-        self._workspace.record("audio", self._files)
-        self._saved = time.monotonic()
+    def add(self, found: Mapping[Source, Facts | str]) -> None:
+        # Nothing tells when a command's output changes, so only files are remembered.
+        files = {each: facts for each, facts in found.items() if isinstance(each, Path) and isinstance(facts, Facts)}
+        self._journal.add({str(path): [prober_id(), *facts] for path, facts in files.items()})
 
 
-def _probed(runner: Runner, stamps: Mapping[Source, list[int]]) -> Iterator[tuple[Source, Probe | str]]:
-    """What the workers find in each source, as it comes."""
-    sizes = [each[0] + 2**15 if each else _BATCH_BYTES / 8 for each in stamps.values()]
-    groups = batches(list(stamps), sizes, _BATCH_BYTES, runner.n_workers)
-    jobs = ((i, (group,)) for i, group in enumerate(groups))
-    for i, results in runner.map("check-audio", tasks.probe_files, jobs, len(groups)):
-        for source, result in zip(groups[i], results, strict=True):
+def _probed(executor: Executor, stamps: Mapping[Source, list[int]]) -> Iterator[dict[Source, Facts | str]]:
+    """Yield what the workers find in the sources that have these `stamps`, a batch at a time."""
+    sources, plan = list(stamps), Plan()
+    sizes = np.array([each[0] + _OPENING_BYTES if each else _BATCH_BYTES / 8 for each in stamps.values()])
+    step, parts = plan.step("check-audio"), stretches(shares(sizes, _BATCH_BYTES, executor.count_workers()), 1)
+    batches = {step.add(probe_files, sources[part], answers=True): sources[part] for part in parts}
+    for task, results in executor.answers(plan):
+        found: dict[Source, Facts | str] = {}
+        for source, result in zip(batches[task], results, strict=True):
             if isinstance(result, UnseenFileError):
-                runner.require_shared(result)
+                executor.require_shared(result)
                 result = MISSING
-            yield source, result
+            found[source] = result if isinstance(result, str) else Facts(stamps[source], result)
+        yield found
 
 
-def _probe_all(workspace: Workspace, runner: Runner, sources: Sequence[Source]) -> dict[Source, Facts | str]:
+def _probe_all(workspace: Workspace, executor: Executor, sources: Sequence[Source]) -> dict[Source, Facts | str]:
     """Each source's facts, or its fault. A file whose stamp has not changed is not read again."""
     remembered, found, unread = _Remembered(workspace), dict[Source, Facts | str](), {}
     for source in sources:
@@ -74,31 +82,23 @@ def _probe_all(workspace: Workspace, runner: Runner, sources: Sequence[Source]) 
             found[source] = facts
         else:
             unread[source] = now
-    if not unread:
-        return found
-    try:
-        for source, result in _probed(runner, unread):
-            if isinstance(result, str):
-                found[source] = result
-            else:
-                found[source] = facts = unread[source], result
-                remembered.add(source, facts)
-    finally:
-        remembered.save()
+    for batch in _probed(executor, unread) if unread else ():
+        remembered.add(batch)
+        found |= batch
     return found
 
 
 def find_clips(
-    workspace: Workspace, runner: Runner, utterances: pd.DataFrame, options: Options
+    workspace: Workspace, executor: Executor, utterances: pd.DataFrame, options: Options
 ) -> tuple[dict[str, Clip], dict[str, str]]:
     """The clip of each usable utterance, and a line about each of the others."""
     sources = [
         Command(command) if command else Path(path)
         for path, command in zip(utterances["path"], utterances["command"], strict=True)
     ]
-    facts = _probe_all(workspace, runner, list(dict.fromkeys(sources)))
+    facts = _probe_all(workspace, executor, list(dict.fromkeys(sources)))
     if options.channel:
-        has_several = [not isinstance(fact := facts[source], str) and len(fact[1].hashes) > 1 for source in sources]
+        has_several = [not isinstance(fact := facts[source], str) and len(fact.probe.hashes) > 1 for source in sources]
         unnamed = (utterances["channel"] == "") & np.array(has_several)
         utterances = utterances.assign(channel=utterances["channel"].mask(unnamed, options.channel))
     regions = read_regions(options.speech_labels, utterances) if options.speech_labels else None

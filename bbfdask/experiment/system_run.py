@@ -1,29 +1,28 @@
-"""One system on one experiment: its models, its normalized scores, and what is kept to use it later."""
+"""One system on one experiment: planning all that it needs, and then reading its scores and what it learnt."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bbfdask.cluster.runner import Runner
-from bbfdask.engine import tasks
 from bbfdask.engine.alterations import Decoy, altered
-from bbfdask.engine.planner import Engine, Enrollee, batches
-from bbfdask.engine.scoring import Sheet, score
+from bbfdask.engine.cohorts import CohortPlanner
+from bbfdask.engine.keys import ModelSpec
+from bbfdask.engine.planner import Boosting, Planner
+from bbfdask.engine.scoring import ScoreTable
+from bbfdask.engine.tasks import read_moments
 from bbfdask.evaluation.normalization import NEEDS, normalize
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.pairing import Pairing
+from bbfdask.experiment.records import keep_background
 from bbfdask.keys import digest
 from bbfdask.stages.coverage import learnt_from
-from bbfdask.stages.describing import Describe
+from bbfdask.stages.describing import Describe, DescribeEnrolment
 from bbfdask.stages.kinds import PerModel, Stepwise, resources, upstream
 from bbfdask.stages.system import System
-from bbfdask.store.groups import intact_groups
-from bbfdask.store.packs import find_items
-from bbfdask.store.workspace import Workspace
-
-
-def _grid(rows: np.ndarray, columns: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:
-    return np.repeat(rows, len(columns) * wanted), np.tile(columns, len(rows) * wanted)
+from bbfdask.store.model_names import keep_names
+from bbfdask.store.packs import Places
+from bbfdask.store.records import CohortRecord, ContextRecord, SystemRecord
 
 
 class Scores(NamedTuple):
@@ -35,127 +34,127 @@ class Scores(NamedTuple):
 
 
 class SystemRun:
-    """With `decoys`, each trial's model is also scored against the decoy of its test."""
+    """Adds to the plan of `planner` what `system` lacks for the trials of `pairing`: fits, models, scores and moments.
+
+    Its methods are for when that plan has run. With `decoys`, each trial's model is also scored against the decoy of
+    its test. Systems that share a plan must be added in the order of `longest_first`.
+    """
 
     def __init__(
-        self,
-        system: System,
-        experiment: Experiment,
-        pairing: Pairing,
-        workspace: Workspace,
-        runner: Runner,
-        *,
-        decoys: bool = False,
+        self, system: System, experiment: Experiment, pairing: Pairing, planner: Planner, *, decoys: bool = False
     ) -> None:
-        self._system, self._experiment, self._workspace, self.pairing = system, experiment, workspace, pairing
-        self._scorer = system.recipe(experiment.context)
-        self._training, self._cohort = experiment.divide(system)
-        self._engine = Engine(workspace, runner, experiment.options, self._training, experiment.supplied)
-        self._n_models, self._n_tests = len(pairing.clients), len(pairing.tests)
-        # The cohort's models and segments are ordinary ones, after the lists' own.
-        self._needs = NEEDS[system.norm]
-        self._cohort_clients = [
-            Enrollee(f"cohort-{i}", (clip,), (each.speaker,) * (not system.cohort_apart))
-            for i, (each, clip) in enumerate(self._cohort.items())
-        ] * self._needs.tests
-        self._clients = pairing.clients + self._cohort_clients
-        self._clips = pairing.tests + list(self._cohort.values())
-        self._within: np.ndarray = np.empty(0)
-        n = len(self._cohort)
-        models, tests, cohort = (np.arange(size, dtype=np.int32) for size in (self._n_models, self._n_tests, n))
-        parts = [
-            (pairing.model, pairing.test),
-            (pairing.model, len(self._clips) + pairing.test) if decoys else (models[:0], tests[:0]),
-            _grid(models, self._n_tests + cohort, self._needs.models),
-            _grid(tests, self._n_models + cohort, self._needs.tests)[::-1],
-            _grid(self._n_models + cohort, self._n_tests + cohort, self._needs.cohort),
-        ]
-        if decoys:
-            decoy = Decoy.against(self._scorer)
-            self._clips += [altered(clip, decoy) for clip in pairing.tests]
-        model, test = (np.concatenate(side) for side in zip(*parts, strict=True))
-        self._scored = (model < self._n_models) | (
-            model - self._n_models != test - self._n_tests
-        )  # no cohort model on itself
-        self._sheet = Sheet(self._clients, self._clips, model[self._scored], test[self._scored])
-        self._edges = np.cumsum([len(part[0]) for part in parts[:-1]])
+        self._system, self._experiment, self._pairing, self._decoys = system, experiment, pairing, decoys
+        self._scorer = scorer = system.recipe(experiment.context)
+        training, cohort = experiment.divide(system)
+        options, needs = experiment.options, NEEDS[system.norm]
+        vectors = experiment.vectors.of_contents if experiment.vectors else None
+        self._planner = planner = planner.on(training, vectors, Boosting(options.parallel, options.checkpoint_seconds))
 
-    def plan(self) -> dict[str, Any]:
-        """What this system will have stored when it is done, for `status`."""
-        stage, folder = self._scorer.models, self._engine.folder
-        return {
-            "models": {
-                "folder": self._workspace.relative(folder(stage)),
-                "keys": sorted({client.key for client in self._clients}),
-                "rows": stage.n_steps if isinstance(stage, Stepwise) else 0,
-            },
-            "scores": {
-                "folder": self._workspace.relative(folder(self._scorer)),
-                "total": len(self._sheet.codes),
-                "done": len(self._sheet.codes) - len(self._sheet.fill(folder(self._scorer))),
-                "stored": sum(attributes["n_trials"] for _, attributes in intact_groups(folder(self._scorer))),
-            },
-        }
+        self._fits = [planner.fit(stage) for stage in resources(scorer)]
+        self._models = planner.models(scorer.models, pairing.specs)
+        self._table = self._trials()
+        self._table.plan(planner, scorer)
+
+        self._cohort_speakers = [utterance.speaker for utterance in cohort]
+        cohort_specs = [
+            ModelSpec("", (clip,), own=() if system.cohort_apart else (utterance.speaker,))
+            for utterance, clip in cohort.items()
+        ]
+        self._cohort = CohortPlanner(
+            planner=planner,
+            scorer=scorer,
+            segments=list(cohort.values()) if needs.models else [],
+            specs=cohort_specs if needs.tests else [],
+            top=system.adaptive_top,
+        )
+        self._cohort.keep()
+        self._of_cohort = self._cohort.moments_of_cohort() if needs.cohort else None
+        self._of_models = self._cohort.moments_of_models(pairing.specs) if needs.models else None
+        self._of_tests = self._cohort.moments_of_tests(pairing.tests, self._of_cohort) if needs.tests else None
+
+    def _trials(self) -> ScoreTable:
+        specs, tests, model, test = self._pairing
+        if not self._decoys:
+            return ScoreTable(specs, tests, model, test)
+        decoy = Decoy.against(self._scorer)
+        with_decoys = [*tests, *(altered(clip, decoy) for clip in tests)]
+        return ScoreTable(specs, with_decoys, np.tile(model, 2), np.concatenate([test, len(tests) + test]))
+
+    def groups(self) -> dict[str, dict[str, int]]:
+        """Return, for `status`, how many of its models and of its scores lie in each group, or will."""
+        relative, models = self._planner.workspace.relative, {}
+        if isinstance(self._models, Places):
+            pack, _ = np.unique([self._models.pack, self._models.position], axis=1)
+            models = dict(zip(map(relative, self._models.packs), np.bincount(pack).tolist(), strict=True))
+        return {"models": models, "scores": {relative(path): count for path, count in self._table.groups.items()}}
 
     def scores(self) -> Scores:
-        values = np.full(len(self._scored), np.nan)
-        values[self._scored] = score(self._engine, self._scorer, self._sheet)
-        raw, decoy, *rest = np.split(values, self._edges)
-        by_model, by_test, self._within = (part.reshape(-1, max(len(self._cohort), 1)) for part in rest)
-        cohort_scores = {"by_model": by_model, "by_test": by_test, "within": self._within}
-        normalized = normalize(
-            self._system.norm, raw, self.pairing.model, self.pairing.test, top=self._system.cohort_top, **cohort_scores
-        )
-        return Scores(normalized, raw, decoy if len(decoy) else np.broadcast_to(np.nan, raw.shape))
+        raw, decoy = np.split(self._table.scores(), [len(self._pairing.model)])
+        of_model = read_moments(self._of_models).part(self._pairing.model) if self._of_models else None
+        of_test = read_moments(self._of_tests).part(self._pairing.test) if self._of_tests else None
+        normalized = normalize(self._system.norm, raw, of_model, of_test)
+        return Scores(normalized, raw, decoy if self._decoys else np.broadcast_to(np.nan, raw.shape))
 
     def learnt_from(self) -> dict[str, dict[str, Any]]:
-        """For each fit, the speakers, utterances and hours that it learns from. Vectors have no hours."""
-        background = sorted(self._training, key=lambda each: (each.speaker, each.content))
+        """Return, for each fit, the speakers, utterances and hours that it learns from. Vectors have no hours."""
+        keys = self._planner.keys
         return {
             name: {
                 "speakers": len({each.speaker for each in chosen}),
                 "utterances": len(chosen),
-                "hours": None if self._system.supplied else sum(self._training[u].seconds for u in chosen) / 3600,
+                "hours": None if self._system.supplied else sum(keys.clips[each].seconds for each in chosen) / 3600,
             }
-            for name, chosen in learnt_from(self._scorer, background).items()
+            for name, chosen in learnt_from(self._scorer, keys.utterances).items()
         }
 
     def costs(self) -> dict[str, float]:
-        """What a client's model took when it was trained, in the median: seconds on one worker, and bytes."""
-        stage, clients = self._scorer.models, self.pairing.clients
-        steps = [self._engine.models(each, clients) for each in upstream(stage) if isinstance(each, PerModel)]
+        """Return what a speaker model took when it was trained, in the median: seconds on one worker, and bytes."""
+        if not isinstance(self._models, Places):  # they are made as they are read, and all have one size
+            return {"train_seconds": 0.0, "model_bytes": float(self._models.part(slice(1)).read().rows.nbytes)}
+        stages = [stage for stage in upstream(self._scorer.models) if isinstance(stage, PerModel)]
+        steps = [self._planner.models(stage, self._pairing.specs) for stage in stages]
+        seconds, spans = sum(step.spans.seconds for step in steps if isinstance(step, Places)), self._models.spans
         return {
-            "train_seconds": float(np.median(np.sum([[item.seconds for item in step] for step in steps], axis=0))),
-            "model_bytes": float(np.median([item.nbytes for item in steps[0]])),
+            "train_seconds": float(np.median(seconds)),
+            "model_bytes": float(np.median(spans.n_rows) * spans.row_bytes),
         }
 
-    def trained(self) -> dict[str, Any]:
-        """What `enroll`, `verify` and `identify` need, with neither the corpus nor the stored features."""
-        engine, relative = self._engine, self._workspace.relative
-        engine.models(self._scorer.models, self._clients)  # a lost model is not missed while its scores are stored
-        segments = list(self._cohort.values()) * self._needs.models
-        kept = self._workspace.folder("cohorts", self._scorer.source.name, engine.key(self._scorer.source))
-        stored = find_items(kept)
-        if missing := [clip for clip in segments if clip.content not in stored]:
-            items = engine.utterances(self._scorer.source, missing)
-            pairs = [(clip.content, item) for clip, item in zip(missing, items, strict=True)]
-            packs = batches(pairs, [item.nbytes for item in items], tasks.MODEL_BYTES, 1)
-            jobs = [(i, (kept, dict(pack), self._scorer.source.dims)) for i, pack in enumerate(packs)]
-            list(engine.runner.map("keep-cohort", tasks.copy_items, jobs, len(jobs)))
-        return {
-            "wideband": self._experiment.rate >= 16000
-            and not any(c.narrowband for c in self._experiment.clips.values()),
-            "settings": self._system.resolved(self._experiment.context),
-            "context": self._experiment.context._asdict(),
-            "enrolment_key": digest(engine.whole_key(self._scorer.models), engine.key(Describe(self._experiment.rate))),
-            "fits": [relative(engine.fit(stage)) for stage in resources(self._scorer)],
-            "models_folder": relative(engine.folder(self._scorer.models)),
-            "models": {client.name: client.key for client in self.pairing.clients if client.name},
-            "cohort": {
-                "folder": relative(kept),
-                "speakers": [each.speaker for each in self._cohort],
-                "segments": [clip.content for clip in segments],
-                "models": [client.key for client in self._cohort_clients],
-                "within": np.nan_to_num(self._within).tolist(),
-            },
-        }
+    def _cohort_record(self) -> CohortRecord:
+        cohort, relative = self._cohort, self._planner.workspace.relative
+        means, spreads = read_moments(self._of_cohort) if self._of_cohort else (np.empty(0), np.empty(0))
+        return CohortRecord(
+            speakers=self._cohort_speakers,
+            folder=relative(cohort.folder_of_copies(self._scorer.source)),
+            segments=[clip.content for clip in cohort.segments],
+            models_folder=relative(cohort.folder_of_copies(self._scorer.models)),
+            models=[spec.key for spec in cohort.specs],
+            means=means.tolist(),
+            spreads=spreads.tolist(),
+        )
+
+    def keep(self) -> SystemRecord:
+        """Store what single answers need besides the fits, and return the system's record, without a calibration."""
+        planner, experiment, workspace = self._planner, self._experiment, self._planner.workspace
+        describe, hears = Describe(experiment.rate), not experiment.vectors
+        names = {spec.name: spec.key for spec in self._pairing.specs if spec.name} if hears else {}
+        return SystemRecord(
+            wideband=experiment.rate >= 16000 and not any(clip.narrowband for clip in experiment.clips.values()),
+            settings=self._system.resolved(experiment.context),
+            context=ContextRecord(**experiment.context._asdict()),
+            enrolment_key=digest(planner.keys.whole(self._scorer.models), planner.keys.of(describe)),
+            fits=[workspace.relative(path) for path in self._fits],
+            models_folder=workspace.relative(planner.folder(self._scorer.models)),
+            models=keep_names(workspace, names),
+            descriptions_folder=workspace.relative(planner.folder(DescribeEnrolment(describe))) if hears else None,
+            cohort=self._cohort_record(),
+            background=keep_background(workspace, experiment),
+            channel=experiment.options.channel,
+            calibration=None,
+        )
+
+
+def longest_first(systems: Iterable[tuple[System, Experiment]]) -> list[int]:
+    """Return the order in which to plan `systems`, so that shorter boosted models are the starts of longer ones."""
+    recipes = [system.recipe(experiment.context) for system, experiment in systems]
+    n_steps = [sum(each.n_steps for each in upstream(recipe) if isinstance(each, Stepwise)) for recipe in recipes]
+    return sorted(range(len(recipes)), key=lambda position: -n_steps[position])

@@ -1,16 +1,21 @@
-"""Training a run's systems and scoring all their trials, with all that calibration needs to know of each trial."""
+"""A run's one plan: training all its systems and scoring all their trials, with all that calibration needs of each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from bbfdask.engine.planner import Engine
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.engine.planner import Planner
+from bbfdask.engine.stored import NoSpeechError, Readable
+from bbfdask.errors import InputError
 from bbfdask.evaluation.evidence import Evidence
 from bbfdask.experiment import describing
 from bbfdask.experiment.entries import Entry
 from bbfdask.experiment.job import Job
-from bbfdask.experiment.system_run import SystemRun
+from bbfdask.experiment.pairing import Pairing
+from bbfdask.experiment.system_run import SystemRun, longest_first
 from bbfdask.frontend.description import Descriptions
-from bbfdask.stages.describing import Describe, DescribeEnrolment
+from bbfdask.store.records import RUN, RunRecord, SystemRecord
 
 _BACKGROUND_DESCRIBED = 5000  # recordings, which is plenty to show how usual ones differ
 
@@ -22,52 +27,76 @@ class Outcome(NamedTuple):
     """
 
     evidence: Evidence
-    record: dict[str, Any]
+    record: SystemRecord
     learnt_from: dict[str, dict[str, Any]]
     background: Descriptions
 
 
 class _Described(NamedTuple):
-    models: Descriptions
-    tests: Descriptions
-    background: Descriptions
-    record: dict[str, str]
+    """Where the descriptions of an entry's models, its tests and some of its background will lie."""
+
+    models: Readable
+    tests: Readable
+    background: Readable
 
 
-def _has_conditions(entry: Entry) -> bool:
-    return len(entry.pairing.model) > entry.n_listed
-
-
-def _described(job: Job, entry: Entry) -> _Described:
-    experiment, pairing, unknown = entry.experiment, entry.pairing, describing.unknown
-    if not entry.reads_audio:
-        return _Described(unknown(len(pairing.clients)), unknown(len(pairing.tests)), unknown(0), {})
-    engine, rate = Engine(job.workspace, job.runner, experiment.options, {}, {}), experiment.rate
-    tests = describing.of_recordings(engine, rate, pairing.tests, experiment.front_ends(entry.systems.values()))
-    models, background = describing.of_enrolments(engine, rate, pairing.clients), unknown(0)
-    if _has_conditions(entry):
+def _plan_descriptions(planner: Planner, entry: Entry) -> _Described:
+    experiment, pairing, sample = entry.experiment, entry.pairing, list[Clip]()
+    if entry.has_conditions:
         by_content = {each.content: experiment.clips[name] for name, each in experiment.background.items()}
         sample = [by_content[content] for content in sorted(by_content)[:_BACKGROUND_DESCRIBED]]
-        background = describing.of_recordings(engine, rate, sample)
-    folder = job.workspace.relative(engine.folder(DescribeEnrolment(Describe(rate))))
-    return _Described(models, tests, background, {"descriptions_folder": folder})
+    fronts = experiment.front_ends(entry.systems.values())
+    tests = describing.plan_recordings(planner, experiment.rate, pairing.tests, fronts)
+    models = describing.plan_enrolments(planner, experiment.rate, pairing.specs)
+    return _Described(models, tests, describing.plan_recordings(planner, experiment.rate, sample))
 
 
-def train_and_score(job: Job, entries: Sequence[Entry]) -> dict[str, Outcome]:
-    runs = {
-        name: SystemRun(
-            system, entry.experiment, entry.pairing, job.workspace, job.runner, decoys=_has_conditions(entry)
+def _outcome(run: SystemRun, pairing: Pairing, described: Sequence[Descriptions]) -> Outcome:
+    (normalized, raw, decoy), (models, tests, background) = run.scores(), described
+    evidence = Evidence(normalized, raw, decoy, pairing.model, pairing.test, models, tests)
+    return Outcome(evidence, run.keep(), run.learnt_from(), background)
+
+
+@contextmanager
+def naming_silent_clips(pairings: Iterable[Pairing]) -> Iterator[None]:
+    """Name the file of a clip in which a worker found no speech."""
+    try:
+        yield
+    except NoSpeechError as error:
+        sources = (clip.source for pairing in pairings for clip in pairing.clips if clip.content == error.content)
+        source = next(sources, "A recording of the cohort, or a test's decoy,")
+        raise InputError(f"{source} has no speech in the part that is used. Trim its silence, or use more.") from None
+
+
+def plan_systems(planner: Planner, entries: Sequence[Entry]) -> dict[str, SystemRun]:
+    """Add the systems of `entries` to the plan of `planner`, and return them by name."""
+    wanted = [(name, entry) for entry in entries for name in entry.systems]
+    runs = {}
+    for position in longest_first((entry.systems[name], entry.experiment) for name, entry in wanted):
+        name, entry = wanted[position]
+        runs[name] = SystemRun(
+            entry.systems[name], entry.experiment, entry.pairing, planner, decoys=entry.has_conditions
         )
-        for entry in entries
-        for name, system in entry.systems.items()
-    }
-    plans = {name: each.plan() for name, each in runs.items()}
-    job.workspace.record("run", {"state": "training and scoring", "systems": plans})
-    outcomes = {}
-    for entry in entries:
-        found, pairing = _described(job, entry), entry.pairing
-        for name in entry.systems:
-            evidence = Evidence(*runs[name].scores(), pairing.model, pairing.test, found.models, found.tests)
-            record = runs[name].trained() | found.record
-            outcomes[name] = Outcome(evidence, record, runs[name].learnt_from(), found.background)
+    return {name: runs[name] for name, _ in wanted}
+
+
+def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]:
+    """Plan all the work that is left, run it, and read each system's outcome."""
+    with job.progress.timing("plan"):
+        planner = job.planner()
+        places = [_plan_descriptions(planner, entry) if entry.reads_audio else None for entry in entries]
+        runs = plan_systems(planner, entries)
+    groups = {name: run.groups() for name, run in runs.items()}
+    job.workspace.record(RUN, RunRecord(state="training and scoring", systems=groups))
+
+    with naming_silent_clips(entry.pairing for entry in entries):
+        job.executor.run(planner.plan)
+
+    outcomes: dict[str, Outcome] = {}
+    for entry, planned in zip(entries, places, strict=True):
+        if planned:
+            described = [describing.read_descriptions(each) for each in planned]
+        else:
+            described = [describing.unknown(n) for n in (len(entry.pairing.specs), len(entry.pairing.tests), 0)]
+        outcomes |= {name: _outcome(runs[name], entry.pairing, described) for name in entry.systems}
     return outcomes

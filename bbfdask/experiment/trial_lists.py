@@ -15,6 +15,7 @@ from bbfdask.corpus.streams import shown_name
 from bbfdask.errors import InputError
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.job import Track
+from bbfdask.store.records import LIST_NAMES
 from bbfdask.store.workspace import Workspace
 
 
@@ -54,7 +55,7 @@ class ListNames:
     """The workspace's names for trial lists. A list keeps its name if it is edited or moved, or the workspace is."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._owners, self._taken = workspace, workspace.recall("lists"), set[str]()
+        self._workspace, self._owners, self._taken = workspace, workspace.recall(LIST_NAMES) or {}, set[str]()
 
     def give(self, trials: Trials) -> str:
         """The list's stem, unless that belongs to another list, of this run or an earlier one."""
@@ -70,7 +71,7 @@ class ListNames:
         return name
 
     def save(self) -> None:
-        self._workspace.record("lists", self._owners)
+        self._workspace.record(LIST_NAMES, self._owners)
 
 
 def _labelled(trials: Trials, key: Trials | None, key_selects: bool) -> tuple[Trials, np.ndarray | slice]:

@@ -5,7 +5,7 @@ from typing import Any
 from bbfdask.migrations import format_1
 
 _STEPS = {1: format_1.CHANGES}
-CHANGED_RECORDS = sorted({name for changes in _STEPS.values() for name in changes})
+RETIRED_FILES = format_1.RETIRED_FILES
 
 
 def upgraded(name: str, record: dict[str, Any], stored_format: int) -> dict[str, Any]:

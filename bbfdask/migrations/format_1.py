@@ -4,6 +4,8 @@ import math
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 from bbfdask.keys import digest
 
 Record = dict[str, Any]
@@ -51,13 +53,39 @@ def _calibration(record: Record) -> Record | None:
     return {"linear": stored, "checks_decoy": "members" not in record, **lacking}
 
 
+def _cohort(record: Record) -> Record:
+    """Format 1 kept the cohort's models among the others, and all their scores against its segments."""
+    cohort = dict(record["cohort"])
+    if (within := cohort.pop("within", None)) is None:
+        return cohort
+    others = [row[:own] + row[own + 1 :] for own, row in enumerate(within)]
+    means, spreads = [float(np.mean(row)) for row in others], [float(np.std(row)) for row in others]
+    spreads = [spread if spread > 1e-12 else 1.0 for spread in spreads]
+    return cohort | {"models_folder": record["models_folder"], "means": means, "spreads": spreads}
+
+
 def _systems(records: Record) -> Record:
-    return {name: _system(name, record) | {"calibration": _calibration(record)} for name, record in records.items()}
+    upgraded = {}
+    for name, record in records.items():
+        upgraded[name] = _system(name, record) | {"calibration": _calibration(record)}
+        if "cohort" in record:
+            upgraded[name]["cohort"] = _cohort(record)
+    return upgraded
 
 
-def _audio(_: Record) -> Record:
-    """These facts about files lack their bandwidth. They are only a cache, which the next run fills again."""
-    return {}
+def _run(record: Record) -> Record:
+    """Format 1 did not say which groups a run would write, so only a finished run keeps its counts."""
+    systems = record.get("systems", {})
+    if all("folder" not in plan["models"] for plan in systems.values()):
+        return record
+    counts = {
+        name: {
+            "models": {plan["models"]["folder"]: len(plan["models"]["keys"])},
+            "scores": {plan["scores"]["folder"]: plan["scores"]["total"]},
+        }
+        for name, plan in systems.items()
+    }
+    return record | {"systems": counts if record["state"] == "finished" else {}}
 
 
 def _lists(owners: Record) -> Record:
@@ -67,4 +95,5 @@ def _lists(owners: Record) -> Record:
     return {name: {"from_workspace": made[name]} | owner if name in made else owner for name, owner in owners.items()}
 
 
-CHANGES = {"systems": _systems, "audio": _audio, "lists": _lists}
+CHANGES = {"systems": _systems, "run": _run, "lists": _lists}
+RETIRED_FILES = ["audio.json"]  # a cache of facts about files, which lack their bandwidth

@@ -1,29 +1,18 @@
 """Linear maps of vectors (n, D): principal directions, damping, LDA and whitening."""
 
-import math
-from collections.abc import Iterator
-
 import numpy as np
 from scipy import linalg
 
-from bbfdask.models.sums import Blocks, Census, Rows, condensed, within_speakers
-
 _EXACT_UP_TO = 1500
-_SHIFT_WEIGHT = 2
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    """Return each vector scaled to length one."""
+    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors))[..., None], 1e-12)
 
 
-def dots(rows: np.ndarray, chosen: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """``rows[chosen] @ vector``, each rounded alike whichever others are chosen."""
-    return np.vecdot(rows, vector)[chosen] if 3 * len(chosen) > len(rows) else np.vecdot(rows[chosen], vector)
-
-
-def principal(rows: Rows, rank: int) -> np.ndarray:
-    """Up to `rank` orthonormal directions (D, k) of the most variance in centred `rows`; none that has no variance."""
-    centred = condensed(rows, rank)
+def principal(centred: np.ndarray, rank: int) -> np.ndarray:
+    """Return up to `rank` orthonormal directions (D, k) of the most variance in `centred`, and none without any."""
     if min(centred.shape) > _EXACT_UP_TO:
         from sklearn.utils.extmath import randomized_svd
 
@@ -33,34 +22,18 @@ def principal(rows: Rows, rank: int) -> np.ndarray:
     return directions[:rank][spreads[:rank] > 1e-5 * spreads[0]].T
 
 
-def damping(blocks: Blocks, census: Census, rank: int, share: float) -> tuple[np.ndarray, np.ndarray]:
-    """Whitening for long vectors: the `rank` directions (k, D) that vary most within speakers, and their gains.
+def damping(nuisance: np.ndarray, total: float, rank: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """Whitening for long vectors: return the `rank` directions (k, D) that vary most in `nuisance`, and their gains.
 
     The gains bring those directions down to twice the deviation of all the others, which stay as they are: that
-    is measured on the vectors that chose the directions, and so reads too low.
-
-    The blocks' shifts count extra, since two strangers who share a condition are both moved alike, where other
-    variation only adds noise.
+    is measured on the vectors that chose the directions, and so reads too low. `total` is the sum of squares in all
+    directions, and `share` moves the spreads toward their mean.
     """
     from sklearn.utils.extmath import randomized_svd
 
-    width, total = len(census.mean), 0.0
-    rank = max(min(rank, min(width, census.n_vectors - census.n_speakers) // 3), 1)
-
-    def rows() -> Iterator[np.ndarray]:
-        """Deviations and shifts. Each pass leaves their sum of squares in `total`."""
-        nonlocal total
-        total = 0.0
-        for block, _, shifts in within_speakers(blocks()):
-            if shifts is not None and len(shifts):
-                block = np.vstack([block, shifts * (_SHIFT_WEIGHT * math.sqrt(census.n_vectors / census.n_shifts))])
-            total += np.vecdot(block, block).sum(dtype=np.float64)
-            yield block
-
-    nuisance = condensed(rows, rank)
     directions = randomized_svd(nuisance, rank, n_iter=1, random_state=0)[2]
     spreads = np.square(nuisance @ directions.T).sum(axis=0, dtype=np.float64)
-    rest = (total - spreads.sum()) / max(width - rank, 1)
+    rest = (total - spreads.sum()) / max(nuisance.shape[1] - rank, 1)
     spreads = (1 - share) * spreads + share * spreads.mean()
     return directions, np.sqrt(np.clip(4 * rest / np.maximum(spreads, 1e-30), 0, 4)).astype(np.float32)
 

@@ -56,15 +56,18 @@ def diagonalize(model: Arrays) -> tuple[np.ndarray, np.ndarray]:
     return basis, np.maximum(spreads, 0)
 
 
-class Enrolled:
-    """Speakers, each known by the mean of `counts` vectors in the diagonal basis."""
+def enrolled_terms(spreads: np.ndarray, means: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights (n, 2D) and the offsets (n,) that score tests against enrolled speakers.
 
-    def __init__(self, spreads: np.ndarray, means: np.ndarray, counts: np.ndarray) -> None:
-        doubt = spreads / (1 + counts[:, None] * spreads)
-        self._expected, self._precision = counts[:, None] * doubt * means, 1 / (1 + doubt)
-        self._constant, self._total = np.log(self._precision * (1 + spreads)).sum(axis=1), 1 + spreads
+    Each speaker is known by the mean of `counts` vectors in the diagonal basis. The exact log-likelihood ratio of a
+    test being theirs is ``weights @ terms_of_tests(test) + offset``.
+    """
+    doubt = spreads / (1 + counts[:, None] * spreads)
+    expected, precision = counts[:, None] * doubt * means, 1 / (1 + doubt)
+    weights = np.hstack([precision * expected, (1 / (1 + spreads) - precision) / 2])
+    return weights, (np.log(precision * (1 + spreads)) - precision * np.square(expected)).sum(axis=1) / 2
 
-    def score(self, test: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """The exact log-likelihood ratio of `test` being each `chosen` speaker's, given all their vectors."""
-        misfit = (np.square(test - self._expected[chosen]) * self._precision[chosen]).sum(axis=1)
-        return (self._constant[chosen] - misfit + (test**2 / self._total).sum()) / 2
+
+def terms_of_tests(tests: np.ndarray) -> np.ndarray:
+    """Return the terms (n, 2D) of `tests` (n, D) in which the log-likelihood ratio is linear."""
+    return np.hstack([tests, np.square(tests)])

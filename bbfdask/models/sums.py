@@ -1,17 +1,20 @@
 """Statistics of more vectors than memory holds. Each is a sum over blocks, so every speaker counts."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
 from bbfdask.errors import InputError
+from bbfdask.models import Arrays
+from bbfdask.models.passes import Pass, Sums
 
 # The longest vectors whose covariance is held: in double precision, and at all.
 _DOUBLE_UP_TO, _SQUARE_UP_TO = 1500, 4096
-_PASSES, _SPARE_DIRECTIONS = 2, 100
+_SPARE_DIRECTIONS = 100
+# Up to so many vectors, and values in all, it is quicker to decompose the vectors than their covariance.
+FEW_VECTORS, _FEW_VALUES = 8000, 2**27
 
 
 class Block(NamedTuple):
@@ -25,8 +28,7 @@ class Block(NamedTuple):
     shifts: np.ndarray | None = None
 
 
-Blocks = Callable[[], Iterable[Block]]  # each call is a pass over all of them
-Rows = Callable[[], Iterable[np.ndarray]]
+Blocks = Callable[[], Iterable[Block]]  # reads the blocks of some whole speakers, if they are needed
 
 
 def _speaker_means(block: Block) -> tuple[np.ndarray, np.ndarray]:
@@ -38,7 +40,7 @@ def _speaker_means(block: Block) -> tuple[np.ndarray, np.ndarray]:
 
 def within_speakers(blocks: Iterable[Block]) -> Iterator[Block]:
     """`blocks` with deviations from the speakers' means, whose products add up to the scatter within speakers."""
-    last_speaker, last_mean, last_count, most_of_one = None, np.zeros(()), 0, 0
+    last_speaker, last_mean, last_count = None, np.zeros(()), 0
     for block in blocks:
         means, counts = _speaker_means(block)
         deviations = np.repeat(means, counts, axis=0)
@@ -50,35 +52,16 @@ def within_speakers(blocks: Iterable[Block]) -> Iterator[Block]:
             means[0] -= share * gap
             counts[0] += last_count
         last_speaker, last_mean, last_count = block.speaker[-1], means[-1], counts[-1]
-        most_of_one = max(most_of_one, counts.max())
         yield block._replace(vectors=deviations)
-    if most_of_one < 2:
+
+
+def require_sessions(n_vectors: int, n_speakers: int) -> None:
+    """Raise `InputError` unless some speaker has several vectors."""
+    if n_vectors == n_speakers:
         raise InputError(
             "Every background speaker has only one piece of speech, so nothing shows how a voice varies. "
             "Add utterances or, where there is audio, raise the setting augment."
         )
-
-
-class Census(NamedTuple):
-    """The `mean` of all vectors, how many of each thing there are, and whether the vectors differ at all."""
-
-    mean: np.ndarray
-    n_vectors: int
-    n_speakers: int
-    n_shifts: int
-    varied: bool
-
-    @classmethod
-    def of(cls, blocks: Iterable[Block]) -> "Census":
-        total, n_vectors, n_shifts, speakers, first, varied = np.zeros(()), 0, 0, set[int](), None, False
-        for vectors, speaker, shifts in blocks:
-            total = total + vectors.sum(axis=0, dtype=np.float64)
-            n_vectors += len(vectors)
-            n_shifts += 0 if shifts is None else len(shifts)
-            speakers.update(speaker.tolist())
-            first = vectors[0].copy() if first is None else first
-            varied = varied or bool((vectors != first).any())
-        return cls(total / n_vectors, n_vectors, len(speakers), n_shifts, varied)
 
 
 class Scatter(NamedTuple):
@@ -88,19 +71,26 @@ class Scatter(NamedTuple):
     counts: np.ndarray
     products: np.ndarray
 
-    @classmethod
-    def of(cls, blocks: Iterable[Block]) -> "Scatter":
+    @staticmethod
+    def gather(blocks: Iterable[Block]) -> Sums:
+        """Return the sums of some whole speakers."""
         parts = []
 
         def noted(block: Block) -> Block:
             parts.append((np.unique(block.speaker), *_speaker_means(block)))
             return block
 
-        products = _products(block.vectors for block in within_speakers(map(noted, blocks)))
+        products = sum(each.vectors.T @ each.vectors for each in within_speakers(map(noted, blocks)))
+        if not parts:
+            return {}
         speaker, means, counts = map(np.concatenate, zip(*parts, strict=True))
         starts = np.unique(speaker, return_index=True)[1]
         totals, counts = np.add.reduceat(means * counts[:, None], starts), np.add.reduceat(counts, starts)
-        return cls(totals / counts[:, None], counts, products)
+        return {"means": [totals / counts[:, None]], "counts": [counts], "products": products}
+
+    @classmethod
+    def of(cls, sums: Sums) -> "Scatter":
+        return cls(np.concatenate(sums["means"]), np.concatenate(sums["counts"]), sums["products"])
 
     @property
     def mean(self) -> np.ndarray:
@@ -125,26 +115,75 @@ class Scatter(NamedTuple):
         return self.products + (centred.T * self.counts) @ centred
 
 
-def _products(rows: Iterable[np.ndarray]) -> np.ndarray:
-    return np.asarray(sum(block.T @ block for block in rows))
+class Shape(NamedTuple):
+    """How many vectors there are, how long they are, and how many of their directions are wanted."""
+
+    n_vectors: int
+    width: int
+    rank: int
+
+    @property
+    def is_few(self) -> bool:
+        return self.n_vectors <= FEW_VECTORS and self.n_vectors * self.width <= _FEW_VALUES
+
+    @property
+    def needs_probe(self) -> bool:
+        return not self.is_few and self.width > _SQUARE_UP_TO
 
 
-def condensed(rows: Rows, rank: int) -> np.ndarray:
-    """One matrix with the `rank` leading directions of all the `rows`, and their sums of squares along those.
+def direction_passes(
+    rows_of: Callable[[Arrays, Blocks], Iterable[np.ndarray]],
+    shape_of: Callable[[Arrays], Shape],
+    finish: Callable[[Arrays, np.ndarray, float], Arrays],
+) -> list[Pass[Blocks]]:
+    """Return two passes that condense many rows into one matrix with the same leading directions.
 
-    A single block is that already. Vectors too long for a covariance take a few passes of subspace iteration (Halko
-    et al., 2011), which finds the directions approximately.
+    Few rows are that matrix already, and short ones go by their covariance. Long ones take two steps of subspace
+    iteration (Halko et al., 2011), which finds the directions approximately. Only then does the first pass read data.
+
+    Parameters
+    ----------
+    rows_of
+        Gives the rows of some blocks, for the state.
+    shape_of
+        Gives the size of the problem, for the state.
+    finish
+        Makes the next state from the state, the condensed matrix, and the sum of squares of all the rows.
     """
-    first, *others = islice(rows(), 2)
-    if not others:
-        return first
-    width, dtype = first.shape[1], first.dtype
-    del first, others
-    if width <= _SQUARE_UP_TO:
-        products = _products(block.astype(np.float64) if width <= _DOUBLE_UP_TO else block for block in rows())
-        squares, basis = linalg.eigh(products, subset_by_index=(max(width - rank, 0), width - 1), overwrite_a=True)
-    else:
-        basis = np.random.default_rng(0).standard_normal((width, min(rank + _SPARE_DIRECTIONS, width)), np.float32)
-        for _ in range(_PASSES):
-            basis, squares, _ = linalg.svd(sum(block.T @ (block @ basis) for block in rows()), full_matrices=False)
-    return (basis * np.sqrt(np.maximum(squares, 0))).T.astype(dtype)
+
+    def gather_probe(state: Arrays, blocks: Blocks) -> Sums:
+        if not (shape := shape_of(state)).needs_probe:
+            return {}
+        size = shape.width, min(shape.rank + _SPARE_DIRECTIONS, shape.width)
+        probe = np.random.default_rng(0).standard_normal(size, np.float32)
+        return {"products": sum(rows.T @ (rows @ probe) for rows in rows_of(state, blocks))}
+
+    def update_probe(state: Arrays, sums: Sums) -> Arrays:
+        return state | {"probe": linalg.svd(sums["products"], full_matrices=False)[0]} if sums else state
+
+    def gather(state: Arrays, blocks: Blocks) -> Sums:
+        shape = shape_of(state)
+        sums: Sums = {"rows": [], "products": 0, "squares": 0.0}
+        for rows in rows_of(state, blocks):
+            sums["squares"] += np.vecdot(rows, rows).sum(dtype=np.float64)
+            if shape.is_few:
+                sums["rows"].append(rows)
+            elif shape.needs_probe:
+                sums["products"] += rows.T @ (rows @ state["probe"])
+            else:
+                rows = rows.astype(np.float64) if shape.width <= _DOUBLE_UP_TO else rows
+                sums["products"] += rows.T @ rows
+        return sums
+
+    def update(state: Arrays, sums: Sums) -> Arrays:
+        shape, state = shape_of(state), {name: array for name, array in state.items() if name != "probe"}
+        if shape.is_few:
+            return finish(state, np.concatenate(sums["rows"]), sums["squares"])
+        if shape.needs_probe:
+            basis, squares, _ = linalg.svd(sums["products"], full_matrices=False)
+        else:
+            leading = max(shape.width - shape.rank, 0), shape.width - 1
+            squares, basis = linalg.eigh(sums["products"], subset_by_index=leading)
+        return finish(state, (basis * np.sqrt(np.maximum(squares, 0))).T.astype(np.float32), sums["squares"])
+
+    return [Pass(gather_probe, update_probe), Pass(gather, update)]

@@ -4,18 +4,12 @@ import numpy as np
 
 from bbfdask.models import linear
 from bbfdask.models.gmm import map_offsets
-from bbfdask.models.sums import Blocks, within_speakers
 
 
 def supervectors(statistics: np.ndarray, weights: np.ndarray, relevance: float) -> np.ndarray:
     """MAP offsets, scaled so that distance bounds the mixtures' divergence, and then to length one."""
     offsets = map_offsets(statistics, len(weights), relevance) * np.sqrt(weights, dtype=np.float32)[:, None]
     return linear.unit(offsets.reshape(len(statistics), -1))
-
-
-def nuisance_directions(blocks: Blocks, rank: int) -> np.ndarray:
-    """The directions (D, up to `rank`) in which one speaker's vectors vary most."""
-    return linear.principal(lambda: (block.vectors for block in within_speakers(blocks())), rank)
 
 
 def project_out(vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:

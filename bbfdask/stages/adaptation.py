@@ -1,13 +1,15 @@
 """Speaker models whose means are adapted from a universal background model, and their scoring."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
 
+from bbfdask.matrices import Matrices
 from bbfdask.models import gmm
-from bbfdask.stages.kinds import Enrolment, Fitted, PerModel, Scorer, Tests
+from bbfdask.stages.data import Enrolment, TrialBlock
+from bbfdask.stages.kinds import Fitted, PerModel, Scorer
 from bbfdask.stages.system import Settings
 from bbfdask.stages.ubm import Statistics, Ubm
 
@@ -36,7 +38,7 @@ class TopGaussians(Scorer):
     ubm: Ubm
     top: int
 
-    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+    def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
         from bbfdask.models.adapted import AdaptedModels  # Numba is slow to import
 
         adapted = AdaptedModels(gmm.Mixture(fitted[self.ubm]), models, self.top)

@@ -1,19 +1,23 @@
-"""The stage that boosts one model for each client."""
+"""The stage that boosts one model for each speaker."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bbfdask.bbf.model import BoostedModel
 from bbfdask.keys import number
-from bbfdask.stages.kinds import Enrolment, Fitted, Resource, Stepwise
+from bbfdask.stages.data import Enrolment
+from bbfdask.stages.features import Spectral
+from bbfdask.stages.kinds import Fitted, Stepwise, upstream
 from bbfdask.stages.negatives import Negatives
 
 if TYPE_CHECKING:
     from bbfdask.bbf.boosters import ByClass
 
+_ROUND_BYTES = 32
 _SECONDS_PER_DIFFERENCE = 1.5e-10  # of the search, for each pair of bins and drawn frame
 
 
@@ -32,44 +36,57 @@ class Boost(Stepwise):
     n_classes: int
     seed: int
 
-    def client(self, enrolment: Enrolment) -> np.ndarray:
-        stride = -(-sum(map(len, enrolment.data)) // self.max_frames)
+    def own_frames(self, enrolment: Enrolment) -> np.ndarray:
+        """Return the speaker's frames, thinned out evenly if there are more than `max_frames`."""
+        stride = math.ceil(sum(map(len, enrolment.data)) / self.max_frames)
         return np.concatenate([self.source.frames(rows)[::stride] for rows in enrolment.data])
 
     def start(self, enrolment: Enrolment, fitted: Fitted, part: tuple[int, int]) -> "ByClass":
         from bbfdask.bbf.boost import Booster  # Numba is slow to import, and only workers need it
         from bbfdask.bbf.boosters import Brown, ByClass, Corrective
 
-        kinds: dict[str, Any] = {"adaboost": Booster, "corrective": Corrective}
-        make = kinds.get(self.booster) or partial(Brown, tolerance=self.tolerance or 0)
-        options: dict[str, Any] = {
-            "subset": self.subset,
-            "client_share": self.client_share,
-            "n_thresholds": self.n_thresholds,
+        kinds: dict[str, Any] = {
+            "adaboost": Booster,
+            "corrective": Corrective,
+            "brownboost": partial(Brown, tolerance=self.tolerance or 0),
         }
-        pool, boosters = fitted[self.negatives], []
-        sides = self.client(enrolment), pool["frames"][enrolment.others(pool["speaker"])]
-        for c, blocks in enumerate(zip(*(np.hsplit(side, self.n_classes) for side in sides), strict=True)):
-            client, others = (block[~np.isnan(block[:, 0])] for block in blocks)
-            seed = number(self.seed, enrolment.key) + c
-            boosters.append(
-                make(client, others, seed=seed, part=part, **options) if len(client) * len(others) else None
-            )
-        return ByClass(boosters, sides[0].shape[1] // self.n_classes)
+        make = partial(
+            kinds[self.booster],
+            subset=self.subset,
+            client_share=self.client_share,
+            n_thresholds=self.n_thresholds,
+            part=part,
+        )
+        pool, seed, boosters = fitted[self.negatives], number(self.seed, enrolment.key), []
+        own_frames, other_frames = self.own_frames(enrolment), pool["frames"][enrolment.others(pool["speaker"])]
+        for sound in range(self.n_classes):
+            own, others = (self._of_class(frames, sound) for frames in (own_frames, other_frames))
+            boosters.append(make(own, others, seed=seed + sound) if len(own) and len(others) else None)
+        return ByClass(boosters, own_frames.shape[1] // self.n_classes)
+
+    def _of_class(self, frames: np.ndarray, sound: int) -> np.ndarray:
+        """Return the frames of one sound class. Each class has a block of columns, which is NaN in other frames."""
+        block = np.hsplit(frames, self.n_classes)[sound]
+        return block[~np.isnan(block[:, 0])]
 
     def corrected(self, model: np.ndarray, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
-        """The last alphas of a corrective booster. A model's rows keep the first, so that its prefixes are models."""
+        """Return a corrective booster's last alphas. A model keeps the first ones, so that its starts are models."""
         from bbfdask.bbf.boosters import Corrective
 
-        stepper, alphas = self.start(enrolment, fitted, (0, 1)), model[:, 3].copy()
+        stepper, alphas = self.start(enrolment, fitted, (0, 1)), BoostedModel(model).weights.copy()
         for row in model:
             stepper.add(row)
-        for c, booster in enumerate(stepper.boosters):
+        for sound, booster in enumerate(stepper.boosters):
             if isinstance(booster, Corrective) and booster.n_rounds:
-                alphas[c :: self.n_classes] = booster.alphas()
+                alphas[sound :: self.n_classes] = booster.alphas()
         return alphas
 
-    def step_seconds(self, n_rows: int, shapes: Callable[[Resource, str], tuple[int, ...]]) -> float:
-        n_frames, n_bins = shapes(self.negatives, "frames")
-        n_drawn = (n_frames + min(n_rows, self.max_frames)) * self.subset / self.n_classes
-        return n_drawn * (n_bins / self.n_classes) ** 2 / 2 * _SECONDS_PER_DIFFERENCE
+    def nbytes(self, seconds: float) -> float:
+        return _ROUND_BYTES * self.n_steps
+
+    def step_seconds(self, enrolment_seconds: float, n_background_speakers: int) -> float:
+        n_bins = next(stage.width for stage in upstream(self.source) if isinstance(stage, Spectral))
+        n_own = min(self.source.nbytes(enrolment_seconds) / (4 * n_bins * self.n_classes), self.max_frames)
+        n_others = min(n_background_speakers, self.negatives.n_speakers) * self.negatives.n_frames
+        n_drawn = (n_own + n_others) * self.subset / self.n_classes
+        return n_drawn * n_bins**2 / 2 * _SECONDS_PER_DIFFERENCE

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from bbfdask.stages.kinds import Fit, Scorer, Utterance, resources
+from bbfdask.stages.data import Utterance
+from bbfdask.stages.kinds import Fit, Scorer, resources
 
 
 def learnt_from(scorer: Scorer, background: Sequence[Utterance]) -> dict[str, list[Utterance]]:

@@ -6,12 +6,14 @@ import numpy as np
 
 from bbfdask.frontend.description import describe, pooled
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.stages.kinds import Enrolment, Fitted, FromAudio, PerModel
+from bbfdask.stages.data import Enrolment
+from bbfdask.stages.kinds import Fitted, FromAudio, PerModel
 
 
 @dataclass(frozen=True)
 class Describe(FromAudio):
     name = "find-speech"
+    kept_under = "descriptions"
     dims = ("recording", "seconds_curves")
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
@@ -21,6 +23,7 @@ class Describe(FromAudio):
 @dataclass(frozen=True)
 class DescribeEnrolment(PerModel):
     name = "describe-enrolment"
+    kept_under = "descriptions"
     dims = ("enrolment", "seconds_curves")
 
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:

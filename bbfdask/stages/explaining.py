@@ -6,17 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bbfdask.stages.features import Spectral
-from bbfdask.stages.kinds import Fitted, Resource, Scorer, upstream
+from bbfdask.stages.kinds import Fitted, Scorer, upstream
 
 
 @dataclass(frozen=True)
 class Explaining(Scorer):
     """A scorer whose speaker models can be shown as weighted binary features, and its scores as their votes."""
-
-    @property
-    def described_by(self) -> list[Resource]:
-        """The resources that `sounds` and `features` read, besides the stage's own. `evidence` is handed them all."""
-        return []
 
     @property
     def spectral(self) -> Spectral:

@@ -5,18 +5,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbfdask.models import subspace
-from bbfdask.stages.kinds import Arrays, Background, Fitted, Iterative, prepared
+from bbfdask.models import Arrays, subspace
+from bbfdask.models.passes import Pass, Sums
+from bbfdask.stages.data import Background
+from bbfdask.stages.kinds import Fitted, InPasses
 from bbfdask.stages.ubm import Statistics
 
 
+def _subspace(arrays: Arrays, n_gaussians: int) -> subspace.Subspace:
+    return subspace.Subspace(arrays["loadings"], n_gaussians)
+
+
 @dataclass(frozen=True)
-class Loadings(Iterative):
+class Loadings(InPasses):
     """A subspace in which every session has factors of its own."""
 
     name = "total-variability"
 
     source: Statistics
+    n_iterations: int
     rank: int
     minimum_divergence: bool
 
@@ -28,18 +35,21 @@ class Loadings(Iterative):
     def sums_bytes(self) -> int:
         return 4 * self.rank * (self.source.size + self.source.ubm.n_gaussians * self.rank // 2)
 
-    def ready(self, state: Arrays) -> subspace.Subspace:
-        return prepared(subspace.Subspace, state["loadings"], self.source.ubm.n_gaussians)
+    def ready(self, fitted: Fitted) -> subspace.Subspace:
+        return fitted[self].prepared(_subspace, self.source.ubm.n_gaussians)
 
     def units(self, data: Background, fitted: Fitted) -> Iterable[np.ndarray]:
-        """Matrices with a row of statistics for each thing that has factors."""
+        """Return matrices with a row of statistics for each thing that has factors."""
         return (rows for _, rows in data)
 
-    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+    def start(self, data: Background, fitted: Fitted) -> Arrays:
         return {"loadings": subspace.start(self.rank, self.source.size, self.source.ubm.seed)}
 
-    def expect(self, state: Arrays, data: Background, fitted: Fitted) -> Arrays:
-        return subspace.Subspace(state["loadings"], self.source.ubm.n_gaussians).expect(self.units(data, fitted))
+    def passes(self, fitted: Fitted) -> list[Pass[Background]]:
+        def expect(state: Arrays, data: Background) -> Sums:
+            return _subspace(state, self.source.ubm.n_gaussians).expect(self.units(data, fitted))
 
-    def maximize(self, state: Arrays, sums: Arrays) -> Arrays:
-        return {"loadings": subspace.maximize(sums, minimum_divergence=self.minimum_divergence)}
+        def maximize(state: Arrays, sums: Sums) -> Arrays:
+            return {"loadings": subspace.maximize(sums, minimum_divergence=self.minimum_divergence)}
+
+        return [Pass(expect, maximize)] * self.n_iterations

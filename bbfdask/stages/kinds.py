@@ -1,4 +1,4 @@
-"""What a system is made of: stages of four kinds, each a frozen dataclass.
+"""The kinds of stage that systems are made of. Each stage is a frozen dataclass.
 
 A stage's fields are its settings and the stages that it reads. Its cache key is made of those, its `name` and its
 `version`, so equal stages are shared between systems. Raise `version` when the way a stage is trained changes: new
@@ -6,74 +6,38 @@ runs then train again, and stored systems go on with what they learnt. A change 
 their scores, so it must be a new setting, to which a migration gives the old value.
 """
 
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
-from cachetools import LRUCache
 
 from bbfdask.errors import InputError
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.keys import number
-from bbfdask.models import Arrays as Arrays
+from bbfdask.matrices import Matrices
+from bbfdask.models import Arrays
+from bbfdask.models.passes import Pass, run_passes
+from bbfdask.stages.data import Background, Enrolment, Enrolments, Learnt, TrialBlock, Utterance
 
-Fitted = Mapping["Resource", Arrays]  # the arrays of the resources among a stage's fields, and among theirs
-Tests = Iterable[tuple[np.ndarray, np.ndarray]]  # each test's matrix, and the positions of its models
-T = TypeVar("T")
-
-
-class Utterance(NamedTuple):
-    """A background utterance. Both `content` and `speaker` derive from the audio, never from names."""
-
-    content: str
-    speaker: int
-
-    def lots(self, seed: int, n: int) -> np.ndarray:
-        """A random number in [0, 1) for each of its `n` rows."""
-        return np.random.default_rng(number(seed, self.content)).random(n)
-
-
-class Enrolment(NamedTuple):
-    """What a model is trained on. `own` are the background speakers who are this client; `key` stands for it all."""
-
-    key: str
-    data: list[np.ndarray]
-    own: tuple[int, ...]
-
-    def others(self, speaker: np.ndarray) -> np.ndarray:
-        """The positions of the background's rows that are not this client's own."""
-        if not len(kept := np.flatnonzero(~np.isin(speaker, self.own))):
-            raise InputError("The background has no speaker besides the client. Add other speakers to it.")
-        return kept
-
-
-class Background(Protocol):
-    """The background utterances that a fit selected, as its source stage has them, speaker by speaker."""
-
-    @property
-    def utterances(self) -> Sequence[Utterance]: ...
-
-    @property
-    def n_rows(self) -> int: ...
-
-    def part(self, positions: Iterable[int]) -> "Background": ...
-
-    def __iter__(self) -> Iterator[tuple[Utterance, np.ndarray]]: ...
+Fitted = Mapping["Resource", Learnt]  # the arrays of the resources among a stage's fields, and among theirs
 
 
 @dataclass(frozen=True)
 class Stage(ABC):
-    name: ClassVar[str]  # names the folder and the tasks
+    name: ClassVar[str]  # of its folder and its tasks
     version: ClassVar[int] = 1
+    kept_under: ClassVar[str]  # the part of the store that has that folder
+
+    def __post_init__(self) -> None:
+        if "name" not in vars(type(self)):  # it would be handed the stored results of the stage that it extends
+            raise TypeError(f'The stage {type(self).__name__} needs a name of its own: add name = "..." to the class.')
 
     def keyed_fields(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata.get("keyed", True)}
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.metadata.get("keyed", True)}
 
     def fits(self) -> list["Resource"]:
-        """The resources that this stage is handed."""
+        """Return the resources that this stage is handed."""
         direct = [value for value in self.keyed_fields().values() if isinstance(value, Resource)]
         return list(dict.fromkeys([*direct, *(inner for fit in direct for inner in fit.fits())]))
 
@@ -82,25 +46,27 @@ class Stage(ABC):
 class PerUtterance(Stage):
     """Turns each utterance into a matrix. No rows means no speech."""
 
+    kept_under = "features"
     dims: ClassVar[tuple[str, str]] = ("frame", "feature")
 
     @abstractmethod
     def compute(self, data: Any, content: str, fitted: Fitted) -> np.ndarray:
-        """`data` is a `Waveform` or the source's matrix. Seed any randomness from `content`."""
+        """Return the matrix for `data`, a `Waveform` or the source's matrix. Seed any randomness from `content`."""
 
     def nbytes(self, seconds: float) -> float:
-        """About how much one utterance takes on disk."""
-        return 0
+        """Return about how much the matrix of an utterance of so many `seconds` takes. Tasks are sized by this."""
+        return 2**10
 
     def frames(self, rows: np.ndarray) -> np.ndarray:
-        """One utterance's matrix without any bookkeeping columns."""
+        """Return one utterance's matrix without any bookkeeping columns."""
         return rows
 
     def pieces(self, rows: np.ndarray) -> list[np.ndarray]:
-        """The sessions that one utterance's matrix holds."""
+        """Return the sessions that one utterance's matrix holds."""
         return [rows] if len(rows) else []
 
     def n_pieces(self, seconds: float) -> float:
+        """Return about how many `pieces` an utterance of so many `seconds` has."""
         return 1
 
 
@@ -109,13 +75,16 @@ class FromAudio(PerUtterance):
     rate: int
 
     def marked(self, data: Waveform) -> Waveform:
-        """`data` with the regions that this stage takes for speech, if it has a way to find any."""
+        """Return `data` with the regions that this stage takes for speech, if it has a way to find any."""
         return data
 
 
 @dataclass(frozen=True)
 class Derived(PerUtterance):
     source: PerUtterance
+
+    def nbytes(self, seconds: float) -> float:
+        return self.source.nbytes(seconds)
 
 
 @dataclass(frozen=True)
@@ -127,14 +96,24 @@ class Supplied(PerUtterance):
 
     path: str = field(metadata={"keyed": False})
     content: str
+    width: int = field(metadata={"keyed": False})
 
     def compute(self, data: Any, content: str, fitted: Fitted) -> np.ndarray:
-        raise InputError(f"This system takes the vectors in {self.path}, not audio. Score new vectors with `run`.")
+        raise self.refusal()
+
+    def refusal(self) -> InputError:
+        """Return the error for someone who gives it audio."""
+        return InputError(f"This system takes the vectors in {self.path}, not audio. Score new vectors with `run`.")
+
+    def nbytes(self, seconds: float) -> float:
+        return 4 * self.width
 
 
 @dataclass(frozen=True)
 class Resource(Stage):
-    """Arrays that are made once for all models."""
+    """Arrays that are made once for all speaker models."""
+
+    kept_under = "fits"
 
 
 @dataclass(frozen=True)
@@ -150,7 +129,7 @@ class Imported(Resource):
 
 @dataclass(frozen=True)
 class Fit(Resource):
-    """Learns arrays from the background, once for all models."""
+    """Learns arrays from the background, in one task."""
 
     source: PerUtterance
 
@@ -160,11 +139,11 @@ class Fit(Resource):
         return True
 
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
-        """The utterances that `fit` is given. It may take a sample of their rows, drawn over all their speakers."""
+        """Return the utterances that `fit` is given. It may take a sample of their rows, over all their speakers."""
         return background
 
     def learnt_from(self, background: Sequence[Utterance]) -> dict[str, list[Utterance]]:
-        """What a run reports of this fit: its utterances under its name, and those of any part that takes others."""
+        """Return what a run reports: the fit's utterances under its name, and those of any part that takes others."""
         return {self.name: list(self.select(background))} if self.learns else {}
 
     @abstractmethod
@@ -172,46 +151,68 @@ class Fit(Resource):
 
 
 @dataclass(frozen=True)
-class Checkpointed(Fit):
-    """A fit whose state is stored after every iteration. `fit` gives the first state."""
+class InPasses(Fit):
+    """A fit that passes over the background, as EM does. Each pass is a map over blocks of whole speakers, and a sum.
 
-    n_iterations: int
+    The state is stored after each pass, and the last state is the fit.
+    """
+
+    def start(self, data: Background, fitted: Fitted) -> Arrays:
+        """Return the first state. This is one task, so it should read no rows."""
+        return {}
+
+    @abstractmethod
+    def passes(self, fitted: Fitted) -> list[Pass[Background]]:
+        """Return the passes. They are counted before anything is fitted, so only their functions may read `fitted`."""
+
+    @property
+    def sums_bytes(self) -> int:
+        """The size of one block's sums, where that is large. Blocks are made large enough to be worth it."""
+        return 0
+
+    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+        return run_passes(self.start(data, fitted), self.passes(fitted), [data])
 
 
 @dataclass(frozen=True)
-class Sequential(Checkpointed):
-    """Each iteration is one task, as gradient descent needs."""
+class Sequential(Fit):
+    """A fit whose iterations are one task each, as gradient descent needs. The state is stored after each."""
+
+    n_iterations: int
+
+    @abstractmethod
+    def start(self, data: Background, fitted: Fitted) -> Arrays: ...
 
     @abstractmethod
     def advance(self, state: Arrays, iteration: int, data: Background, fitted: Fitted) -> Arrays: ...
 
-
-@dataclass(frozen=True)
-class Iterative(Checkpointed):
-    """A fit by EM: each iteration adds up `expect` over blocks of whole speakers."""
-
-    @property
-    def sums_bytes(self) -> int:
-        """The size of what `expect` returns, where that is large. Blocks are made large enough to be worth it."""
-        return 0
-
-    @abstractmethod
-    def expect(self, state: Arrays, data: Background, fitted: Fitted) -> Arrays: ...
-
-    @abstractmethod
-    def maximize(self, state: Arrays, sums: Arrays) -> Arrays: ...
+    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+        state = self.start(data, fitted)
+        for iteration in range(self.n_iterations):
+            state = self.advance(state, iteration, data, fitted)
+        return state
 
 
 @dataclass(frozen=True)
 class PerModel(Stage):
-    """Makes a matrix for each enrolled speaker."""
+    """Makes a speaker model, which is a matrix, from each enrolment."""
+
+    kept_under = "models"
+    dims: ClassVar[tuple[str, str]] = ("row", "column")
 
     source: PerUtterance
-    dims: ClassVar[tuple[str, str]] = ("row", "column")
 
     @abstractmethod
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
-        """Unless the stage is `Stepwise`, this should be quick: one task makes many models."""
+        """Return the model. Unless the stage is `Stepwise`, this should be quick: one task makes many models."""
+
+    def train_all(self, enrolments: Enrolments, fitted: Fitted) -> Matrices:
+        """Return what `train` gives for each of `enrolments`. A stage may have a quicker way."""
+        return Matrices.of(self.train(enrolment, fitted) for enrolment in enrolments)
+
+    def nbytes(self, seconds: float) -> float:
+        """Return about how much the model of an enrolment of so many `seconds` takes. Tasks are sized by this."""
+        return 2 * self.source.nbytes(seconds)
 
 
 @dataclass(frozen=True)
@@ -229,15 +230,18 @@ class Refined(PerModel):
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
         return self.refine(self.base.train(enrolment, fitted), enrolment, fitted)
 
+    def nbytes(self, seconds: float) -> float:
+        return 2 * self.base.nbytes(seconds)
+
 
 class Stepper(Protocol):
     """A model in training. Steppers that are given the same rows propose the same next step."""
 
     def propose(self) -> Any:
-        """The best candidate in this stepper's part of the search. The least of all parts' candidates wins."""
+        """Return the best candidate in this stepper's part of the search. The least of all parts' candidates wins."""
 
     def weigh(self, candidate: Any) -> np.ndarray:
-        """The row for the winning candidate."""
+        """Return the row for the winning candidate."""
 
     def add(self, row: np.ndarray) -> None: ...
 
@@ -249,61 +253,58 @@ class Stepwise(PerModel):
     n_steps: int = field(metadata={"keyed": False})
 
     @abstractmethod
-    def start(self, enrolment: Enrolment, fitted: Fitted, part: tuple[int, int]) -> Stepper: ...
+    def start(self, enrolment: Enrolment, fitted: Fitted, part: tuple[int, int]) -> Stepper:
+        """Return a stepper for one `part` of the search: its number, and how many there are."""
 
     def steps(self, enrolment: Enrolment, fitted: Fitted, earlier: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-        """The rows that follow `earlier`, with the whole search in this process."""
+        """Yield the rows that follow `earlier`, with the whole search in this process."""
         stepper = self.start(enrolment, fitted, (0, 1))
         for row in earlier:
             stepper.add(row)
         for _ in range(len(earlier), self.n_steps):
-            yield (row := stepper.weigh(stepper.propose()))
+            row = stepper.weigh(stepper.propose())
+            yield row
             stepper.add(row)
 
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
         return np.array(list(self.steps(enrolment, fitted, [])))
 
     @abstractmethod
-    def step_seconds(self, n_rows: int, shapes: Callable[[Resource, str], tuple[int, ...]]) -> float:
-        """About how long the divisible work of a step takes, for an enrolment of `n_rows` and the fits' `shapes`."""
+    def step_seconds(self, enrolment_seconds: float, n_background_speakers: int) -> float:
+        """Return about how long the part of a step takes that several workers could share."""
 
 
 @dataclass(frozen=True)
 class Scorer(Stage):
     """Scores tests, as `source` has them, against `models`. Higher means more likely the same speaker."""
 
+    kept_under = "scores"
+
     source: PerUtterance
     models: PerModel
 
     @abstractmethod
-    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
-        """For each test, its scores against its `models`. None may depend on the other trials."""
+    def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
+        """Yield the scores of the trials of `tests`, test by test, in any pieces. None may depend on the others."""
 
-
-_prepared: LRUCache[tuple, tuple[object, Any]] = LRUCache(3)
-_prepared_lock = threading.Lock()
-
-
-def prepared(make: Callable[..., T], fitted: object, *args: object) -> T:
-    """``make(fitted, *args)``, remembered for a fit's arrays, so that it is not redone for each utterance."""
-    with _prepared_lock:
-        if (key := (make, id(fitted), args)) not in _prepared:
-            _prepared[key] = fitted, make(fitted, *args)  # holding `fitted` keeps its id from being reused
-        return _prepared[key][1]
+    def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
+        """Return about how long a trial takes, for tests of these lengths. Tasks are sized by this."""
+        return 1e-5 * (test_seconds + 1)
 
 
 def upstream(stage: Stage) -> list[Stage]:
-    """`stage` and all that it reads, directly or not."""
+    """Return `stage` and all that it reads, directly or not."""
     inputs = [value for value in stage.keyed_fields().values() if isinstance(value, Stage)]
     return list(dict.fromkeys([stage, *(found for value in inputs for found in upstream(value))]))
 
 
 def front_end(stage: PerUtterance) -> PerUtterance:
-    """The stage that reads the audio, or the user's vectors, for `stage`."""
+    """Return the stage that reads the audio, or the user's vectors, for `stage`."""
     while isinstance(stage, Derived):
         stage = stage.source
     return stage
 
 
 def resources(stage: Stage) -> list[Resource]:
+    """Return the resources among `stage` and all that it reads."""
     return [each for each in upstream(stage) if isinstance(each, Resource)]

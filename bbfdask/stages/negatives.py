@@ -1,12 +1,13 @@
-"""The background as the per-client boosting systems hold it."""
+"""The background as the systems that boost a model for each speaker hold it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bbfdask.stages.kinds import Arrays, Background, Fit, Fitted, Utterance
+from bbfdask.models import Arrays
+from bbfdask.stages.data import Background, Utterance
+from bbfdask.stages.kinds import Fit, Fitted
 from bbfdask.stages.sampling import sessions, some_speakers, spread
 
 _UTTERANCES_EACH = 20
@@ -16,7 +17,7 @@ _SESSIONS_EACH = 3  # on average, where that leaves speakers out
 
 @dataclass(frozen=True)
 class Negatives(Fit):
-    """The frames that every client is trained against, with the speaker of each."""
+    """The frames that every speaker model is trained against, with the speaker of each."""
 
     name = "negatives"
 
@@ -27,22 +28,25 @@ class Negatives(Fit):
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
         return spread(some_speakers(background, self.n_speakers, self.seed), _UTTERANCES_EACH * self.n_speakers)
 
+    def _lowest(self, keys: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lowest = np.argsort(keys)[: self.n_frames]
+        return keys[lowest], frames[lowest]
+
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
-        # Each frame draws a lot, and a speaker's lowest lots stay: a fair sample that never holds all their speech.
-        kept: dict[int, list[np.ndarray]] = defaultdict(list)
+        # A speaker's frames with the lowest random keys stay: a fair sample that never holds all their speech.
+        kept_keys, kept_frames = dict[int, np.ndarray](), dict[int, np.ndarray]()
         for utterance, rows in data:
-            frames = self.source.frames(rows)
-            lots = utterance.lots(self.seed, len(frames))
-            best = np.argsort(lots)[: self.n_frames]
-            lots, frames = lots[best], frames[best]
-            if earlier := kept[utterance.speaker]:
-                lots, frames = np.concatenate([earlier[0], lots]), np.concatenate([earlier[1], frames])
-            best = np.argsort(lots)[: self.n_frames]
-            kept[utterance.speaker] = [lots[best], frames[best]]
-        speakers = sorted(kept)
+            speaker, frames = utterance.speaker, self.source.frames(rows)
+            keys, frames = self._lowest(utterance.random_keys(self.seed, len(frames)), frames)
+            if speaker in kept_keys:
+                keys, frames = self._lowest(
+                    np.append(kept_keys[speaker], keys), np.vstack([kept_frames[speaker], frames])
+                )
+            kept_keys[speaker], kept_frames[speaker] = keys, frames
+        speakers = sorted(kept_frames)
         return {
-            "frames": np.concatenate([kept[speaker][1] for speaker in speakers]),
-            "speaker": np.repeat(speakers, [len(kept[speaker][1]) for speaker in speakers]),
+            "frames": np.concatenate([kept_frames[speaker] for speaker in speakers]),
+            "speaker": np.repeat(speakers, [len(kept_frames[speaker]) for speaker in speakers]),
         }
 
 
@@ -70,5 +74,5 @@ class Sessions(Fit):
         from bbfdask.bbf.refit import as_tile
 
         chosen = sessions(self.source, data, self._most_sessions, self.seed)
-        found = [(*as_tile(frames), speaker) for speaker, frames in chosen]
-        return dict(zip(("tiles", "n_frames", "speaker"), map(np.array, zip(*found, strict=True)), strict=True))
+        tiles, n_frames, speakers = zip(*((*as_tile(frames), speaker) for speaker, frames in chosen), strict=True)
+        return {"tiles": np.array(tiles), "n_frames": np.array(n_frames), "speaker": np.array(speakers)}

@@ -1,5 +1,6 @@
 """What neural extractors share: Kaldi's filterbanks in, and one vector out."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from bbfdask.stages.kinds import Derived, Fitted, Resource
 
 N_MELS, WINDOW_MS, SHIFT_MS = 80, 25, 10
 USUAL_RATE = 16000
+_USUAL_DIMS = 256
 _LEAST_FRAMES, _MOST_FRAMES = 25, 6000  # in one pass through a network
 
 Window = Literal["hamming", "povey"]
@@ -93,10 +95,15 @@ class Embed(Derived):
         network, vectors = self.network(fitted), []
         for piece in self.source.pieces(data):
             whole = np.resize(piece, (max(len(piece), _LEAST_FRAMES), N_MELS))
-            vectors.append(
-                np.mean([network(part) for part in np.array_split(whole, -(-len(whole) // _MOST_FRAMES))], 0)
-            )
-        return np.array(vectors) if vectors else network(np.zeros((_LEAST_FRAMES, N_MELS), np.float32))[None][:0]
+            parts = np.array_split(whole, math.ceil(len(whole) / _MOST_FRAMES))
+            vectors.append(np.mean([network(part) for part in parts], axis=0))
+        if not vectors:
+            n_dims = len(network(np.zeros((_LEAST_FRAMES, N_MELS), np.float32)))
+            return np.empty((0, n_dims), np.float32)
+        return np.array(vectors)
+
+    def nbytes(self, seconds: float) -> float:
+        return 4 * _USUAL_DIMS * self.source.n_pieces(seconds)
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ from scipy.ndimage import gaussian_filter
 
 from bbfdask.bbf.model import BoostedModel, FeatureTable, normalized
 from bbfdask.errors import InputError
+from bbfdask.models import Arrays
 from bbfdask.stages.boosting import Boost
+from bbfdask.stages.data import Enrolment
 from bbfdask.stages.features import Spectral
-from bbfdask.stages.kinds import Arrays, Enrolment, Fitted, Imported, Refined
+from bbfdask.stages.kinds import Fitted, Imported, Refined
 from bbfdask.stages.negatives import Sessions
 
 
@@ -78,7 +80,7 @@ class Reweigh(Refined):
         from bbfdask.bbf import refit  # Numba is slow to import
         from bbfdask.bbf.scoring import Features
 
-        features, own_frames = Features(model), self.base.client(enrolment)
+        features, own_frames = Features(model), self.base.own_frames(enrolment)
         own_rates = features.count(own_frames) / len(own_frames)
         others = enrolment.others(sessions["speaker"])
         rates = (features.count_tiles(sessions["tiles"]) / sessions["n_frames"][:, None])[others]

@@ -20,6 +20,7 @@ class Context(NamedTuple):
     """What a recipe knows of the run: its sample rate and seed, and the size of the background.
 
     `files` has a hash for each path that a setting names. `phones` is one of the corpus's phone labels, or empty.
+    `vector_length` is that of the user's vectors, if the system takes those.
     """
 
     rate: int
@@ -28,9 +29,10 @@ class Context(NamedTuple):
     seconds: float
     files: Mapping[str, str] = MappingProxyType({})
     phones: str = ""
+    vector_length: int = 0
 
     def file(self, path: Path) -> tuple[str, str]:
-        """The first two fields of a stage that is made from `path`."""
+        """Return the file's path and the SHA-256 of its content, which keys a stage on that file."""
         return str(path), self.files[str(path)]
 
 
@@ -72,6 +74,11 @@ class System(Settings):
     def learns(self) -> bool:
         """Whether any of its stages reads the background."""
         return True
+
+    @property
+    def adaptive_top(self) -> int | None:
+        """How many of the highest cohort scores its normalization uses; None means all."""
+        return self.cohort_top if self.norm == "as" else None
 
     @property
     def reads_phones(self) -> bool:

@@ -11,10 +11,12 @@ from pydantic import Field
 
 from bbfdask.auto import Auto
 from bbfdask.errors import InputError
-from bbfdask.models import gmm
+from bbfdask.models import Arrays, gmm
+from bbfdask.models.passes import Pass, Sums
 from bbfdask.stages.cepstral import CepstralSettings
+from bbfdask.stages.data import Background, Utterance
 from bbfdask.stages.features import Framed
-from bbfdask.stages.kinds import Arrays, Background, Derived, Fitted, Iterative, Utterance, prepared
+from bbfdask.stages.kinds import Derived, Fitted, InPasses
 from bbfdask.stages.system import Context, Settings
 from bbfdask.stages.variants import VariantSettings
 
@@ -23,40 +25,56 @@ _LEAST_FRAMES = 5
 
 
 @dataclass(frozen=True)
-class Ubm(Iterative):
+class Ubm(InPasses):
+    """A mixture that is grown on a sample of the frames, and then improved by EM on them all."""
+
     name = "ubm"
 
     source: Framed
+    n_iterations: int
     n_gaussians: int
     variance_floor: float
     seed: int
 
-    def fit(self, data: Background, fitted: Fitted) -> Arrays:
-        if data.n_rows < _LEAST_FRAMES * self.n_gaussians:
+    def start(self, data: Background, fitted: Fitted) -> Arrays:
+        if (n_frames := int(data.sizes.sum())) < _LEAST_FRAMES * self.n_gaussians:
             raise InputError(
-                f"{data.n_rows:,} background frames cannot train {self.n_gaussians} Gaussians. Lower n_gaussians."
+                f"{n_frames:,} background frames cannot train {self.n_gaussians} Gaussians. Lower n_gaussians."
             )
-        share, sample = _SAMPLE_FRAMES * self.n_gaussians / data.n_rows, []
-        for utterance, frames in data:
-            sample.append(frames[utterance.lots(self.seed, len(frames)) < share])
-        frames = np.random.default_rng(self.seed).permutation(np.concatenate(sample))
+        return {"sample_share": np.array([_SAMPLE_FRAMES * self.n_gaussians / n_frames])}
+
+    def _sample(self, state: Arrays, data: Background) -> Sums:
+        share = state["sample_share"]
+        sample = [frames[utterance.random_keys(self.seed, len(frames)) < share] for utterance, frames in data]
+        return {"frames": [np.concatenate(sample)]}
+
+    def _grow(self, state: Arrays, sums: Sums) -> Arrays:
+        frames = np.random.default_rng(self.seed).permutation(np.concatenate(sums["frames"]))
         return gmm.grow(frames, self.n_gaussians, floor=self.variance_floor)
 
-    def expect(self, state: Arrays, data: Background, fitted: Fitted) -> Arrays:
-        return gmm.expect(state, (frames for _, frames in data))
+    def _iterations(self) -> list[Pass[Background]]:
+        def expect(state: Arrays, data: Background) -> Sums:
+            return gmm.expect(state, (frames for _, frames in data))
 
-    def maximize(self, state: Arrays, sums: Arrays) -> Arrays:
-        return gmm.maximize(state, sums)
+        return [Pass(expect, gmm.maximize)] * self.n_iterations
+
+    def passes(self, fitted: Fitted) -> list[Pass[Background]]:
+        return [Pass(self._sample, self._grow), *self._iterations()]
 
 
 @dataclass(frozen=True)
 class FullUbm(Ubm):
+    """A mixture with full covariances, which starts from a `diagonal` one."""
+
     name = "full-ubm"
 
     diagonal: Ubm
 
-    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+    def start(self, data: Background, fitted: Fitted) -> Arrays:
         return gmm.as_full(fitted[self.diagonal])
+
+    def passes(self, fitted: Fitted) -> list[Pass[Background]]:
+        return self._iterations()
 
 
 @dataclass(frozen=True)
@@ -74,7 +92,7 @@ class Statistics(Derived):
         return self.ubm.n_gaussians * self.ubm.source.width
 
     def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
-        mixture = prepared(gmm.Mixture, fitted[self.ubm])
+        mixture = fitted[self.ubm].prepared(gmm.Mixture)
         rows = [mixture.statistics(each) for each in self.source.pieces(data)]
         return np.reshape(rows, (-1, self.ubm.n_gaussians + self.size)).astype(np.float32, copy=False)
 
@@ -83,7 +101,7 @@ class Statistics(Derived):
 
 
 def by_speaker(data: Iterable[tuple[Utterance, np.ndarray]]) -> Iterator[np.ndarray]:
-    """Each speaker's rows together. A block of an iterative fit has whole speakers, one after another."""
+    """Each speaker's rows together. The block of a pass has whole speakers, one after another."""
     for _, group in groupby(data, lambda pair: pair[0].speaker):
         if len(rows := np.concatenate([matrix for _, matrix in group])):
             yield rows

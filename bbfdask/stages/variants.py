@@ -3,7 +3,6 @@
 Many corpora have one recording of most speakers, which shows nothing of how a voice varies.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any, Literal
@@ -17,24 +16,16 @@ from bbfdask.frontend.conditions import Condition
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.keys import number
 from bbfdask.stages.kinds import Fitted, FromAudio
+from bbfdask.stages.pieces import Pieces
 from bbfdask.stages.system import Context, Settings
 
 _MOST_CUTS, _MOST_SECONDS = 8, 600  # of one utterance; a longer one gets longer cuts
 _PLENTY_SECONDS = 20 * 3600
 
 
-def joined(pieces: Sequence[np.ndarray]) -> np.ndarray:
-    """Matrices as one, behind a first column that numbers them."""
-    return np.vstack([np.column_stack([np.full(len(rows), i, np.float32), rows]) for i, rows in enumerate(pieces)])
-
-
-def parted(rows: np.ndarray) -> list[np.ndarray]:
-    return np.split(rows[:, 1:], np.flatnonzero(np.diff(rows[:, 0])) + 1) if len(rows) else []
-
-
 @dataclass(frozen=True)
 class Variants(FromAudio):
-    """The rows of `inner` for each cut and copy, `joined`. Copy 0 is unchanged."""
+    """The rows of `inner` for each cut and copy, as `Pieces`. Copy 0 is unchanged."""
 
     name = "variants"
 
@@ -46,7 +37,8 @@ class Variants(FromAudio):
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         data = self.inner.marked(data)
-        samples, rng, pieces = data.speech(_MOST_SECONDS), np.random.default_rng(number(self.seed, content)), []
+        samples, pieces = data.speech(_MOST_SECONDS), []
+        rng = np.random.default_rng(number(self.seed, content))
         n_cuts = min(max(round(len(samples) / (self.cut_seconds * self.rate)), 1), _MOST_CUTS)
         spans = pairwise(np.linspace(0, len(samples), n_cuts + 1).astype(int))
         for copy, (start, stop) in product(range(self.n_copies + 1), spans):
@@ -56,7 +48,7 @@ class Variants(FromAudio):
             elif copy:
                 cut = Condition(int(rng.integers(2**62))).apply(cut, self.rate, rng)
             pieces.append(self.inner.compute(data.excerpt(cut, start), content, fitted))
-        return joined(pieces)
+        return Pieces.of(pieces).rows
 
     def shifts(self, vectors: np.ndarray) -> np.ndarray:
         """Given a vector for each of an utterance's pieces: each copy's, less that of the cut that it was made from."""
@@ -72,10 +64,10 @@ class Variants(FromAudio):
         return min(max(seconds / self.cut_seconds, 1), _MOST_CUTS) * (self.n_copies + 1)
 
     def frames(self, rows: np.ndarray) -> np.ndarray:
-        return rows[:, 1:]
+        return Pieces(rows).frames
 
     def pieces(self, rows: np.ndarray) -> list[np.ndarray]:
-        return parted(rows)
+        return Pieces(rows).apart()
 
 
 class VariantSettings(Settings):

@@ -7,71 +7,60 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from bbfdask.errors import InputError
+from bbfdask.matrices import Matrices
 from bbfdask.models import backend, linear, plda
-from bbfdask.models.sums import Block, Blocks
-from bbfdask.stages.kinds import (
-    Arrays,
-    Background,
-    Enrolment,
-    Fit,
-    Fitted,
-    PerModel,
-    PerUtterance,
-    Scorer,
-    Tests,
-    Utterance,
-    front_end,
-)
+from bbfdask.models.backend_training import backend_passes
+from bbfdask.models.passes import Pass
+from bbfdask.models.products import in_steps
+from bbfdask.models.sums import FEW_VECTORS, Block, Blocks
+from bbfdask.stages.data import Background, Enrolment, Enrolments, Utterance
+from bbfdask.stages.kinds import Fitted, InPasses, PerModel, PerUtterance, Scorer, front_end
+from bbfdask.stages.products import ProductScorer
 from bbfdask.stages.sampling import spread
 from bbfdask.stages.system import Norm, Settings, System, changed
 from bbfdask.stages.variants import Variants
 
-_HELD_BYTES, _HELD_ROWS = 2**29, 8000
 _BLOCK_BYTES = 2**25
+_MOST_SUMS_BYTES = 2**26
 _UTTERANCES_EACH = 4  # enough to show how a speaker varies
+RowFunction = Callable[[np.ndarray], np.ndarray]
 
 
-def in_blocks(
-    data: Background,
-    transform: Callable[[np.ndarray], np.ndarray] = np.array,
-    shifts: Callable[[np.ndarray], np.ndarray] | None = None,
-) -> Blocks:
-    """All of the background's rows, as `transform` leaves them, with the `shifts` of each utterance's.
-
-    They are held if they fit in half a gigabyte. Otherwise each pass reads them again, a small block at a time.
-    """
-    row_bytes = next((transform(rows)[0].nbytes for _, rows in data if len(rows)), None)
-    if row_bytes is None:
-        raise InputError("The background has no speech to learn from. Give other speakers with --background.")
-    held = data.n_rows * row_bytes <= _HELD_BYTES
-    most_rows = _HELD_ROWS if held and data.n_rows <= _HELD_ROWS else _BLOCK_BYTES // row_bytes
+def in_blocks(data: Background, transform: RowFunction = np.asarray, shifts: RowFunction | None = None) -> Blocks:
+    """Return a reader of the background's rows, as `transform` leaves them, with the `shifts` of each utterance's."""
 
     def joined(matrices: list[np.ndarray], speakers: list[int]) -> Block:
         moved = np.concatenate([shifts(rows) for rows in matrices]) if shifts else None
-        return Block(np.concatenate(matrices), np.array(speakers), moved)
+        return Block(np.concatenate(matrices), np.repeat(speakers, [len(rows) for rows in matrices]), moved)
 
     def read() -> Iterator[Block]:
-        matrices, speakers = list[np.ndarray](), list[int]()
+        is_small = data.sizes.sum() <= FEW_VECTORS
+        matrices, speakers, n_bytes = list[np.ndarray](), list[int](), 0
         for utterance, rows in data:
-            if not len(rows):
-                continue
-            if matrices and len(speakers) + len(rows) > most_rows:
+            if len(rows):
+                matrices.append(transform(rows))
+                speakers.append(utterance.speaker)
+                n_bytes += rows.nbytes
+            if n_bytes >= _BLOCK_BYTES and not is_small:
                 yield joined(matrices, speakers)
-                matrices, speakers = [], []
-            matrices.append(transform(rows))
-            speakers += [utterance.speaker] * len(rows)
-        yield joined(matrices, speakers)
+                matrices, speakers, n_bytes = [], [], 0
+        if matrices:
+            yield joined(matrices, speakers)
 
-    return list(read()).__iter__ if held else read
+    return read
+
+
+def over_background(each: Pass[Blocks], read: Callable[[Background], Blocks]) -> Pass[Background]:
+    """Return a pass over blocks of vectors as one over the background, from which `read` makes those."""
+    return Pass(lambda state, data: each.gather(state, read(data)), each.update)
 
 
 @dataclass(frozen=True)
-class Backend(Fit):
+class Backend(InPasses):
     """Learns from sums over every speaker. Past `most_utterances`, it takes only a few utterances of each."""
 
     name = "back-end"
-    version = 3
+    version = 4
 
     recipe: backend.Recipe
     most_utterances: int | None
@@ -80,50 +69,81 @@ class Backend(Fit):
     def learns(self) -> bool:
         return self.recipe.learns
 
+    @property
+    def sums_bytes(self) -> int:
+        width = self.source.nbytes(1) / front_end(self.source).n_pieces(1) / 4
+        return int(min(4 * width**2, _MOST_SUMS_BYTES))
+
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
         if not self.learns:
             return []
-        return spread(background, self.most_utterances or len(background), least_each=_UTTERANCES_EACH)
+        if self.most_utterances is None:
+            return background
+        return spread(background, self.most_utterances, least_each=_UTTERANCES_EACH)
 
-    def fit(self, data: Background, fitted: Fitted) -> Arrays:
-        if not self.learns:
-            return {}
-        front, shifts = front_end(self.source), None
+    def _blocks(self, data: Background) -> Blocks:
+        front = front_end(self.source)
         if self.recipe.nuisance_rank and isinstance(front, Variants) and front.n_copies:
-            shifts = front.shifts
-        return backend.train(in_blocks(data, shifts=shifts), self.recipe)
+            return in_blocks(data, shifts=front.shifts)
+        return in_blocks(data)
 
-    def apply(self, vectors: np.ndarray, fitted: Fitted) -> np.ndarray:
-        return backend.apply(fitted[self], vectors, self.recipe)
+    def passes(self, fitted: Fitted) -> list[Pass[Background]]:
+        return [over_background(each, self._blocks) for each in backend_passes(self.recipe)] if self.learns else []
+
+    def transform(self, fitted: Fitted) -> backend.Transform:
+        return fitted[self].prepared(backend.Transform, self.recipe)
 
 
 @dataclass(frozen=True)
 class MeanVector(PerModel):
-    """The number of a speaker's vectors, then their mean."""
+    """A speaker model of one row: the number of the speaker's vectors, then their mean."""
 
     name = "mean-vector"
 
     backend: Backend
 
+    @staticmethod
+    def counts_and_means(models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the two parts of the rows of some `models`."""
+        return models[:, 0], models[:, 1:]
+
+    def vectors(self, enrolments: Enrolments, fitted: Fitted) -> Matrices:
+        """Return each enrolment's vectors, as they enter the back end."""
+        return enrolments.pooled
+
+    def train_all(self, enrolments: Enrolments, fitted: Fitted) -> Matrices:
+        vectors, transform = self.vectors(enrolments, fitted), self.backend.transform(fitted)
+        # Each vector is first made a model of its own, which is all that a model of one utterance needs.
+        models = in_steps(lambda rows: np.column_stack([np.ones(len(rows)), transform.apply(rows)]), vectors.rows)
+        if len(models) > len(vectors):
+            counts, sums = self.counts_and_means(np.add.reduceat(models, vectors.offsets[:-1]))
+            models = np.column_stack([counts, sums / counts[:, None]])
+        return Matrices.of_rows(models)
+
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
-        vectors = self.backend.apply(np.concatenate(enrolment.data), fitted)
-        return np.append(len(vectors), vectors.mean(axis=0))[None]
+        return self.train_all(Enrolments.of(enrolment), fitted).rows
 
 
 @dataclass(frozen=True)
-class Similarity(Scorer):
+class Similarity(ProductScorer):
+    """The cosine, or PLDA's likelihood ratio, of a test's vector and a speaker's mean."""
+
     name = "similarity"
+    version = 2
 
     backend: Backend
 
-    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
-        rows = np.concatenate(models)
-        vectors = ((self.backend.apply(vector, fitted)[0], chosen) for vector, chosen in tests)
+    def weights_and_offsets(self, models: np.ndarray, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
+        counts, means = MeanVector.counts_and_means(models)
         if self.backend.recipe.scoring == "plda":
-            enrolled = plda.Enrolled(fitted[self.backend]["spreads"], rows[:, 1:], rows[:, 0])
-            return (enrolled.score(vector, chosen) for vector, chosen in vectors)
-        means = linear.unit(rows[:, 1:])
-        return (linear.dots(means, chosen, linear.unit(vector)) for vector, chosen in vectors)
+            return plda.enrolled_terms(fitted[self.backend]["spreads"], means, counts)
+        return linear.unit(means), np.zeros(len(means))
+
+    def terms(self, tests: np.ndarray, fitted: Fitted) -> np.ndarray:
+        vectors, recipe = self.backend.transform(fitted).apply(tests), self.backend.recipe
+        if recipe.scoring == "plda":
+            return plda.terms_of_tests(vectors)
+        return vectors if recipe.length_norm else linear.unit(vectors)
 
 
 class BackendSettings(Settings):
@@ -143,8 +163,8 @@ class BackendSettings(Settings):
     def steps(self) -> backend.Recipe:
         return backend.Recipe(**self.model_dump(include=set(backend.Recipe._fields)))
 
-    def compared(self, vectors: PerUtterance, training: PerUtterance) -> Scorer:
-        """Score `vectors`, with a back end learnt on the rows of `training`."""
+    def vector_scorer(self, vectors: PerUtterance, training: PerUtterance) -> Scorer:
+        """Return the scorer of `vectors`, with a back end learnt on the rows of `training`."""
         fit = Backend(training, self.steps, None)
         return Similarity(vectors, MeanVector(vectors, fit), fit)
 

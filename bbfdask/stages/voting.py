@@ -1,6 +1,6 @@
 """Scoring by the votes of a speaker model's own features, and the settings of the systems that do."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,10 +11,12 @@ from pydantic import Field
 from bbfdask.bbf.evidence import attribute
 from bbfdask.bbf.model import BoostedModel, FeatureTable, RefittedModel, normalized
 from bbfdask.errors import InputError
+from bbfdask.matrices import Matrices
 from bbfdask.stages.boosting import Boost
+from bbfdask.stages.data import TrialBlock
 from bbfdask.stages.explaining import Explaining
 from bbfdask.stages.features import Classed, Spectral
-from bbfdask.stages.kinds import Fitted, FromAudio, Scorer, Tests
+from bbfdask.stages.kinds import Fitted, FromAudio, Scorer
 from bbfdask.stages.negatives import Negatives, Sessions
 from bbfdask.stages.reweighing import Mask, Reweigh
 from bbfdask.stages.system import Context, System
@@ -47,7 +49,7 @@ class Votes(Explaining):
         """Normalize the raw alphas that `Boost` stores. Those of `Reweigh` are final already."""
         return normalized(model, self.models.n_classes) if isinstance(self.models, Boost) else model
 
-    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+    def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
         from bbfdask.bbf.scoring import BoostedModelSet, RefittedModelSet  # Numba is slow to import
 
         final = [self._with_final_weights(model) for model in models]

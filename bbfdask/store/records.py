@@ -1,21 +1,27 @@
-"""The workspace's JSON records. Their damage is noticed as they are read."""
+"""The workspace's JSON records, each with its type. Damage is noticed as a record is read."""
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
 
 from bbfdask.errors import WorkspaceError
+from bbfdask.files import write_json
+
+T = TypeVar("T")
 
 
 class DamagedRecordError(WorkspaceError):
     """A record is not what was written. It is left as it is, since it may hold what nothing else does."""
 
 
-class _Calibration(BaseModel):
+class CalibrationRecord(BaseModel):
+    """`linear` and `of_ratios` are weights and an offset. `conditional` is the path of a group of arrays."""
+
     linear: tuple[list[float], float]
     conditional: str | None
     false_alarms: tuple[int, list[float], list[float], list[float], list[float]] | None
@@ -23,91 +29,140 @@ class _Calibration(BaseModel):
     of_ratios: tuple[list[float], float] | None
 
 
-class _Cohort(BaseModel):
-    folder: str
+class CohortRecord(BaseModel):
+    """The keys of the cohort's segments and models, and the folders that hold them.
+
+    `means` and `spreads` are those of the cohort's own models, which only ZT-norm needs.
+    """
+
     speakers: list[int]
+    folder: str
     segments: list[str]
+    models_folder: str
     models: list[str]
-    within: list[list[float]]
+    means: list[float]
+    spreads: list[float]
 
 
-class _Context(BaseModel):
+class ContextRecord(BaseModel):
     rate: int
     seed: int
     n_speakers: int
     seconds: float
+    files: dict[str, str]
+    phones: str
+    vector_length: int = 0
 
 
-class _System(BaseModel):
+class NamesRecord(BaseModel):
+    """Where a run's model names are kept: in `n_files` files in `folder`."""
+
+    folder: str
+    n_files: int
+
+
+class SystemRecord(BaseModel):
+    """A trained system, with every setting as it was resolved. Paths start at the workspace.
+
+    `models` leads from the names of the run's own models to their keys; format 1 has them all in place. `background`
+    names the record of the background's speakers, and `enrolment_key` changes whenever speaker models would.
+    """
+
     wideband: bool
     settings: dict[str, Any]
-    context: _Context
+    context: ContextRecord
     enrolment_key: str
     fits: list[str]
     models_folder: str
-    models: dict[str, str]
-    cohort: _Cohort
+    models: NamesRecord | dict[str, str]
+    descriptions_folder: str | None = None
+    cohort: CohortRecord
     background: str
     channel: str | None
-    calibration: _Calibration | None
+    calibration: CalibrationRecord | None
 
 
-class _Fusion(BaseModel):
+class FusionRecord(BaseModel):
     members: list[str]
-    calibration: _Calibration
+    calibration: CalibrationRecord
 
 
-class _ListsBeingMade(BaseModel, extra="forbid"):
+class ListsRecord(BaseModel):
+    """The lists that a run made. `made` is empty until all are written, and `hashes` shows which were edited since.
+
+    `basis` and `facts` stand for the settings and the corpus that they were made from, and `left_out` are the
+    utterances that were bad then.
+    """
+
     hashes: dict[str, str]
+    made: list[str] = []
+    basis: str = ""
+    facts: str = ""
+    n_utterances: int = 0
+    left_out: list[str] = []
 
 
-class _MadeLists(_ListsBeingMade):
-    made: list[str]
-    basis: str
-    facts: str
-    n_utterances: int
-    left_out: list[str]
+class RunRecord(BaseModel):
+    """What the last run is doing. `systems` has, for each system's models and scores, how many each group holds."""
 
-
-class _Run(BaseModel):
     state: str
-    systems: dict[str, dict[str, dict[str, Any]]] = {}
+    systems: dict[str, dict[str, dict[str, int]]] = {}
 
 
-class _Speaker(BaseModel):
+class SpeakerRecord(BaseModel):
     name: str
     folder: str
     recordings: list[str]
     channel: str | None
 
 
-class _Marker(BaseModel):
+class MarkerRecord(BaseModel):
     format: int
 
 
-_SHAPES: dict[str, Any] = {
-    "bbfdask": _Marker,
-    "speaker": _Speaker,
-    "systems": dict[str, _System | _Fusion],
-    "protocol": _MadeLists | _ListsBeingMade,
-    "phrase-protocol": _MadeLists | _ListsBeingMade,
-    "lists": dict[str, dict[str, str]],
-    "results": dict[str, str],
-    "run": _Run,
-}
+@dataclass(frozen=True)
+class RecordKind(Generic[T]):
+    """A record's file `name`, without .json, and the type of its content."""
+
+    name: str
+    shape: Any
+
+    def named(self, name: str) -> "RecordKind[T]":
+        """Return another record of the same type."""
+        return RecordKind(name, self.shape)
+
+    def path_in(self, folder: Path) -> Path:
+        return folder / f"{self.name}.json"
+
+    def read(self, folder: Path, remedy: str, upgrade: Callable[[Any], Any] = lambda record: record) -> T:
+        """Return the record in `folder`, after `upgrade`. If it is damaged, the error ends with `remedy`."""
+        data = (path := self.path_in(folder)).read_bytes()
+        try:
+            return _adapter(self.shape).validate_python(upgrade(json.loads(data)))
+        except (ValueError, KeyError, TypeError, AttributeError):  # pydantic's error is a ValueError
+            raise DamagedRecordError(f"{path} is damaged. Restore it from a copy, or {remedy}.") from None
+
+    def write(self, folder: Path, record: T) -> None:
+        write_json(self.path_in(folder), _adapter(self.shape).dump_python(record))
 
 
 @cache
-def _checker(name: str) -> TypeAdapter:
-    return TypeAdapter(_SHAPES.get(name, dict[str, list[Any]]))
+def _adapter(shape: Any) -> TypeAdapter:
+    return TypeAdapter(shape)
 
 
-def read_record(path: Path, remedy: str, upgrade: Callable[[Any], Any] = lambda record: record) -> dict[str, Any]:
-    """The record at `path`, after `upgrade`. If it is damaged, the error ends with `remedy`."""
-    data = path.read_bytes()
-    try:
-        record = upgrade(json.loads(data))
-        _checker(path.stem).validate_python(record)
-    except (ValueError, KeyError, TypeError, AttributeError):  # pydantic's error is a ValueError
-        raise DamagedRecordError(f"{path} is damaged. Restore it from a copy, or {remedy}.") from None
-    return record
+TrainedSystems = dict[str, SystemRecord | FusionRecord]
+
+MARKER = RecordKind[MarkerRecord]("bbfdask", MarkerRecord)
+SPEAKER = RecordKind[SpeakerRecord]("speaker", SpeakerRecord)
+SYSTEMS = RecordKind[TrainedSystems]("systems", TrainedSystems)
+RUN = RecordKind[RunRecord]("run", RunRecord)
+MADE_LISTS = RecordKind[ListsRecord]("protocol", ListsRecord)
+# For each name under scores/, the paths and the hash of the trial list that has it.
+LIST_NAMES = RecordKind[dict[str, dict[str, str]]]("lists", dict[str, dict[str, str]])
+# For each result file, a key of all that it was made from.
+RESULTS = RecordKind[dict[str, str]]("results", dict[str, str])
+# For each hash of audio in a background, its speakers. The file's name ends with a key.
+BACKGROUND = RecordKind[dict[str, list[int]]]("background", dict[str, list[int]])
+# Some of a run's model names, with the keys of their models.
+MODEL_NAMES = RecordKind[dict[str, str]]("names", dict[str, str])

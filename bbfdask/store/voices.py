@@ -17,14 +17,13 @@ from urllib.parse import quote
 from filelock import FileLock
 
 from bbfdask.errors import BbfdaskError, InputError
-from bbfdask.files import flush_to_disk, write_json
+from bbfdask.files import flush_to_disk
 from bbfdask.keys import digest
 from bbfdask.store.groups import PARTIAL
 from bbfdask.store.privacy import private_folder
-from bbfdask.store.records import DamagedRecordError, read_record
+from bbfdask.store.records import SPEAKER, DamagedRecordError, SpeakerRecord
 
 T = TypeVar("T")
-_RECORD = "speaker.json"
 
 
 @dataclass(frozen=True)
@@ -66,14 +65,15 @@ class Voices:
     def _read(self, home: Path) -> Voice | None:
         remedy = "use `bbfdask remove` on that speaker (or delete the record's folder), and enrol them again"
         try:
-            facts = read_record(home / _RECORD, remedy)
+            facts = SPEAKER.read(home, remedy)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        folder = home / Path(facts["folder"]).name
-        if self._home(facts["name"]) != home:
-            raise DamagedRecordError(f"{home / _RECORD} is damaged: it has another's name. Restore it, or {remedy}.")
-        recordings = tuple(folder / Path(name).name for name in facts["recordings"])
-        return Voice(facts["name"], folder, recordings, facts["channel"])
+        folder = home / Path(facts.folder).name
+        if self._home(facts.name) != home:
+            path = SPEAKER.path_in(home)
+            raise DamagedRecordError(f"{path} is damaged: it has another's name. Restore it, or {remedy}.")
+        recordings = tuple(folder / Path(name).name for name in facts.recordings)
+        return Voice(facts.name, folder, recordings, facts.channel)
 
     def all(self) -> list[Voice]:
         homes = self._root.iterdir() if self._root.exists() else []  # glob would take a closed folder for an empty one
@@ -146,7 +146,7 @@ class Voices:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
             names = [copy.name for copy in voice.recordings]
-            write_json(home / _RECORD, {"name": name, "folder": folder.name, "recordings": names, "channel": channel})
+            SPEAKER.write(home, SpeakerRecord(name=name, folder=folder.name, recordings=names, channel=channel))
             for earlier in [path for path in home.iterdir() if path.is_dir() and path != folder]:
                 _delete(earlier)
             self._delete_inspections(name)

@@ -10,21 +10,30 @@ from datetime import datetime
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
 from bbfdask.errors import WorkspaceError
-from bbfdask.files import write_json
-from bbfdask.migrations import CHANGED_RECORDS, upgraded
+from bbfdask.migrations import RETIRED_FILES, upgraded
 from bbfdask.store.privacy import private_folder
-from bbfdask.store.records import DamagedRecordError, read_record
+from bbfdask.store.records import (
+    BACKGROUND,
+    LIST_NAMES,
+    MADE_LISTS,
+    MARKER,
+    RESULTS,
+    RUN,
+    SYSTEMS,
+    DamagedRecordError,
+    MarkerRecord,
+    RecordKind,
+)
 
+T = TypeVar("T")
 FORMAT = 2
-MARKER = "bbfdask.json"
 REPORT_FILES = ("metrics.json", "report.html", "figures")
 _OUTPUTS = ("store", "scores", "protocol", *REPORT_FILES, "speakers", "sweeps", "inspect", "superseded")
-_REBUILT_RECORDS = ("audio", "run", "background")  # a run makes these again from the corpus
 
 
 @contextmanager
@@ -47,14 +56,14 @@ class Workspace:
     @classmethod
     def open(cls, root: Path, *, create: bool = False) -> "Workspace":
         root = root.absolute()
-        if create and not (root / MARKER).exists():
+        if create and not MARKER.path_in(root).exists():
             taken = [name for name in _OUTPUTS if (root / name).exists()]
-            if taken and not (root / MARKER).exists():
+            if taken and not MARKER.path_in(root).exists():  # another run may have made both just now
                 raise WorkspaceError(
                     f"{root} is not a workspace, and a run would overwrite its {taken[0]}. Choose another --out."
                 )
             with explaining_disk_errors(root):
-                write_json(root / MARKER, {"format": FORMAT})
+                MARKER.write(root, MarkerRecord(format=FORMAT))
                 private_folder(root, "store")
         if (version := cls(root).format) not in range(1, FORMAT + 1):
             raise WorkspaceError(
@@ -66,11 +75,10 @@ class Workspace:
     def format(self) -> int:
         """The format on disk. An old one stays until something writes to the store, and is upgraded as it is read."""
         try:
-            return read_record(self.marker, 'write {"format": 1} in it, which the next run upgrades')["format"]
+            return MARKER.read(self.root, 'write {"format": 1} in it, which the next run upgrades').format
         except OSError:
-            raise WorkspaceError(
-                f"{self.root} is not a workspace: it has no readable {MARKER}. Give the --out folder of a run."
-            ) from None
+            fault = f"{self.root} is not a workspace: it has no readable {self.marker.name}."
+            raise WorkspaceError(f"{fault} Give the --out folder of a run.") from None
 
     @property
     def store(self) -> Path:
@@ -78,7 +86,7 @@ class Workspace:
 
     @property
     def marker(self) -> Path:
-        return self.root / MARKER
+        return MARKER.path_in(self.root)
 
     def relative(self, path: Path) -> str:
         """How records name a path, so that the workspace can be moved."""
@@ -88,19 +96,19 @@ class Workspace:
         """Where the artifacts of one stage lie."""
         return self.store / kind / f"{name}-{key[:16]}"
 
-    def recall(self, name: str) -> dict[str, Any]:
-        """One of the workspace's own records; empty if there is none."""
+    def recall(self, kind: RecordKind[T]) -> T | None:
+        """Return one of the workspace's own records, or None if there is none."""
         stored_format = self.format
         remedy = "move it away and run the experiment again; enrolled speakers are kept"
         try:
-            return read_record(self.store / f"{name}.json", remedy, lambda found: upgraded(name, found, stored_format))
+            return kind.read(self.store, remedy, lambda found: upgraded(kind.name, found, stored_format))
         except FileNotFoundError:
-            return {}
+            return None
         except PermissionError:
             raise WorkspaceError(f"{self.store} is private. Ask its owner to share it with your group.") from None
 
-    def record(self, name: str, value: dict[str, Any]) -> None:
-        write_json(self.store / f"{name}.json", value)
+    def record(self, kind: RecordKind[T], record: T) -> None:
+        kind.write(self.store, record)
 
     @cached_property
     def superseded(self) -> Path:
@@ -118,19 +126,28 @@ class Workspace:
 
     def _check_records(self, say: Callable[[str], None]) -> None:
         """Stop at a damaged record before any work is done. One that a run makes again is only set aside."""
-        for path in sorted(self.store.glob("[a-z]*.json")):
+        made_lists = [MADE_LISTS.named(path.stem) for path in self.store.glob(f"*{MADE_LISTS.name}.json")]
+        backgrounds = [BACKGROUND.named(path.stem) for path in self.store.glob(f"{BACKGROUND.name}-*.json")]
+        needed: list[RecordKind] = [SYSTEMS, LIST_NAMES, RESULTS, *made_lists]
+        made_again: list[RecordKind] = [RUN, *backgrounds]
+        for kind in needed:
+            self.recall(kind)
+        for kind in made_again:
             try:
-                self.recall(path.stem)
+                self.recall(kind)
             except DamagedRecordError:
-                if not path.name.startswith(_REBUILT_RECORDS):
-                    raise
+                path = kind.path_in(self.store)
                 kept = path.rename(path.with_name(f"{path.name}.damaged-{uuid.uuid4().hex[:8]}"))
                 say(f"{path} is damaged. It is kept as {kept.name}, and will be made again.")
 
     def _upgrade(self) -> None:
-        for name in CHANGED_RECORDS:
-            self.record(name, self.recall(name))
-        write_json(self.marker, {"format": FORMAT})
+        changed: list[RecordKind] = [SYSTEMS, LIST_NAMES, RUN]
+        for kind in changed:
+            if record := self.recall(kind):
+                self.record(kind, record)
+        for name in RETIRED_FILES:
+            (self.store / name).unlink(missing_ok=True)
+        MARKER.write(self.root, MarkerRecord(format=FORMAT))
 
     @property
     def _lock(self) -> FileLock:

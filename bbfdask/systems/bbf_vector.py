@@ -9,22 +9,15 @@ from pydantic import Field
 
 from bbfdask.auto import Auto
 from bbfdask.bbf.evidence import attribute, by_class
-from bbfdask.models import backend, linear
+from bbfdask.bbf.model import BoostedModel
+from bbfdask.matrices import Matrices
+from bbfdask.models import Arrays, backend, linear
+from bbfdask.models.passes import Pass, Sums
+from bbfdask.stages.data import Background, Enrolments, Utterance
 from bbfdask.stages.explaining import Explaining
 from bbfdask.stages.features import BandSettings
-from bbfdask.stages.kinds import (
-    Arrays,
-    Background,
-    Derived,
-    Enrolment,
-    Fit,
-    Fitted,
-    Resource,
-    Scorer,
-    Utterance,
-    prepared,
-)
-from bbfdask.stages.sampling import sessions, some_speakers, spread
+from bbfdask.stages.kinds import Derived, Fitted, InPasses, Scorer
+from bbfdask.stages.sampling import all_sessions, choose_sessions, picked, sessions_of, some_speakers, spread
 from bbfdask.stages.system import Context, changed
 from bbfdask.stages.variants import VariantSettings
 from bbfdask.stages.vectors import Backend, CosineSystem, MeanVector, Similarity
@@ -38,7 +31,7 @@ _MOST_SESSIONS, _SESSION_BYTES = 8192, 2**28
 
 
 @dataclass(frozen=True)
-class FeatureBank(Fit):
+class FeatureBank(InPasses):
     """Drawn on a sample of frames, and chosen on sessions, among which is a pair from each speaker whom it takes."""
 
     name = "bank"
@@ -57,27 +50,48 @@ class FeatureBank(Fit):
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
         return spread(some_speakers(background, self._most_sessions // 2, self.seed), _MOST_UTTERANCES, least_each=2)
 
-    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+    def start(self, data: Background, fitted: Fitted) -> Arrays:
+        return {"sample_share": np.array([_SAMPLE_FRAMES / data.sizes.sum()])}
+
+    def _sample(self, state: Arrays, data: Background) -> Sums:
+        """Take a share of the frames, and note the speaker of every session."""
+        frames, speakers = [], []
+        for utterance, rows in data:
+            is_taken = utterance.random_keys(self.seed, len(rows)) < state["sample_share"]
+            frames.append(self.source.frames(rows[is_taken]))
+            speakers += [utterance.speaker] * len(sessions_of(self.source, rows))
+        return {"frames": [np.concatenate(frames)], "speakers": speakers}
+
+    def _draw(self, state: Arrays, sums: Sums) -> Arrays:
+        """Draw the candidate features, and the sessions that they will be tried on."""
         from bbfdask.bbf import bank
 
-        sample, n_drawn, share = [], self.n_features * self.candidates, _SAMPLE_FRAMES / data.n_rows
-        for utterance, rows in data:
-            lots = utterance.lots(self.seed, len(rows))
-            sample.append(self.source.frames(rows[lots < share]))
-        drawn = bank.draw(np.concatenate(sample), self.n_bins, n_drawn, self.n_classes, self.seed)
+        n_drawn = self.n_features * self.candidates
+        drawn = bank.draw(np.concatenate(sums["frames"]), self.n_bins, n_drawn, self.n_classes, self.seed)
         if self.candidates == 1:
             return drawn
-        ready, most = bank.Bank(drawn), self._most_sessions
-        vectors, speakers = np.empty((most, n_drawn), np.float16), list[int]()
-        for speaker, frames in sessions(self.source, data, most, self.seed):
-            vectors[len(speakers)] = ready.vector(frames)
-            speakers.append(speaker)
-        return bank.subset(drawn, bank.select(vectors[: len(speakers)], np.array(speakers), self.n_features, self.seed))
+        return drawn | {"sessions": choose_sessions(np.array(sums["speakers"]), self._most_sessions, self.seed)}
+
+    def _try(self, state: Arrays, data: Background) -> Sums:
+        from bbfdask.bbf.bank import Bank
+
+        candidates, chosen = Bank(state), picked(all_sessions(self.source, data), state["sessions"])
+        return {"vectors": [candidates.vector(frames).astype(np.float16) for _, frames in chosen]}
+
+    def _choose(self, state: Arrays, sums: Sums) -> Arrays:
+        from bbfdask.bbf import bank
+
+        drawn, (speaker, _) = {name: state[name] for name in state if name != "sessions"}, state["sessions"].T
+        return bank.subset(drawn, bank.select(np.array(sums["vectors"]), speaker, self.n_features, self.seed))
+
+    def passes(self, fitted: Fitted) -> list[Pass[Background]]:
+        drawing = Pass(self._sample, self._draw)
+        return [drawing] if self.candidates == 1 else [drawing, Pass(self._try, self._choose)]
 
     def ready(self, fitted: Fitted) -> "Bank":
         from bbfdask.bbf.bank import Bank
 
-        return prepared(Bank, fitted[self])
+        return fitted[self].prepared(Bank)
 
 
 @dataclass(frozen=True)
@@ -103,20 +117,21 @@ class PooledVector(MeanVector):
 
     bank: FeatureBank
 
-    def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
-        vector = self.bank.ready(fitted).vector(np.concatenate(enrolment.data))
-        return super().train(enrolment._replace(data=[vector[None]]), fitted)
+    def vectors(self, enrolments: Enrolments, fitted: Fitted) -> Matrices:
+        bank = self.bank.ready(fitted)
+        return Matrices.of_rows(np.array([bank.vector(frames) for frames in enrolments.pooled]))
+
+    def nbytes(self, seconds: float) -> float:
+        return 8 * self.bank.n_features
 
 
 @dataclass(frozen=True)
 class RateSimilarity(Similarity, Explaining):
     """A cosine is a weighted sum of the test's rates, so a model is a weight for each of the bank's features."""
 
-    models: PooledVector
+    name = "rate-similarity"
 
-    @property
-    def described_by(self) -> list[Resource]:
-        return [self.models.bank]
+    models: PooledVector
 
     def sounds(self, fitted: Fitted) -> list[str]:
         return [f"class {c + 1}" for c in range(len(fitted[self.models.bank]["centres"]))]
@@ -124,16 +139,19 @@ class RateSimilarity(Similarity, Explaining):
     def features(self, model: np.ndarray, fitted: Fitted) -> np.ndarray:
         bank = fitted[self.models.bank]
         features = bank["features"] + np.outer(bank["sound"] * self.spectral.width, [1, 1, 0])
-        return np.column_stack([features, backend.pulled_back(fitted[self.backend], linear.unit(model[0, 1:]))])
+        _, (mean,) = MeanVector.counts_and_means(model)
+        return np.column_stack([features, backend.pulled_back(fitted[self.backend], linear.unit(mean))])
 
     def evidence(self, model: np.ndarray, frames: np.ndarray, fitted: Fitted) -> np.ndarray:
         bank, usual = self.models.bank.ready(fitted), fitted[self.models.bank]["rates"]
-        (fired, seen), vector, rows = bank.counts(frames), bank.vector(frames), self.features(model, fitted)
-        length = np.linalg.norm(backend.projected(fitted[self.backend], vector[None]))
-        excess = fired - seen * usual  # each entry of the vector is shared among the frames that made it
-        rows[:, 3] *= np.divide(vector, excess * length, out=np.zeros(len(rows)), where=np.abs(excess) > 1e-6)
+        (fired, seen), vector = bank.counts(frames), bank.vector(frames)
+        length = np.linalg.norm(self.backend.transform(fitted).projected(vector[None]))
+        # Each entry of the vector is shared among the frames on which its feature fired more, or less, than usual.
+        excess = fired - seen * usual
+        per_frame = np.divide(vector, excess * length, out=np.zeros(len(vector)), where=np.abs(excess) > 1e-6)
+        features = BoostedModel(self.features(model, fitted))
         classed = by_class(frames, bank.sounds(frames), len(self.sounds(fitted)))
-        return attribute(classed, rows, usual, len(self.spectral.hertz))
+        return attribute(classed, features.with_weights(features.weights * per_frame), usual, len(self.spectral.hertz))
 
 
 class BbfVector(CosineSystem, BandSettings, VariantSettings):
@@ -148,6 +166,13 @@ class BbfVector(CosineSystem, BandSettings, VariantSettings):
 
     def recipe(self, context: Context) -> Scorer:
         variants = self.variants(bands := self.bands(context.rate), context)
-        bank = FeatureBank(variants, bands.n_mels, self.n_features, self.n_classes, self.candidates, context.seed)
+        bank = FeatureBank(
+            source=variants,
+            n_bins=bands.n_mels,
+            n_features=self.n_features,
+            n_classes=self.n_classes,
+            candidates=self.candidates,
+            seed=context.seed,
+        )
         fit = Backend(Rates(variants, bank), self.steps, _BACK_END_UTTERANCES)
         return RateSimilarity(Rates(bands, bank), PooledVector(bands, fit, bank), fit)

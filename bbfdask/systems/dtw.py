@@ -1,14 +1,16 @@
 """Text-dependent matching to the nearest enrolled template."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from bbfdask.matrices import Matrices
 from bbfdask.stages.cepstral import CepstralSettings
-from bbfdask.stages.kinds import Enrolment, Fitted, PerModel, Scorer, Tests
+from bbfdask.stages.data import Enrolment, TrialBlock
+from bbfdask.stages.kinds import Fitted, PerModel, Scorer
+from bbfdask.stages.pieces import Pieces
 from bbfdask.stages.system import Context, System
-from bbfdask.stages.variants import joined, parted
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Templates(PerModel):
     dims = ("frame", "template_features")
 
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
-        return joined(enrolment.data)
+        return Pieces.of(enrolment.data).rows
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,10 @@ class Nearest(Scorer):
 
     name = "nearest-template"
 
-    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
+    def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
         from bbfdask.models.warping import warp_distance  # Numba is slow to import
 
-        templates = [[np.ascontiguousarray(each) for each in parted(model)] for model in models]
+        templates = [[np.ascontiguousarray(each) for each in Pieces(model).apart()] for model in models]
         for frames, chosen in tests:
             distances = [min(warp_distance(template, frames) for template in templates[i]) for i in chosen]
             yield -np.array(distances)

@@ -23,5 +23,5 @@ class Embeddings(CosineSystem):
         return self.vectors
 
     def recipe(self, context: Context) -> Scorer:
-        vectors = Supplied(*context.file(self.vectors))
-        return self.compared(vectors, vectors)
+        vectors = Supplied(*context.file(self.vectors), width=context.vector_length)
+        return self.vector_scorer(vectors, vectors)

@@ -1,14 +1,17 @@
 """A mixture for each speaker, by maximum likelihood (Reynolds, 1995)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
 
 from bbfdask.keys import number
+from bbfdask.matrices import Matrices
 from bbfdask.models import gmm
-from bbfdask.stages.kinds import Enrolment, Fitted, PerModel, Scorer, Tests, prepared
+from bbfdask.stages.data import Enrolment, TrialBlock
+from bbfdask.stages.features import Framed
+from bbfdask.stages.kinds import Fitted, PerModel, Scorer
 from bbfdask.stages.system import Context, Norm, System, changed
 from bbfdask.stages.ubm import Ubm, UbmSettings
 
@@ -20,6 +23,7 @@ class OwnMixture(PerModel):
     name = "own-mixture"
     dims = ("gaussian", "weight_means_variances")
 
+    source: Framed
     n_gaussians: int
     variance_floor: float
     seed: int
@@ -30,6 +34,14 @@ class OwnMixture(PerModel):
         model = gmm.grow(frames, size, floor=self.variance_floor, n_iterations=6)
         return np.column_stack([model["weights"], model["means"], model["variances"]])
 
+    def nbytes(self, seconds: float) -> float:
+        return 8 * self.n_gaussians * (1 + 2 * self.source.width)
+
+    @staticmethod
+    def mixture(model: np.ndarray) -> gmm.Mixture:
+        means, variances = np.hsplit(model[:, 1:], 2)
+        return gmm.Mixture({"weights": model[:, 0], "means": means, "variances": variances})
+
 
 @dataclass(frozen=True)
 class LikelihoodRatio(Scorer):
@@ -37,13 +49,10 @@ class LikelihoodRatio(Scorer):
 
     ubm: Ubm
 
-    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
-        names = ("means", "variances")
-        mixtures = [
-            gmm.Mixture({"weights": m[:, 0], **dict(zip(names, np.hsplit(m[:, 1:], 2), strict=True))}) for m in models
-        ]
+    def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
+        mixtures = [OwnMixture.mixture(model) for model in models]
         for frames, chosen in tests:
-            background = prepared(gmm.Mixture, fitted[self.ubm]).log_likelihoods(frames)
+            background = fitted[self.ubm].prepared(gmm.Mixture).log_likelihoods(frames)
             yield np.array([(mixtures[i].log_likelihoods(frames) - background).mean(dtype=np.float64) for i in chosen])
 
 

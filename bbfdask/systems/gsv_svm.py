@@ -1,30 +1,34 @@
 """Support vector machines on Gaussian supervectors, with NAP (Campbell et al., 2006)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
 
-from bbfdask.models import svm
-from bbfdask.stages.kinds import Arrays, Background, Enrolment, Fit, Fitted, PerModel, Scorer, Tests, Utterance
-from bbfdask.stages.sampling import drawn, some_speakers, spread
+from bbfdask.models import Arrays, linear, svm
+from bbfdask.models.passes import Pass, Sums
+from bbfdask.models.sums import Blocks, Shape, direction_passes, require_sessions, within_speakers
+from bbfdask.stages.data import Background, Enrolment, Utterance
+from bbfdask.stages.kinds import Fitted, InPasses, PerModel, Scorer
+from bbfdask.stages.products import ProductScorer
+from bbfdask.stages.sampling import by_turn, drawn, picked, some_speakers, spread
 from bbfdask.stages.system import Context, Norm, System, changed
 from bbfdask.stages.ubm import SessionSettings, Statistics, Ubm
-from bbfdask.stages.vectors import in_blocks
+from bbfdask.stages.vectors import in_blocks, over_background
 
 _MOST_IMPOSTORS, _IMPOSTOR_BYTES = 2000, 2**28
 
 
 @dataclass(frozen=True)
-class Impostors(Fit):
-    """The nuisance directions of the whole background, and the supervectors that every client is trained against.
+class Impostors(InPasses):
+    """The nuisance directions of the whole background, and the supervectors that every speaker is trained against.
 
     Those are held in memory, so they are a sample: of every speaker if they fit, or else one each of as many as do.
     """
 
     name = "impostors"
-    version = 2
+    version = 3
 
     source: Statistics
     ubm: Ubm
@@ -48,24 +52,53 @@ class Impostors(Fit):
         pool = {self.name: self._pool(background)}
         return {"nap": list(background)} | pool if self.nap_rank else pool
 
-    def _impostors(self, data: Background, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
-        """The sample's supervectors, and the speaker of each."""
-        pool = set(self._pool(data.utterances))
-        data = data.part(i for i, utterance in enumerate(data.utterances) if utterance in pool)
-        speaker = np.array([utterance.speaker for utterance, rows in data for _ in rows], np.int64)
-        lots = np.random.default_rng(self.ubm.seed).permutation(len(speaker)).argsort()
-        kept = drawn(speaker, lots, self._most_impostors)
-        wanted, every_row = set(kept), (row for _, rows in data for row in rows)
-        vectors = [self.supervectors(row[None], fitted) for i, row in enumerate(every_row) if i in wanted]
-        return np.concatenate(vectors), speaker[kept]
+    @property
+    def _rank(self) -> int:
+        return min(self.nap_rank, self.source.size // 2)
 
-    def fit(self, data: Background, fitted: Fitted) -> Arrays:
-        directions = np.empty((self.source.size, 0), np.float32)
-        if rank := min(self.nap_rank, self.source.size // 2):
-            directions = svm.nuisance_directions(in_blocks(data, lambda rows: self.supervectors(rows, fitted)), rank)
-        vectors, speaker = self._impostors(data, fitted)
-        vectors = svm.project_out(vectors, directions)
-        return {"directions": directions, "vectors": vectors, "gram": vectors @ vectors.T, "speaker": speaker}
+    @property
+    def sums_bytes(self) -> int:
+        return 4 * self.source.size * min(self.source.size, self._rank + 100)
+
+    def start(self, data: Background, fitted: Fitted) -> Arrays:
+        """Choose the impostors among the rows of the pool's utterances."""
+        pool = set(self._pool(data.utterances))
+        speaker = np.repeat(data.speakers, data.sizes)
+        if self._rank:
+            require_sessions(len(speaker), len(np.unique(speaker)))
+        candidates = np.flatnonzero(np.repeat([utterance in pool for utterance in data.utterances], data.sizes))
+        random_keys = np.random.default_rng(self.ubm.seed).permutation(len(candidates)).argsort()
+        chosen = candidates[drawn(speaker[candidates], random_keys, self._most_impostors)]
+        return {
+            "chosen": by_turn(speaker, chosen),
+            "n_vectors": np.array([len(speaker)]),
+            "directions": np.empty((self.source.size, 0), np.float32),
+        }
+
+    def _nap_passes(self, fitted: Fitted) -> list[Pass[Background]]:
+        """Find the directions in which one speaker's supervectors vary most."""
+
+        def blocks_of(data: Background) -> Blocks:
+            return in_blocks(data, lambda rows: self.supervectors(rows, fitted))
+
+        passes = direction_passes(
+            rows_of=lambda state, blocks: (block.vectors for block in within_speakers(blocks())),
+            shape_of=lambda state: Shape(state["n_vectors"].item(), self.source.size, self._rank),
+            finish=lambda state, deviations, _: state | {"directions": linear.principal(deviations, self._rank)},
+        )
+        return [over_background(each, blocks_of) for each in passes]
+
+    def passes(self, fitted: Fitted) -> list[Pass[Background]]:
+        def collect(state: Arrays, data: Background) -> Sums:
+            every_row = ((utterance.speaker, row) for utterance, rows in data for row in rows)
+            return {"vectors": [self.supervectors(row[None], fitted) for _, row in picked(every_row, state["chosen"])]}
+
+        def project(state: Arrays, sums: Sums) -> Arrays:
+            directions, (speaker, _) = state["directions"], state["chosen"].T
+            vectors = svm.project_out(np.concatenate(sums["vectors"]), directions)
+            return {"directions": directions, "vectors": vectors, "gram": vectors @ vectors.T, "speaker": speaker}
+
+        return [*(self._nap_passes(fitted) if self._rank else []), Pass(collect, project)]
 
     def project(self, statistics: np.ndarray, fitted: Fitted) -> np.ndarray:
         return svm.project_out(self.supervectors(statistics, fitted), fitted[self]["directions"])
@@ -82,22 +115,23 @@ class Machine(PerModel):
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
         pool, sessions = fitted[self.impostors], np.concatenate(enrolment.data)
         own = self.impostors.project(np.vstack([sessions, sessions.sum(axis=0)]), fitted)
-        return svm.one_against_all(own, pool["vectors"], pool["gram"], enrolment.others(pool["speaker"]), self.cost)[
-            None
-        ]
+        others = enrolment.others(pool["speaker"])
+        return svm.one_against_all(own, pool["vectors"], pool["gram"], others, self.cost)[None]
 
 
 @dataclass(frozen=True)
-class Margin(Scorer):
+class Margin(ProductScorer):
     name = "margin"
+    version = 2
 
     ubm: Ubm
     impostors: Impostors
 
-    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
-        for statistics, chosen in tests:
-            vector = np.append(self.impostors.project(statistics, fitted), np.float32(1))
-            yield np.array([models[i][0] @ vector for i in chosen])
+    def weights_and_offsets(self, models: np.ndarray, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
+        return models[:, :-1], models[:, -1]
+
+    def terms(self, tests: np.ndarray, fitted: Fitted) -> np.ndarray:
+        return np.concatenate([self.impostors.project(statistics[None], fitted) for statistics in tests])
 
 
 class GsvSvm(System, SessionSettings):

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from bbfdask.auto import Auto
 from bbfdask.stages.factors import Loadings
-from bbfdask.stages.kinds import Derived, Fitted, Scorer
+from bbfdask.stages.kinds import Derived, Fitted, Scorer, front_end
 from bbfdask.stages.system import Context, Norm, System, changed
 from bbfdask.stages.ubm import FullUbm, SessionSettings
 from bbfdask.stages.vectors import BackendSettings
@@ -22,7 +22,10 @@ class Extract(Derived):
     loadings: Loadings
 
     def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
-        return self.loadings.ready(fitted[self.loadings]).factors(data)
+        return self.loadings.ready(fitted).factors(data)
+
+    def nbytes(self, seconds: float) -> float:
+        return 4 * self.loadings.rank * front_end(self).n_pieces(seconds)
 
 
 class Ivector(System, SessionSettings, BackendSettings):
@@ -47,4 +50,4 @@ class Ivector(System, SessionSettings, BackendSettings):
         whole, sessions = self.statistics(ubm, context)
         rank = min(self.in_effect(context)["n_factors"], whole.size)
         loadings = Loadings(sessions, self.factor_iterations, rank, self.minimum_divergence)
-        return self.compared(Extract(whole, loadings), Extract(sessions, loadings))
+        return self.vector_scorer(Extract(whole, loadings), Extract(sessions, loadings))

@@ -1,6 +1,6 @@
 """Joint factor analysis (Kenny et al., 2008). Its three parts are trained one after another."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,15 +9,18 @@ from pydantic import Field
 
 from bbfdask.auto import Auto
 from bbfdask.errors import InputError
-from bbfdask.models import jfa, subspace
+from bbfdask.models import Arrays, jfa, subspace
+from bbfdask.models.passes import Pass, Sums
+from bbfdask.stages.data import Background, Enrolment
 from bbfdask.stages.factors import Loadings
-from bbfdask.stages.kinds import Arrays, Background, Enrolment, Fitted, Iterative, PerModel, Scorer, Tests
+from bbfdask.stages.kinds import Fitted, InPasses, PerModel, Scorer
+from bbfdask.stages.products import ProductScorer
 from bbfdask.stages.system import Context, Norm, System, changed
 from bbfdask.stages.ubm import SessionSettings, by_speaker
 
 
 @dataclass(frozen=True)
-class Voices(Loadings):
+class Eigenvoices(Loadings):
     name = "eigenvoices"
 
     def units(self, data: Background, fitted: Fitted) -> Iterable[np.ndarray]:
@@ -25,16 +28,16 @@ class Voices(Loadings):
 
 
 @dataclass(frozen=True)
-class Channels(Loadings):
+class Eigenchannels(Loadings):
     """Learnt on how sessions differ from their speaker, who is eigenvoices plus a MAP residual for now."""
 
     name = "eigenchannels"
 
-    voices: Voices
+    voices: Eigenvoices
     relevance: float
 
     def units(self, data: Background, fitted: Fitted) -> Iterable[np.ndarray]:
-        voices = self.voices.ready(fitted[self.voices])
+        voices = self.voices.ready(fitted)
         model = jfa.Jfa(
             voices, subspace.Subspace(voices.loadings[:0], voices.n_gaussians), np.array(self.relevance**-0.5)
         )
@@ -42,11 +45,14 @@ class Channels(Loadings):
 
 
 @dataclass(frozen=True)
-class Diagonal(Iterative):
+class Diagonal(InPasses):
+    """The diagonal term, which starts as `first` everywhere."""
+
     name = "diagonal"
 
-    voices: Voices
-    channels: Channels
+    n_iterations: int
+    voices: Eigenvoices
+    channels: Eigenchannels
     first: float
 
     @property
@@ -54,17 +60,19 @@ class Diagonal(Iterative):
         return self.n_iterations > 0
 
     def model(self, fitted: Fitted, state: Arrays | None = None) -> jfa.Jfa:
-        subspaces = (stage.ready(fitted[stage]) for stage in (self.voices, self.channels))
-        return jfa.Jfa(next(subspaces), next(subspaces), (state or fitted[self])["d"])
+        return jfa.Jfa(self.voices.ready(fitted), self.channels.ready(fitted), (state or fitted[self])["d"])
 
-    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+    def start(self, data: Background, fitted: Fitted) -> Arrays:
         return {"d": np.full(self.voices.source.size, self.first, np.float32)}
 
-    def expect(self, state: Arrays, data: Background, fitted: Fitted) -> Arrays:
-        return self.model(fitted, state).expect_diagonal(by_speaker(data))
+    def passes(self, fitted: Fitted) -> list[Pass[Background]]:
+        def expect(state: Arrays, data: Background) -> Sums:
+            return self.model(fitted, state).expect_diagonal(by_speaker(data))
 
-    def maximize(self, state: Arrays, sums: Arrays) -> Arrays:
-        return {"d": (sums["cross"] / np.maximum(sums["second"], 1e-6)).astype(np.float32)}
+        def maximize(state: Arrays, sums: Sums) -> Arrays:
+            return {"d": (sums["cross"] / np.maximum(sums["second"], 1e-6)).astype(np.float32)}
+
+        return [Pass(expect, maximize)] * self.n_iterations
 
 
 @dataclass(frozen=True)
@@ -78,15 +86,18 @@ class SpeakerOffsets(PerModel):
 
 
 @dataclass(frozen=True)
-class Linear(Scorer):
+class Linear(ProductScorer):
     name = "linear-scores"
+    version = 2
 
     parts: Diagonal
 
-    def score(self, models: Sequence[np.ndarray], tests: Tests, fitted: Fitted) -> Iterator[np.ndarray]:
-        for statistics, chosen in tests:
-            evidence = self.parts.model(fitted).evidence(statistics)
-            yield np.array([models[i][0] @ evidence for i in chosen])
+    def weights_and_offsets(self, models: np.ndarray, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
+        return models, np.zeros(len(models))
+
+    def terms(self, tests: np.ndarray, fitted: Fitted) -> np.ndarray:
+        model = self.parts.model(fitted)
+        return np.array([model.evidence(statistics[None]) for statistics in tests])
 
 
 class Jfa(System, SessionSettings):
@@ -120,9 +131,26 @@ class Jfa(System, SessionSettings):
             raise InputError(
                 "With no eigenvoices and no diagonal term, JFA has no speaker. Set n_eigenvoices or diagonal."
             )
-        n = self.factor_iterations
-        voices = Voices(sessions, n * bool(n_eigenvoices), n_eigenvoices, True)
-        channels = Channels(sessions, n * bool(n_eigenchannels), n_eigenchannels, True, voices, self.relevance)
-        first = 0.0 if self.diagonal == "none" else self.relevance**-0.5
-        parts = Diagonal(sessions, n * (self.diagonal == "trained"), voices, channels, first)
+        n_iterations = self.factor_iterations
+        voices = Eigenvoices(
+            source=sessions,
+            n_iterations=n_iterations if n_eigenvoices else 0,
+            rank=n_eigenvoices,
+            minimum_divergence=True,
+        )
+        channels = Eigenchannels(
+            source=sessions,
+            n_iterations=n_iterations if n_eigenchannels else 0,
+            rank=n_eigenchannels,
+            minimum_divergence=True,
+            voices=voices,
+            relevance=self.relevance,
+        )
+        parts = Diagonal(
+            source=sessions,
+            n_iterations=n_iterations if self.diagonal == "trained" else 0,
+            voices=voices,
+            channels=channels,
+            first=0.0 if self.diagonal == "none" else self.relevance**-0.5,
+        )
         return Linear(whole, SpeakerOffsets(whole, parts), parts)

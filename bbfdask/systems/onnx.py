@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import Field
 
 from bbfdask.auto import Auto
+from bbfdask.models import Arrays
 from bbfdask.stages import onnx_files
 from bbfdask.stages.features import VadSettings
-from bbfdask.stages.kinds import Arrays, Fitted, Imported, Scorer, prepared
+from bbfdask.stages.kinds import Fitted, Imported, Scorer
 from bbfdask.stages.networks import Convention, Embed, FeatureNorm, Filterbanks, Scale, Window
 from bbfdask.stages.system import Context
 from bbfdask.stages.variants import VariantSettings
@@ -38,7 +39,7 @@ class OnnxVectors(Embed):
     model: OnnxModel
 
     def network(self, fitted: Fitted) -> Callable[[np.ndarray], np.ndarray]:
-        return prepared(_extractor, fitted[self.model])
+        return fitted[self.model].prepared(_extractor)
 
 
 class Onnx(CosineSystem, VadSettings, VariantSettings):
@@ -78,4 +79,4 @@ class Onnx(CosineSystem, VadSettings, VariantSettings):
         frames = Filterbanks.at(context.rate, self.convention(context), self.vad)
         model = OnnxModel(*context.file(self.model))
         training = self.variants(frames, context) if self.steps.needs_sessions else frames
-        return self.compared(OnnxVectors(frames, model), OnnxVectors(training, model))
+        return self.vector_scorer(OnnxVectors(frames, model), OnnxVectors(training, model))

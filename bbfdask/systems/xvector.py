@@ -10,8 +10,10 @@ from pydantic import Field
 from bbfdask.auto import Auto
 from bbfdask.errors import InputError, require_extra
 from bbfdask.keys import number
+from bbfdask.models import Arrays
+from bbfdask.stages.data import Background
 from bbfdask.stages.features import VadSettings
-from bbfdask.stages.kinds import Arrays, Background, Fitted, Scorer, Sequential, prepared
+from bbfdask.stages.kinds import Fitted, Scorer, Sequential
 from bbfdask.stages.networks import N_MELS, PRESETS, Convention, Embed, Exportable, Filterbanks
 from bbfdask.stages.system import Context, Norm, System, changed
 from bbfdask.stages.variants import Variants, VariantSettings
@@ -25,6 +27,13 @@ _FAMILY = "wespeaker"
 
 def _convention(rate: int) -> Convention:
     return PRESETS[_FAMILY]._replace(rate=rate)
+
+
+def _random_crops(frames: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return about as many crops as fit in `frames`. Too few frames are repeated."""
+    starts = rng.integers(max(len(frames) - _CROP_FRAMES, 0) + 1, size=max(len(frames) // _CROP_FRAMES, 1))
+    crops = (np.resize(frames[start : start + _CROP_FRAMES], (_CROP_FRAMES, N_MELS)) for start in starts)
+    return [crop.astype(np.float16) for crop in crops]
 
 
 @dataclass(frozen=True)
@@ -44,33 +53,29 @@ class Network(Sequential, Exportable):
     def learns(self) -> bool:
         return self.n_iterations > 0
 
-    def fit(self, data: Background, fitted: Fitted) -> Arrays:
+    def start(self, data: Background, fitted: Fitted) -> Arrays:
         from bbfdask.models import tdnn
 
-        if (n_speakers := len({each.speaker for each in data.utterances})) < 2:
+        if (n_speakers := len(np.unique(data.speakers))) < 2:
             raise InputError("A network needs at least two background speakers to tell apart.")
         return tdnn.start(N_MELS, self.n_channels, self.n_dims, n_speakers, self.seed)
 
     def advance(self, state: Arrays, iteration: int, data: Background, fitted: Fitted) -> Arrays:
         from bbfdask.models import tdnn
 
-        (epoch, part), rng = divmod(iteration, self.n_parts), np.random.default_rng([self.seed, iteration, 1])
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(data.utterances))
+        epoch, part = divmod(iteration, self.n_parts)
+        rng = np.random.default_rng([self.seed, iteration, 1])
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(data.speakers))
         crops, speakers = [], []
         for utterance, rows in data.part(np.sort(order[part :: self.n_parts])):
             for piece in self.source.pieces(rows):
-                for start in rng.integers(
-                    max(len(piece) - _CROP_FRAMES, 0) + 1, size=max(len(piece) // _CROP_FRAMES, 1)
-                ):
-                    crops.append(
-                        np.resize(piece[start : start + _CROP_FRAMES], (_CROP_FRAMES, N_MELS)).astype(np.float16)
-                    )
-                    speakers.append(utterance.speaker)
+                crops += (own := _random_crops(piece, rng))
+                speakers += [utterance.speaker] * len(own)
         if not crops:
             return state
         batch = np.array(crops)
         del crops
-        labels = np.searchsorted(np.unique([each.speaker for each in data.utterances]), speakers)
+        labels = np.searchsorted(np.unique(data.speakers), speakers)
         span = iteration / self.n_iterations, (iteration + 1) / self.n_iterations
         return tdnn.train(state, batch, labels, span, number(self.seed, iteration), self.n_threads)
 
@@ -92,7 +97,7 @@ class Xvectors(Embed):
     def network(self, fitted: Fitted) -> Callable[[np.ndarray], np.ndarray]:
         from bbfdask.models import tdnn
 
-        return prepared(tdnn.extractor, fitted[self.trained])
+        return fitted[self.trained].prepared(tdnn.extractor)
 
 
 class Xvector(System, VadSettings, VariantSettings, BackendSettings):
@@ -114,5 +119,13 @@ class Xvector(System, VadSettings, VariantSettings, BackendSettings):
         variants = self.variants(frames := Filterbanks.at(context.rate, _convention(context.rate), self.vad), context)
         n_parts = int(context.seconds * (variants.n_copies + 1) // _PART_SECONDS) + 1
         size = self.in_effect(context)["layer_size"]
-        network = Network(variants, self.n_epochs * n_parts, n_parts, size, self.n_dims, context.seed, self.threads)
-        return self.compared(Xvectors(frames, network), Xvectors(variants, network))
+        network = Network(
+            source=variants,
+            n_iterations=self.n_epochs * n_parts,
+            n_parts=n_parts,
+            n_channels=size,
+            n_dims=self.n_dims,
+            seed=context.seed,
+            n_threads=self.threads,
+        )
+        return self.vector_scorer(Xvectors(frames, network), Xvectors(variants, network))

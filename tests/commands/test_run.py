@@ -8,17 +8,18 @@ import numpy as np
 import pytest
 import reference
 import soundfile as sf
-from support import cli, run_args, score_text, scores, tasks
+from support import cli, identified, model_of_run, run_args, score_text, scores, stored_system, tasks
 
 import bbfdask
 from bbfdask.errors import InputError
 from bbfdask.experiment.options import resolve
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.stages.kinds import Enrolment
+from bbfdask.matrices import Matrices
+from bbfdask.stages.data import Enrolment
 from bbfdask.stages.system import Context
 from bbfdask.store.groups import discard, read_attributes, read_group
-from bbfdask.store.packs import find_items, read_items, write_pack
+from bbfdask.store.packs import write_pack
 from bbfdask.systems import system_class
 
 
@@ -52,14 +53,13 @@ def frames_of(path):
 
 
 def test_a_score_is_the_models_mean_vote(finished, voices):
-    record = json.loads((finished / "store/systems.json").read_text())["bbf-classic"]
-    (model,) = read_items([find_items(finished / record["models_folder"])[record["models"]["voice01"]]])
+    model = model_of_run(finished, "voice01")
     expected = reference.score(model, frames_of(voices / "voice02/s1/1.flac"))
     assert scores(finished)["voice01", "voice02/s1/1"] == pytest.approx(expected, rel=1e-12)
     assert list(scores(finished)) == [
         tuple(line.split()[:2]) for line in (voices / "eval.trials").read_text().splitlines()
     ]
-    assert json.loads((finished / "metrics.json").read_text())["lists"]["eval"]["systems"]["bbf-classic"]["eer"] < 0.3
+    assert identified(finished, "bbf-classic") == {f"voice0{i}": f"voice0{i}" for i in range(4)}
 
 
 def test_a_second_run_recomputes_nothing(corpus, out, run_lists, finished):
@@ -106,13 +106,12 @@ def test_more_rounds_continue_to_the_model_of_a_fresh_run(corpus, out, run_lists
 
 
 def test_more_rounds_really_start_from_the_stored_ones(corpus, out, run_lists):
-    (folder,) = out.glob("store/models/*")
-    key, item = next(iter(find_items(folder).items()))
-    marked = next(read_items([item])) + np.array([0, 0, 0, 1])
-    discard(item.pack)
-    write_pack(folder, {key: marked}, ("round", "column"))
+    pack = next(out.glob("store/models/*/*.zarr"))
+    keys, marked = read_attributes(pack)["keys"], read_group(pack)["data"] + np.array([0, 0, 0, 1])
+    discard(pack)
+    write_pack(pack, keys, Matrices.of([marked]), ("round", "column"))
     run_lists(corpus, out, {"n_rounds": 20})
-    np.testing.assert_array_equal(next(read_items([find_items(folder)[key]]))[:16], marked)
+    np.testing.assert_array_equal(read_group(pack.with_stem(pack.stem.replace("-16", "-20")))["data"][:16], marked)
 
 
 def test_scores_do_not_depend_on_names_order_format_or_other_trials(corpus, run_lists, finished, tmp_path):
@@ -172,8 +171,7 @@ def test_a_clients_own_speech_is_never_among_its_negatives(corpus, run_lists, tm
     pool = read_group(tmp_path / "out" / record["fits"][0])
     own = np.isin(pool["frames"], frames_of(corpus / "voice00/s1/1.flac")).all(axis=1)
     others = {name: array[~own] for name, array in pool.items()}
-    key = record["models"]["voice00"]
-    (model,) = read_items([find_items(tmp_path / "out" / record["models_folder"])[key]])
+    key, model = stored_system(tmp_path / "out").run_names.key_of("voice00"), model_of_run(tmp_path / "out", "voice00")
     takes = [frames_of(corpus / f"voice00/s0/{take}.flac") for take in (0, 1)]
     without = [
         np.array(list(stage.steps(Enrolment(key, data, ()), {stage.negatives: others}, [])))

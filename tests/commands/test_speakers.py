@@ -16,6 +16,7 @@ from support import cli, scores
 
 import bbfdask
 from bbfdask.errors import InputError, WorkspaceError
+from bbfdask.experiment.stored_system import StoredSystem
 
 TEST = "voice01/s1/0"
 NOBODY = 65534
@@ -85,16 +86,14 @@ def test_identify_keeps_names_with_their_models_while_another_comes_and_goes(voi
 
 
 def test_a_speaker_who_goes_while_the_gallery_is_loaded_leaves_the_others_their_names(voices, out, monkeypatch):
-    from bbfdask.engine.trained import Trained
-
-    model_of, removed = Trained.model_of, []
+    model_of, removed = StoredSystem.model_of, []
 
     def removing_b_first(self, voice):
         if not removed:
             removed.append(bbfdask.Speakers(out).remove("b"))
         return model_of(self, voice)
 
-    monkeypatch.setattr(Trained, "model_of", removing_b_first)
+    monkeypatch.setattr(StoredSystem, "model_of", removing_b_first)
     found = bbfdask.Speakers(out).identify(voices / "voice02/s1/0.flac")
     assert (found["candidates"][0]["name"], found["gallery"]) == ("c", 2)
     assert len(list(out.glob("speakers/[!.]*"))) == 2  # no model was stored for b afterwards
@@ -112,14 +111,12 @@ def test_beside_a_replacement_every_call_sees_the_old_enrolment_or_the_new(voice
 
 
 def test_the_old_enrolment_stays_until_the_new_one_is_whole(voices, out, monkeypatch):
-    from bbfdask.engine.trained import Trained
-
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
     before = sorted(out.glob("speakers/*/*"))
     with monkeypatch.context() as patch, pytest.raises(WorkspaceError, match="is full"):
-        patch.setattr(Trained, "keep", full_disk)
+        patch.setattr(StoredSystem, "keep", full_disk)
         bbfdask.Speakers(out).enroll("a", takes(voices, 3), replace=True)
     assert bbfdask.Speakers(out).verify("a", voices / f"{TEST}.flac")["score"] == scores(out)["voice00", TEST]
     assert sorted(out.glob("speakers/*/*")) == before
@@ -177,7 +174,7 @@ def test_a_damaged_speaker_is_named_and_can_be_removed(voices, out, damage):
 
 def test_a_record_that_a_run_makes_again_is_set_aside(voices, out, run_lists):
     (background,) = out.glob("store/background-*.json")
-    for path in (background, out / "store/audio.json"):
+    for path in (background, out / "store/run.json"):
         path.write_text("{oops")
     with pytest.raises(WorkspaceError, match=f"{background.name} is damaged"):
         bbfdask.Speakers(out).enroll("d", takes(voices, 3))

@@ -12,7 +12,6 @@ import xarray as xr
 from support import ROOT, cli, scores
 
 import bbfdask
-from bbfdask.cluster.runner import Runner
 from bbfdask.errors import InputError
 from bbfdask.experiment.grid import read_grid
 from bbfdask.frontend.spectrum import spectrogram
@@ -45,11 +44,9 @@ def sweep(corpus, client, tmp_path):
     return call
 
 
-def test_a_sweep_trains_once_and_agrees_with_runs(sweep, corpus, run_lists, tmp_path, monkeypatch):
-    submitted, submit = [], Runner.submit
-    monkeypatch.setattr(Runner, "submit", lambda self, *a, **k: submitted.append(a[0]) or submit(self, *a, **k))
+def test_a_sweep_trains_once_and_agrees_with_runs(sweep, corpus, run_lists, tmp_path, plans):
     table = sweep(GRID)
-    assert submitted.count("boost") == 2 * 8
+    assert [plan.totals()["boost"] for plan in plans if plan.totals()["votes"]] == [2 * 8]  # all points in one plan
     settings = {"vad_db": 25, "n_fft": 64, "test_seconds": 0.5, "n_rounds": 4}
     alone = run_lists(corpus, tmp_path / "alone", settings, trials=corpus / "both.trials")
     expected, point = alone["lists"]["both"]["systems"]["bbf-classic"], table.isel(variant=1, n_rounds=0, list=0)
@@ -61,9 +58,9 @@ def test_a_sweep_trains_once_and_agrees_with_runs(sweep, corpus, run_lists, tmp_
     rows = pd.read_csv(folder / "table.csv")
     assert (rows["variant"][0], list(rows["eer"])) == ("'=plain", pytest.approx(table["eer"].values.ravel()))
     assert (folder / "eer.png").stat().st_size > 10_000
-    submitted.clear()
+    plans.clear()
     xr.testing.assert_identical(sweep(GRID), table)
-    assert submitted == []
+    assert plans == []
 
 
 def test_a_sweep_of_systems_on_some_clients(sweep, corpus, tmp_path):

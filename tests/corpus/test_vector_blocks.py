@@ -4,11 +4,14 @@ import tracemalloc
 import h5py
 import kaldiio
 import numpy as np
+import pandas as pd
 import pytest
+from support import read_vectors
 
 from bbfdask.corpus import tables
-from bbfdask.corpus.vectors import blocks, kaldi, read_vector_blocks, read_vectors
+from bbfdask.corpus.vectors import blocks, kaldi, read_vector_blocks
 from bbfdask.errors import InputError
+from bbfdask.experiment.supplied import SuppliedVectors
 
 MATRIX_FORMS = ["npz", "compressed", "columns", "hdf5", "ark", "scp"]
 OTHER_FORMS = ["double", "padded", "npz by id", "hdf5 by id", "text ark", "text scp", "gzipped ark", "two arks", "csv"]
@@ -101,8 +104,9 @@ def test_faults_are_found_across_blocks(tmp_path, monkeypatch):
     assert list(read_vectors(path)) == ["a", "b", "c"]
 
 
-def test_only_read_vectors_minds_an_id_that_comes_twice(tmp_path):
+def test_an_id_may_come_twice_only_with_the_same_vector(tmp_path):
     path = save(tmp_path, "npz", ["a", "a"], np.eye(2))
     assert [ids for ids, _ in read_vector_blocks(path)] == [["a", "a"]]
     with pytest.raises(InputError, match="two different vectors for a"):
-        read_vectors(path)
+        SuppliedVectors(path, pd.Index(["a"]))
+    assert list(SuppliedVectors(save(tmp_path, "npz", ["a", "a"], np.ones((2, 2))), pd.Index(["a"])).clips) == ["a"]

@@ -35,6 +35,9 @@ def wideband():
     settings = {"n_features": 32, "n_rounds": 8, "background_frames": 20, "model": "network.onnx", "n_gaussians": 2}
     bbfdask.run("voices/manifest.csv", "work", systems=["embeddings"], settings={"vectors": "vectors.npz"})
     bbfdask.run("voices/manifest.csv", "work", systems=systems, settings=NETWORK | settings)
+    for path in Path("work").glob("superseded/*/scores/*/embeddings*"):
+        shutil.copy(path, f"work/scores/{path.parent.name}")
+    shutil.rmtree("work/superseded")
     for name in ("vectors.npz", "voices/manifest.csv"):  # with these, `embeddings` can run again
         shutil.copy(name, "work")
 
@@ -51,7 +54,7 @@ def store(make, name):
         bbfdask.clean("work")
         # These name this machine's folders, or are not read again.
         shutil.rmtree("work/figures")
-        for name in ("store/audio.json", "store/lists.json", "metrics.json", "report.html"):
+        for name in ("store/audio.jsonl", "store/lists.json", "metrics.json", "report.html"):
             Path("work", name).unlink()
         shutil.make_archive(str(target), "xztar", "work", owner="root", group="root")
 

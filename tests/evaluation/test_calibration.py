@@ -219,5 +219,5 @@ def test_upsampled_speech_in_a_wideband_run_is_no_likeness(trained, run, tmp_pat
         sound = sf.read(path)[0]
         sf.write(path, np.interp(np.arange(len(sound)) / 2, range(len(sound) // 2), soxr.resample(sound, 2, 1)), 16000)
     metrics = run(voices, work, {"n_features": 512, "calibration_conditions": 40}, systems=[SYSTEM])
-    assert (metrics["sample_rate"], "7 of 264 files" in metrics["notes"][-1]) == (16000, True)
+    assert (metrics["sample_rate"], "7 of 264 files" in " ".join(metrics["notes"])) == (16000, True)
     assert scores(work, "trials", f"{SYSTEM}.llr")[model, stranger] <= 0

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import soundfile as sf
 import soxr
-from support import cli, scores
+from support import cli, scores, stored_system
 
 import bbfdask
+from bbfdask.engine.applying import all_scores
 from bbfdask.errors import InputError, WorkspaceError
-from bbfdask.evaluation.normalization import normalize
+from bbfdask.evaluation.normalization import NEEDS, Moments, normalize
 from bbfdask.stages.boosting import Boost
 from bbfdask.store.groups import read_array, read_attributes, read_group
 from bbfdask.systems import SYSTEMS
@@ -41,9 +42,11 @@ def test_normalization_follows_its_formula(kind):
         "s": (z + t) / 2,
         "as": (standard(0.7, sorted(by_model[1])[-4:]) + standard(0.7, sorted(by_test[2])[-4:])) / 2,
     }
-    found = normalize(
-        kind, np.array([0.7]), np.array([1]), np.array([2]), by_model=by_model, by_test=by_test, within=within, top=4
-    )
+    needs, top = NEEDS[kind], 4 if kind == "as" else None
+    if needs.cohort:
+        by_test = Moments.of(np.where(np.eye(6), np.nan, within)).standardize(by_test)
+    of_model = Moments.of(by_model, top).part([1]) if needs.models else None
+    found = normalize(kind, np.array([0.7]), of_model, Moments.of(by_test, top).part([2]) if needs.tests else None)
     assert found == pytest.approx([expected[kind]])
 
 
@@ -65,13 +68,14 @@ def test_the_cohort_is_kept_apart(calibrated):
     negatives = set(read_group(calibrated / record["fits"][0])["speaker"])
     assert (len(cohort["speakers"]), len(negatives)) == (4, 4)
     assert negatives | set(cohort["speakers"]) == {speaker for (speaker,) in background.values()}
-    scored = {
-        (read_attributes(path)["models"][model], read_attributes(path)["tests"][test])
-        for path in calibrated.glob("store/scores/*/*.zarr")
-        for model, test in read_array(path, "pair")
-    }
-    assert (cohort["models"][0], cohort["segments"][1]) in scored
-    assert not scored & set(zip(cohort["models"], cohort["segments"], strict=True))
+    trained = stored_system(calibrated).trained
+    within = all_scores(trained.scorer, trained.cohort.models, [trained.cohort.segments], trained.fitted).T
+    assert cohort["means"] == pytest.approx([np.delete(row, own).mean() for own, row in enumerate(within)])
+
+
+def test_no_score_against_the_cohort_is_stored(calibrated):
+    assert sum(read_attributes(path)["n_trials"] for path in calibrated.glob("store/scores/*/*.zarr")) == 2 * 32
+    assert sum(len(read_array(path, "data")) for path in calibrated.glob("store/moments/*/*.zarr")) == 8 + 16 + 4
 
 
 @pytest.mark.parametrize("kind", ["none", "z", "t", "s", "as"])
@@ -124,11 +128,12 @@ def test_several_systems_are_fused_and_compared(voices, run_lists, tmp_path, mon
     found = bbfdask.Speakers(tmp_path, "fusion").verify("voice01", voices / f"{TEST}.flac")
     assert found["score"] == scores(tmp_path, system="fusion")["voice01", TEST]
     assert (found["llr"] or 0) == scores(tmp_path, system="fusion.llr")["voice01", TEST]
+    earlier = scores(tmp_path, system="coarse.llr")
     run_lists(voices, tmp_path, {"n_rounds": 8})
     with pytest.raises(InputError, match="no trained system"):
         bbfdask.Speakers(tmp_path, "fusion")
     found = bbfdask.Speakers(tmp_path, "coarse").verify("voice01", voices / f"{TEST}.flac")
-    assert (found["llr"] or 0) == scores(tmp_path, system="coarse.llr")["voice01", TEST]
+    assert (found["llr"] or 0) == earlier["voice01", TEST]
 
 
 def test_the_commands_need_no_corpus_and_no_features(corpus, out, tmp_path):

@@ -16,7 +16,7 @@ from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.corpus.model import Protocol, utterance_table
 from bbfdask.errors import InputError
 from bbfdask.report.summary import list_notes
-from bbfdask.store.packs import find_items
+from bbfdask.store.groups import read_attributes
 
 
 def design(n_speakers, n_sessions=2, n_takes=3, sexes="mf", seed=0, max_trials=10**6):
@@ -198,7 +198,9 @@ def test_speech_labels_replace_the_vad(voices, run_lists, tmp_path, line):
     (tmp_path / "labels").write_text("".join(map(line.format, names)))
     # The setting channel is for files that have several, so these keep the labels of their only one.
     run_lists(voices, tmp_path / "out", {"speech_labels": tmp_path / "labels", "channel": "B"})
-    assert {item.n_rows for item in find_items(next(tmp_path.glob("out/store/features/*"))).values()} == {40}
+    assert {
+        n for path in tmp_path.glob("out/store/features/*/*") for n in np.diff(read_attributes(path)["offsets"])
+    } == {40}
 
 
 def test_files_skipped_from_made_lists_stay_counted(corpus, run, voices, tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import signal
+from support import trained_backend
 
 from bbfdask.corpus.synthetic import Voice
 from bbfdask.frontend import channels, noises
@@ -11,8 +12,8 @@ from bbfdask.frontend.decoy import decoy
 from bbfdask.frontend.description import CURVES, WIDTH, Descriptions, describe, pooled
 from bbfdask.frontend.pitch import VOICED, pitch
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.models import linear
-from bbfdask.models.sums import Block, Census
+from bbfdask.models.backend import Recipe
+from bbfdask.models.sums import Block
 
 RATE = 16000
 rng = np.random.default_rng
@@ -114,7 +115,8 @@ def test_damping_takes_out_most_what_conditions_move():
     vectors, speaker = rng(0).normal(size=(600, 40)), np.arange(600) // 6
     vectors[:, :2] *= 4
     shifts = np.outer(rng(1).normal(size=200), 4 * np.eye(40)[0])
-    blocks = [Block(vectors, speaker, shifts)]
-    directions, gains = linear.damping(lambda: blocks, Census.of(blocks), 2, 0)
+    recipe = Recipe(True, 2, None, False, None, False, 0, False, "cosine", None, None)
+    learnt = trained_backend(recipe, lambda: [Block(vectors, speaker, shifts)])
+    directions, gains = learnt["nuisance"], learnt["gains"]
     assert np.abs(directions).argmax(axis=1).tolist() == [0, 1]
     assert gains[0] / gains[1] == pytest.approx(np.sqrt(16 * 5 / 6 / (16 * 5 / 6 + 64)), rel=0.2)

@@ -10,11 +10,14 @@ from scipy.stats import multivariate_normal as normal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.mixture import GaussianMixture
 from sklearn.svm import SVC
+from support import trained_backend
 
 from bbfdask.errors import InputError
-from bbfdask.models import backend, gmm, jfa, plda, subspace, svm
+from bbfdask.models import backend, gmm, jfa, linear, plda, subspace, svm
+from bbfdask.models import sums as sums_module
 from bbfdask.models.adapted import AdaptedModels
-from bbfdask.models.sums import Block, Scatter
+from bbfdask.models.passes import run_passes
+from bbfdask.models.sums import Block, Scatter, Shape, direction_passes, within_speakers
 
 C, F = 4, 3
 
@@ -211,6 +214,29 @@ def as_blocks(vectors, speaker, size=None):
     return lambda: map(Block, np.split(vectors, edges), np.split(speaker, edges))
 
 
+def in_two(vectors, speaker, size):
+    """The blocks of two tasks, each of which has whole speakers."""
+    is_early = speaker < np.median(speaker)
+    return [as_blocks(vectors[rows], speaker[rows], size) for rows in (is_early, ~is_early)]
+
+
+def scatter_of(blocks):
+    return Scatter.of(Scatter.gather(blocks))
+
+
+def transformed(vectors, recipe, *blocks):
+    return backend.Transform(trained_backend(recipe, *blocks), recipe).apply(vectors)
+
+
+def nuisance_directions(shape, *blocks):
+    passes = direction_passes(
+        lambda _, read: (block.vectors for block in within_speakers(read())),
+        lambda _: shape,
+        lambda _, rows, squares: {"directions": linear.principal(rows, shape.rank)},
+    )
+    return run_passes({}, passes, blocks)["directions"]
+
+
 def population(rng, n_speakers, between, within, most=6):
     speaker = np.repeat(np.arange(n_speakers), rng.integers(1, most, n_speakers))  # some have a single vector
     people = rng.multivariate_normal(np.full(len(between), 3), between, n_speakers)
@@ -228,12 +254,12 @@ def together(vectors, model):
 def test_plda_is_recovered(rng, channel_rank):
     voices, channels = rng.normal(size=(5, 2)), rng.normal(size=(5, 1))
     between, within = voices @ voices.T, channels @ channels.T + np.diag(rng.uniform(0.3, 1, 5))
-    *_, model = islice(plda.improve(Scatter.of([Block(*population(rng, 6000, between, within))]), 2, channel_rank), 30)
+    *_, model = islice(plda.improve(scatter_of([Block(*population(rng, 6000, between, within))]), 2, channel_rank), 30)
     np.testing.assert_allclose(model["between"], between, atol=0.15)
     np.testing.assert_allclose(model["within"], within, atol=0.1)
     assert np.linalg.matrix_rank(model["between"]) == 2
     vectors, speaker = population(rng, 40, between, within)
-    models = islice(plda.improve(Scatter.of([Block(vectors, speaker)]), 2, channel_rank), 8)
+    models = islice(plda.improve(scatter_of([Block(vectors, speaker)]), 2, channel_rank), 8)
     assert never_falls([sum(together(vectors[speaker == s], each) for s in range(40)) for each in models])
 
 
@@ -242,9 +268,10 @@ def test_plda_scores_are_exact_ratios(rng, n_enrolled):
     voices, noise = rng.normal(size=(4, 2)), rng.normal(size=(4, 9))
     model = {"mean": np.zeros(4), "between": voices @ voices.T, "within": noise @ noise.T}
     vectors, (basis, spreads) = rng.normal(size=(n_enrolled + 1, 4)), plda.diagonalize(model)
-    enrolled = plda.Enrolled(spreads, vectors[1:].mean(axis=0, keepdims=True) @ basis, np.array([n_enrolled]))
+    mean = vectors[1:].mean(axis=0, keepdims=True) @ basis
+    (weights,), (offset,) = plda.enrolled_terms(spreads, mean, np.array([n_enrolled]))
     expected = together(vectors, model) - together(vectors[1:], model) - together(vectors[:1], model)
-    assert enrolled.score(vectors[0] @ basis, np.array([0])) == pytest.approx([expected])
+    assert plda.terms_of_tests(vectors[:1] @ basis) @ weights + offset == pytest.approx([expected])
 
 
 PLAIN = backend.Recipe(True, 0, None, True, None, False, 0, False, "cosine", None, None)
@@ -256,11 +283,10 @@ def test_whitening_wccn_and_lda(rng):
     vectors = (rng.normal(size=(50, 9)) @ a.T)[speaker] + rng.normal(size=(400, 9)) @ b.T + 5
 
     def mapped(**steps):
-        recipe = PLAIN._replace(**steps)
-        return backend.apply(backend.train(as_blocks(vectors, speaker), recipe), vectors, recipe)
+        return transformed(vectors, PLAIN._replace(**steps), as_blocks(vectors, speaker))
 
     np.testing.assert_allclose(np.cov(mapped().T, bias=True), np.eye(6), atol=1e-4)
-    np.testing.assert_allclose(Scatter.of([Block(mapped(wccn=True), speaker)]).within, np.eye(6), atol=1e-4)
+    np.testing.assert_allclose(scatter_of([Block(mapped(wccn=True), speaker)]).within, np.eye(6), atol=1e-4)
     np.testing.assert_allclose(np.linalg.norm(mapped(length_norm=True), axis=1), 1)
     theirs = LinearDiscriminantAnalysis(n_components=2).fit_transform(vectors, speaker)
     assert linalg.subspace_angles(mapped(lda_dim=2), theirs).max() < 1e-3
@@ -271,18 +297,17 @@ def test_a_tiny_background_is_handled_or_named(rng):
         PLAIN._replace(lda_dim=50, wccn=True, length_norm=True, scoring="plda", speaker_rank=90, channel_rank=400),
         rng.normal(size=(6, 40)),
     )
-    trained = backend.train(as_blocks(vectors, np.array([7, 7, 7, 8, 8, 9])), recipe)
-    assert np.isfinite(backend.apply(trained, vectors, recipe)).all()
+    assert np.isfinite(transformed(vectors, recipe, as_blocks(vectors, np.array([7, 7, 7, 8, 8, 9])))).all()
     with pytest.raises(InputError, match="only one piece"):
-        backend.train(as_blocks(vectors, np.arange(6)), recipe)
+        trained_backend(recipe, as_blocks(vectors, np.arange(6)))
     with pytest.raises(InputError, match="two speakers"):
-        backend.train(as_blocks(vectors, np.zeros(6)), recipe)
+        trained_backend(recipe, as_blocks(vectors, np.zeros(6)))
 
 
 def test_nap_finds_the_channel_and_the_svm_equals_a_direct_one(rng):
     channel, speaker = rng.normal(size=(2, 30)), np.repeat(np.arange(40), 5)
     vectors = rng.normal(size=(40, 30))[speaker] + rng.normal(size=(200, 2)) @ channel + rng.normal(0, 0.05, (200, 30))
-    directions = svm.nuisance_directions(as_blocks(vectors, speaker), 2)
+    directions = nuisance_directions(Shape(200, 30, 2), as_blocks(vectors, speaker))
     assert linalg.subspace_angles(directions, channel.T).max() < 0.02
     clean = svm.project_out(vectors, directions)
     np.testing.assert_allclose(clean @ directions, 0, atol=1e-9)
@@ -295,7 +320,7 @@ def test_nap_finds_the_channel_and_the_svm_equals_a_direct_one(rng):
 def test_scatter_is_the_same_however_speakers_are_cut_into_blocks(rng, size):
     vectors, speaker = population(rng, 30, np.eye(3), np.eye(3), most=20)
     means = np.array([vectors[speaker == s].mean(axis=0) for s in range(30)])
-    deviations, found = vectors - means[speaker], Scatter.of(as_blocks(vectors, speaker, size)())
+    deviations, found = vectors - means[speaker], scatter_of(as_blocks(vectors, speaker, size)())
     np.testing.assert_allclose(found.means, means)
     np.testing.assert_allclose(found.within, deviations.T @ deviations / (len(vectors) - 30))
     np.testing.assert_allclose(found.total, np.cov(vectors.T) * (len(vectors) - 1))
@@ -309,19 +334,19 @@ def test_scatter_is_the_same_however_speakers_are_cut_into_blocks(rng, size):
         {"lda_dim": 5, "wccn": True, "length_norm": True, "scoring": "plda"},
     ],
 )
-def test_the_back_end_learns_the_same_from_blocks(rng, steps):
+def test_the_back_end_learns_the_same_from_blocks(rng, steps, monkeypatch):
     vectors, speaker = population(rng, 200, np.diag(np.arange(1, 9)), np.diag([90, 40, 1, 1, 1, 1, 1, 1]))
     recipe = PLAIN._replace(**steps)
-    whole, parted = (
-        backend.apply(backend.train(as_blocks(vectors, speaker, size), recipe), vectors[:40], recipe)
-        for size in (None, 50)
-    )
+    whole = transformed(vectors[:40], recipe, as_blocks(vectors, speaker))
+    monkeypatch.setattr(sums_module, "FEW_VECTORS", 0)
+    parted = transformed(vectors[:40], recipe, *in_two(vectors, speaker, 50), lambda: [])
     np.testing.assert_allclose(parted @ parted.T, whole @ whole.T, rtol=1e-3, atol=1e-2)
 
 
-def test_nap_on_long_vectors_finds_a_channel_that_only_the_last_speakers_have(rng):
+def test_nap_on_long_vectors_finds_a_channel_that_only_the_last_speakers_have(rng, monkeypatch):
+    monkeypatch.setattr(sums_module, "FEW_VECTORS", 0)
     channels, speaker = rng.normal(size=(2, 4200)), np.arange(300) // 3
     strengths = rng.normal(size=(300, 2)) * np.column_stack([speaker < 80, speaker >= 80])
     vectors = (strengths @ channels + rng.normal(0, 0.2, (300, 4200))).astype(np.float32)
-    directions = svm.nuisance_directions(as_blocks(vectors, speaker, 40), 2)
+    directions = nuisance_directions(Shape(300, 4200, 2), *in_two(vectors, speaker, 40))
     assert linalg.subspace_angles(directions, channels.T).max() < 0.05

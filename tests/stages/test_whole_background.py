@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from bbfdask.models import sums
 from bbfdask.stages import vectors
 from bbfdask.stages.coverage import learnt_from
-from bbfdask.stages.kinds import Supplied, Utterance, resources
+from bbfdask.stages.data import Utterance
+from bbfdask.stages.kinds import Supplied, resources
+from bbfdask.stages.pieces import Pieces
 from bbfdask.stages.sampling import drawn, sessions, spread
 from bbfdask.stages.system import Context
-from bbfdask.stages.variants import joined
 from bbfdask.systems import gsv_svm, system_class
 
 
@@ -25,8 +27,12 @@ class InMemory:
         return list(self.matrices)
 
     @property
-    def n_rows(self):
-        return sum(map(len, self.matrices.values()))
+    def speakers(self):
+        return np.array([each.speaker for each in self.matrices])
+
+    @property
+    def sizes(self):
+        return np.array([len(rows) for rows in self.matrices.values()])
 
     def part(self, positions):
         pairs = list(self)
@@ -94,33 +100,35 @@ def test_a_draw_is_the_plain_one_if_that_has_every_speaker():
 
 def test_sessions_have_a_pair_of_each_speaker_beside_a_talkative_one():
     source = stage_of(recipe("bbf"), "sessions").source
-    data = InMemory({each: joined([np.ones((5, 2))] * (3 if each.speaker else 900)) for each in people(40, 1)})
+    data = InMemory({each: Pieces.of([np.ones((5, 2))] * (3 if each.speaker else 900)).rows for each in people(40, 1)})
     counts = np.bincount([speaker for speaker, _ in sessions(source, data, 100, 0)])
     assert (counts.sum(), len(counts), counts.min()) == (100, 40, 2)
 
 
 def test_the_back_end_learns_from_more_than_it_can_hold(monkeypatch):
-    monkeypatch.setattr(vectors, "_HELD_BYTES", 2000)
+    monkeypatch.setattr(vectors, "FEW_VECTORS", 0)
+    monkeypatch.setattr(sums, "FEW_VECTORS", 0)
     monkeypatch.setattr(vectors, "_BLOCK_BYTES", 500)
     rng, steps = np.random.default_rng(0), system_class("bbf-vector")(nuisance_rank=1).steps
     spreads = {each: [1, 1, 1, 30 if each.speaker >= 90 else 1] for each in people(100, 3)}
     data = InMemory({each: rng.normal(each.speaker, spread, (1, 4)) for each, spread in spreads.items()})
-    learnt = vectors.Backend(Supplied("", ""), steps, None).fit(data, {})
+    learnt = vectors.Backend(Supplied("", "", 4), steps, None).fit(data, {})
     np.testing.assert_allclose(learnt["mean"], np.concatenate(list(data.matrices.values())).mean(axis=0))
     assert abs(learnt["nuisance"][0, 3]) > 0.99
 
 
 @pytest.mark.parametrize("most", [40, 150])
 def test_nap_and_the_svms_impostors_come_from_all_over_the_background(monkeypatch, most):
-    monkeypatch.setattr(vectors, "_HELD_BYTES", 2000)
+    monkeypatch.setattr(vectors, "FEW_VECTORS", 0)
+    monkeypatch.setattr(sums, "FEW_VECTORS", 0)
     monkeypatch.setattr(vectors, "_BLOCK_BYTES", 2000)
     monkeypatch.setattr(gsv_svm, "_MOST_IMPOSTORS", most)
     scorer, rng = recipe("gsv-svm", n_gaussians=1, n_ceps=8, deltas=0, nap_rank=1), np.random.default_rng(0)
     background, stage = people(100, 2), stage_of(scorer, "impostors")
 
     def statistics(speaker):
-        sums = rng.normal([9, 0, 0, 0, 0, 0, 0, 0], [0.1] * 7 + [5 if speaker >= 80 else 0.1], (3, 8))
-        return np.column_stack([np.full(3, 50), sums]).astype(np.float32)
+        totals = rng.normal([9, 0, 0, 0, 0, 0, 0, 0], [0.1] * 7 + [5 if speaker >= 80 else 0.1], (3, 8))
+        return np.column_stack([np.full(3, 50), totals]).astype(np.float32)
 
     data = InMemory({each: statistics(each.speaker) for each in stage.select(background)})
     learnt = stage.fit(data, {stage.ubm: {"weights": np.ones(1)}})

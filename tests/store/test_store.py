@@ -5,8 +5,12 @@ import pytest
 import xarray as xr
 
 from bbfdask.errors import WorkspaceError
+from bbfdask.matrices import Matrices
+from bbfdask.store import packs
 from bbfdask.store.groups import DamagedError
-from bbfdask.store.packs import find_items, read_items, write_pack
+from bbfdask.store.journal import Journal
+from bbfdask.store.model_names import ModelNames, keep_names
+from bbfdask.store.packs import PackIndex, pack_path, write_pack
 from bbfdask.store.workspace import Workspace
 
 DIMS = ("frame", "bin")
@@ -21,11 +25,52 @@ def matrices():
     }
 
 
+def stored(folder, by_key):
+    write_pack(pack_path(folder, list(by_key)), list(by_key), Matrices.of(by_key.values()), DIMS)
+    return PackIndex(folder)
+
+
 def test_items_come_back_in_any_order(tmp_path):
-    write_pack(tmp_path, matrices(), DIMS)
-    items, keys = find_items(tmp_path), ["zeros", "a", "empty", "zeros", "zeros"]
-    for key, found in zip(keys, read_items(items[key] for key in keys), strict=True):
+    keys = ["zeros", "a", "empty", "zeros", "zeros"]
+    for key, found in zip(keys, stored(tmp_path, matrices()).places(keys), strict=True):
         np.testing.assert_array_equal(found, matrices()[key])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_choice_of_matrices_reads_as_it_was_written(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(packs, "CHUNK_BYTES", 40)
+    monkeypatch.setattr(packs, "_BATCH_BYTES", 200)
+    rng, written = np.random.default_rng(seed), {}
+    for pack in range(3):
+        written |= (own := {f"{pack}-{i}": rng.random((rng.integers(4), 2)) for i in range(12)})
+        index = stored(tmp_path, own)
+    keys, most_rows = rng.choice(list(written), 25).tolist(), [None, 2][seed % 2]
+    chosen = rng.permutation(25)[:15]
+    places, expected = (
+        index.places(keys, most_rows).part(chosen),
+        [written[keys[i]][:most_rows].tolist() for i in chosen],
+    )
+    for found in (places, places.read(), places.read(keep=True)):
+        assert [matrix.tolist() for matrix in found] == expected
+
+
+def test_one_of_many_names_is_found_in_one_small_file(tmp_path):
+    workspace, keys = Workspace.open(tmp_path, create=True), {f"model {i}": f"key {i}" for i in range(9000)}
+    names = ModelNames(workspace, keep_names(workspace, keys))
+    assert (names.all(), names.key_of("nobody")) == (keys, None)
+    for path in tmp_path.glob("store/names/*/*.json"):
+        if '"model 77"' not in path.read_text():
+            path.unlink()
+    assert names.key_of("model 77") == "key 77"
+    with pytest.raises(WorkspaceError, match="Something is missing"):
+        names.all()
+
+
+def test_a_journal_of_mostly_replaced_entries_is_written_anew(tmp_path):
+    journal = Journal(path := tmp_path / "facts.jsonl")
+    for turn in range(3):
+        journal.add({"a": turn})
+    assert (journal.read(), path.read_text()) == ({"a": 2}, '{"a": 2}')
 
 
 def test_xarray_opens_a_runs_spectrograms(finished):
@@ -44,14 +89,15 @@ def flip_a_bit(path):
 @pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 100), flip_a_bit])
 @pytest.mark.parametrize("file", ["data/c.1.0", "data/c.6.0", "data/zarr.json"])
 def test_damage_is_never_read_as_data(tmp_path, damage, file):
-    items = write_pack(tmp_path, matrices(), DIMS)
-    damage(items["a"].pack / file)
+    places = stored(tmp_path, matrices()).places(matrices())
+    damage(places.packs[0] / file)
     with pytest.raises(DamagedError):
-        list(read_items(items.values()))
+        places.read()
 
 
 def test_a_second_writer_changes_nothing(tmp_path):
-    assert write_pack(tmp_path, matrices(), DIMS) == write_pack(tmp_path, matrices(), DIMS)
+    stored(tmp_path, {"a": np.ones((1, 2))})
+    assert stored(tmp_path, {"a": np.zeros((1, 2))}).places(["a"]).read().rows.all()
     assert len(list(tmp_path.iterdir())) == 1
 
 

@@ -1,14 +1,15 @@
-"""The GMM family through the whole pipeline, on synthetic voices."""
+"""The GMM family through whole runs, on synthetic voices."""
 
 import pytest
-from support import scores, tasks
+from support import identified, scores, tasks
 
 import bbfdask
-from bbfdask.engine import iterating
+from bbfdask.engine import fitting
 from bbfdask.errors import InputError
 
 NAMES = ["gmm", "gmm-ubm", "gsv-svm", "jfa", "ivector"]
 TOLERANCE = 1e-3
+EACH_AS_THEMSELVES = {f"voice0{i}": f"voice0{i}" for i in range(4)}
 
 
 @pytest.fixture(scope="module")
@@ -19,8 +20,8 @@ def trained(voices, run_lists, tmp_path_factory):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_small_corpus_gives_a_sound_system_that_verify_agrees_with(trained, voices, name):
-    out, metrics = trained
-    assert metrics["lists"]["eval"]["systems"][name]["eer"] < 0.35
+    out, _ = trained
+    assert identified(out, name) == EACH_AS_THEMSELVES
     speakers = bbfdask.Speakers(out, name)
     speakers.enroll(name, sorted(voices.glob("voice01/s0/*")))
     found = speakers.verify(name, voices / "voice02/s1/0.flac")["score"]
@@ -50,24 +51,25 @@ def test_systems_share_their_stages(trained, voices, run_lists):
     ],
 )
 def test_variations(voices, run_lists, tmp_path, name, settings):
-    metrics = run_lists(voices, tmp_path, {"norm": "none"} | settings, systems=[name])
-    assert metrics["lists"]["eval"]["systems"][name]["eer"] < 0.45
+    run_lists(voices, tmp_path, {"norm": "none"} | settings, systems=[name])
+    assert identified(tmp_path, name) == EACH_AS_THEMSELVES
 
 
-def test_em_resumes_and_does_not_depend_on_blocks(trained, voices, run_lists, tmp_path, monkeypatch):
-    monkeypatch.setattr(iterating, "_BLOCK_BYTES", 1)
-    whole = iterating.write_group
+def test_many_blocks_give_what_one_gives(trained, voices, run_lists, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "blocks_of", lambda data, nbytes, _, cut=fitting.blocks_of: cut(data, nbytes, 1))
+    found = tasks(run_lists(voices, tmp_path, {"cut_seconds": 0.75}, systems=NAMES))
+    assert min(found[fit] for fit in ("ubm", "impostors", "eigenvoices", "total-variability", "back-end")) > 10
+    for name in NAMES:
+        assert scores(tmp_path, system=name) == pytest.approx(scores(trained[0], system=name), abs=0.02), name
 
-    def interrupted(path, arrays):
-        whole(path, arrays)
-        if path.stem == "state-2":
-            raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(iterating, "write_group", interrupted)
-        run_lists(voices, tmp_path, systems=["gmm-ubm"])
-    assert tasks(run_lists(voices, tmp_path, systems=["gmm-ubm"]))["ubm"] == 2
-    assert scores(tmp_path, system="gmm-ubm") == pytest.approx(scores(trained[0], system="gmm-ubm"), abs=TOLERANCE)
+def test_em_resumes_where_it_stopped(voices, run_lists, tmp_path, monkeypatch, interrupted):
+    monkeypatch.setattr(fitting, "_BLOCK_BYTES", 1)
+    n_whole = tasks(run_lists(voices, tmp_path / "calm", systems=["gmm-ubm"]))["ubm"]
+    with interrupted("pass-3"):
+        run_lists(voices, tmp_path / "out", systems=["gmm-ubm"])
+    assert tasks(run_lists(voices, tmp_path / "out", systems=["gmm-ubm"]))["ubm"] == n_whole * 2 / 5
+    assert scores(tmp_path / "out", system="gmm-ubm") == scores(tmp_path / "calm", system="gmm-ubm")
 
 
 def test_too_many_gaussians_are_named(voices, run_lists, tmp_path):

@@ -10,7 +10,6 @@ from reference import kaldi_filterbanks
 from support import scores, tasks
 
 import bbfdask
-from bbfdask.engine import iterating
 from bbfdask.errors import InputError
 from bbfdask.experiment.options import resolve
 from bbfdask.frontend.cepstra import mel_centres
@@ -58,16 +57,8 @@ def test_training_learns_the_background(trained, voices, client):
     assert len({first for first, second in zip(*named, strict=True) if first == second}) >= 6
 
 
-def test_training_resumes_to_the_same_network(trained, voices, run_lists, tmp_path, monkeypatch):
-    discard = iterating.discard
-
-    def interrupted(path):
-        discard(path)
-        if path.stem == "state-3":
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(iterating, "discard", interrupted)
+def test_training_resumes_to_the_same_network(trained, voices, run_lists, tmp_path, interrupted):
+    with interrupted("state-4"):
         run_lists(voices, tmp_path, SMALL, systems=["xvector"])
     assert tasks(run_lists(voices, tmp_path, SMALL, systems=["xvector"]))["network"] == 6
     assert scores(tmp_path, system="xvector") == pytest.approx(scores(trained[0], system="xvector"), abs=1e-3)

@@ -7,7 +7,7 @@ import reference
 import soundfile as sf
 from scipy import signal, stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from support import cli, identified, scores, tasks
+from support import cli, identified, scores, tasks, trained_backend
 
 import bbfdask
 from bbfdask.bbf import bank, refit
@@ -115,8 +115,8 @@ def test_damping_removes_a_channel_and_keeps_the_rest():
     speaker, channel = np.repeat(np.arange(50), 12), linear.unit(rng.normal(size=(3, 200)))
     vectors = rng.normal(size=(50, 200))[speaker] + rng.normal(size=(600, 200)) + rng.normal(0, 30, (600, 3)) @ channel
     recipe = backend.Recipe(True, 3, None, False, None, False, 0, False, "cosine", None, None)
-    learnt = backend.train(lambda: [Block(vectors.astype(np.float32), speaker)], recipe)
-    after = backend.apply(learnt, vectors, recipe)
+    learnt = trained_backend(recipe, lambda: [Block(vectors.astype(np.float32), speaker)])
+    after = backend.Transform(learnt, recipe).apply(vectors)
     assert (after @ channel.T).std() < 3
     assert after.std() == pytest.approx(2**0.5, rel=0.1)
     direction = rng.normal(size=200)

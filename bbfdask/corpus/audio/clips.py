@@ -1,8 +1,7 @@
 """A clip: the samples of one utterance, named by their content."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ _OVERRUN_SECONDS = 0.5  # lists round their times, and decoders disagree a littl
 _TELEPHONE_RATE = 8000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Clip:
     """Samples [start, stop) of the mean of `channels` of `source`. `regions` of speech and `vowels` count
     seconds from `start`. `alterations` are JSON-like, and say what the engine does to the samples once they are read.
@@ -39,6 +38,11 @@ class Clip:
     vowels: Regions | None = None
     alterations: tuple[Any, ...] = ()
     in_place: bool = False
+    content: str = field(init=False)  # equal for equal samples, whatever the file's name or format
+
+    def __post_init__(self) -> None:
+        content = digest(sorted(self.hashes), self.start, self.stop, self.regions, *self.alterations)
+        object.__setattr__(self, "content", content)
 
     @classmethod
     def cut(
@@ -79,11 +83,6 @@ class Clip:
             source, tuple(stamp), probe.rate, channels, hashes, first, stop, probe.bandwidth, regions,
             in_place=probe.in_place,
         )  # fmt: skip
-
-    @cached_property
-    def content(self) -> str:
-        """Equal for equal samples, whatever the file's name or format."""
-        return digest(sorted(self.hashes), self.start, self.stop, self.regions, *self.alterations)
 
     @property
     def seconds(self) -> float:

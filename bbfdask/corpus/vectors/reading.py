@@ -77,14 +77,3 @@ def read_vector_blocks(path: Path) -> Iterator[tuple[list[str], np.ndarray]]:
             yield block
     if is_empty:
         raise InputError(f"{path} holds no vectors.")
-
-
-def read_vectors(path: Path) -> dict[str, np.ndarray]:
-    """Return all the vectors of `read_vector_blocks` by their ids. An id may come twice only with the same vector."""
-    vectors: dict[str, np.ndarray] = {}
-    for ids, matrix in read_vector_blocks(path):
-        for name, vector in zip(ids, matrix, strict=True):
-            first = vectors.setdefault(name, vector)
-            if first is not vector and not np.array_equal(first, vector, equal_nan=True):
-                raise InputError(f"{path} has two different vectors for {name[:60]}. Keep one.")
-    return vectors

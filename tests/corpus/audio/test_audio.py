@@ -8,18 +8,11 @@ import pytest
 import soundfile as sf
 import soxr
 
-from bbfdask.cluster.clusters import Borrowed
-from bbfdask.cluster.runner import Runner
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.audio.probe import probe
 from bbfdask.corpus.audio.sources import AudioError, stamp
 from bbfdask.corpus.synthetic import Voice
-from bbfdask.engine import tasks
-from bbfdask.errors import InputError
-from bbfdask.experiment.survey import _probe_all, bandwidth_notes, choose_rate
-from bbfdask.progress import Progress
-from bbfdask.stages.describing import Describe
-from bbfdask.store.workspace import Workspace
+from bbfdask.experiment.survey import bandwidth_notes, choose_rate
 
 FORMATS = [
     *(("WAV", subtype) for subtype in ("PCM_16", "PCM_24", "FLOAT", "ULAW", "ALAW", "GSM610")),
@@ -262,49 +255,3 @@ def test_a_wider_band_is_measured(tmp_path, former_rate, gain):
 def test_a_span_outside_the_file(tmp_path):
     with pytest.raises(AudioError, match=r"lasts 3\.00 s"):
         clip(written(tmp_path / "a.wav", speech()), start=2, end=2000)
-
-
-class Meddling(Runner):
-    """Deletes the file `victim` after the driver has seen it, just before the tasks of the stage `label`."""
-
-    victim, label = None, None
-
-    def submit(self, label, *args, **options):
-        if label == self.label:
-            self.victim.unlink(missing_ok=True)
-        return super().submit(label, *args, **options)
-
-
-@pytest.fixture
-def workspace(tmp_path):
-    return Workspace.open(tmp_path / "out", create=True)
-
-
-@pytest.fixture
-def runner(client, workspace):
-    with Meddling(Borrowed(client), workspace.marker, Progress(quiet=True), timeout=60) as running:
-        yield running
-
-
-def test_a_file_that_vanishes_before_it_is_checked_is_one_more_bad_file(tmp_path, workspace, runner):
-    kept, gone = (written(tmp_path / name, speech()) for name in ("kept.wav", "gone.wav"))
-    runner.victim, runner.label = gone, "check-audio"
-    found = _probe_all(workspace, runner, [kept, gone])
-    assert (found[gone], found[kept][1].n_samples) == ("is missing", 48000)
-
-
-def test_a_file_that_vanishes_later_is_called_missing(tmp_path, runner):
-    runner.victim, runner.label = written(tmp_path / "gone.wav", speech()), "describe"
-    job = (Describe(16000), clip(runner.victim), {})
-    with pytest.raises(InputError, match=r"gone\.wav is missing"):
-        list(runner.map("describe", tasks.apply, [(0, job)], 1))
-
-
-def test_only_the_facts_that_this_code_found_are_remembered(tmp_path, workspace, runner):
-    path = written(tmp_path / "a.wav", speech())
-    _probe_all(workspace, runner, [path])
-    prober, now, facts = workspace.recall("audio")[str(path)]
-    facts[1] = 7  # the number of samples
-    for entry, expected in (([prober, now, facts], 7), (["older", now, facts], 48000), ([now, facts[:5]], 48000)):
-        workspace.record("audio", {str(path): entry})
-        assert _probe_all(workspace, runner, [path])[path][1].n_samples == expected

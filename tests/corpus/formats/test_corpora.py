@@ -12,6 +12,7 @@ import bbfdask
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.synthetic import Voice
 from bbfdask.errors import InputError
+from bbfdask.store.groups import read_attributes
 
 
 def tree(root, *names):
@@ -114,7 +115,7 @@ def test_kaldi_segments_give_the_frames_of_the_files(voices, finished, run, tmp_
     metrics = run(data, tmp_path / "out", allow_commands=True, **lists)
     assert metrics["lists"]["eval"]["same_session_targets"] == 0
     frames = [
-        sum(int(p.stem.split("-")[1]) for p in out.glob("store/features/*/*.zarr"))
+        sum(read_attributes(path)["offsets"][-1] for path in out.glob("store/features/*/*.zarr"))
         for out in (finished, tmp_path / "out")
     ]
     assert frames[0] == frames[1]

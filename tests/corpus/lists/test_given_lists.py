@@ -16,7 +16,7 @@ from bbfdask.corpus.reading import read_corpus
 from bbfdask.errors import InputError
 from bbfdask.experiment.needs import Needs
 from bbfdask.experiment.options import resolve
-from bbfdask.experiment.protocols import Lists, Planner
+from bbfdask.experiment.protocols import ListKeeper, Lists
 from bbfdask.store.workspace import Workspace
 
 PEOPLE = ("ann", "bob", "cat")
@@ -42,7 +42,9 @@ def plan(corpus, folder, *, pattern=None, background=None, **files):
     options, systems = resolve(["bbf-classic"], {}, None)
     files.setdefault("enroll", write(folder / "enrol", "".join(f"{p}-m {p}-1\n" for p in PEOPLE)))
     source, workspace = read_corpus(corpus, pattern=pattern), Workspace.open(folder / "out", create=True)
-    return Planner(source, Lists(background, **files), options, Needs.of(systems.values(), options), workspace, False)
+    return ListKeeper(
+        source, Lists(background, **files), options, Needs.of(systems.values(), options), workspace, False
+    )
 
 
 @pytest.mark.parametrize("labels_in", ["trials", "key", "dev_trials"])

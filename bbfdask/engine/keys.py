@@ -1,0 +1,73 @@
+"""The keys under which results are stored. Each is made of all that its result depends on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.keys import digest
+from bbfdask.stages.data import Utterance
+from bbfdask.stages.kinds import Fit, Stage, Stepwise
+
+
+def distinct(clips: Sequence[Clip]) -> Sequence[Clip]:
+    """Return `clips` without repeats, in an order that depends on their audio alone."""
+    if len(clips) == 1:
+        return clips
+    by_content = {clip.content: clip for clip in clips}
+    return [by_content[content] for content in sorted(by_content)]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelSpec:
+    """A speaker model that is wanted. `own` are the background speakers who are the same person.
+
+    One that no list names has an empty `name`.
+    """
+
+    name: str
+    clips: tuple[Clip, ...]
+    own: tuple[int, ...] = ()
+    key: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key", digest([clip.content for clip in self.ordered], sorted(self.own)))
+
+    @property
+    def ordered(self) -> Sequence[Clip]:
+        """The clips as the model is trained on them."""
+        return distinct(self.clips)
+
+    @property
+    def seconds(self) -> float:
+        return sum(clip.seconds for clip in self.clips)
+
+
+def by_speaker(background: Iterable[Utterance]) -> list[Utterance]:
+    """Return `background` in the order in which fits take it."""
+    return sorted(background, key=lambda utterance: (utterance.speaker, utterance.content))
+
+
+class StageKeys:
+    """The keys of stages whose fits learn from `background`."""
+
+    def __init__(self, background: Mapping[Utterance, Clip]) -> None:
+        self.clips, self.utterances = background, by_speaker(background)
+        self._keys: dict[Stage, str] = {}
+
+    def of(self, stage: Stage) -> str:
+        """Return the key of the stage's folder. A `Stepwise` model shares that with its longer selves."""
+        if stage not in self._keys:
+            fields = {name: self._keyed(value) for name, value in stage.keyed_fields().items()}
+            learnt_on = stage.select(self.utterances) if isinstance(stage, Fit) else None
+            self._keys[stage] = digest(stage.name, stage.version, fields, learnt_on)
+        return self._keys[stage]
+
+    def whole(self, stage: Stage) -> str:
+        """Return a key that also tells a `Stepwise` model from a longer one."""
+        return digest(self._keyed(stage))
+
+    def _keyed(self, value: Any) -> Any:
+        if isinstance(value, Stepwise):
+            return [self.of(value), value.n_steps]
+        return self.of(value) if isinstance(value, Stage) else value

@@ -1,0 +1,37 @@
+"""How work is cut into tasks. This may depend on the workers, so no result may depend on it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.matrices import stretches
+
+PACK_SECONDS = 600  # of audio in one task
+SCORING_SECONDS = 3  # of scoring in one task
+HELD_BYTES = 2**27  # of speaker models, or of anything else that one task holds at once
+_TASKS_A_WORKER = 4  # so that none is left waiting for another's last task
+_MOST_SHRINKING = 20  # a task that is smaller still is not worth its messages
+
+
+def shares(work: np.ndarray, most: float, n_workers: int) -> np.ndarray:
+    """Return each thing's share of a task, which does the `most` work, or less if every worker then gets several.
+
+    >>> shares(np.full(16, 10.0), 100, n_workers=2)[0], shares(np.full(1600, 10.0), 100, n_workers=2)[0]
+    (np.float64(0.5), np.float64(0.1))
+    """
+    return work / np.clip(work.sum() / (_TASKS_A_WORKER * n_workers), most / _MOST_SHRINKING, most)
+
+
+def seconds_of(clips: Sequence[Clip]) -> np.ndarray:
+    return np.array([clip.seconds for clip in clips])
+
+
+def in_file_order(clips: Sequence[Clip]) -> list[Clip]:
+    """Return `clips` with those of one file together, so that it is decoded once."""
+    return sorted(clips, key=lambda clip: (str(clip.source), clip.start))
+
+
+def by_duration(clips: Sequence[Clip], n_workers: int) -> list[slice]:
+    """Cut `clips` into the parts that are each worth a task."""
+    return stretches(shares(seconds_of(clips), PACK_SECONDS, n_workers), 1)

@@ -1,0 +1,50 @@
+"""Scoring as a matrix product, for systems whose score is linear in some vector of the test."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bbfdask.matrices import Matrices
+from bbfdask.models.products import in_steps, of_pairs, rounded
+from bbfdask.stages.data import TrialBlock
+from bbfdask.stages.kinds import Fitted, Scorer
+
+
+@dataclass(frozen=True)
+class ProductScorer(Scorer):
+    """A score is ``weights @ terms + offset``. Each model and each test must be a matrix of one row."""
+
+    @abstractmethod
+    def weights_and_offsets(self, models: np.ndarray, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights (n, D) and the offsets (n,) of n `models`."""
+
+    @abstractmethod
+    def terms(self, tests: np.ndarray, fitted: Fitted) -> np.ndarray:
+        """Return the terms (n, D) of n `tests`. No row may depend on the others, even in its rounding."""
+
+    def _rounded_terms(self, tests: np.ndarray, fitted: Fitted) -> np.ndarray:
+        return rounded(self.terms(tests, fitted))
+
+    def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
+        offset_parts = []
+
+        def rounded_weights(rows: np.ndarray) -> np.ndarray:
+            weights, offsets = self.weights_and_offsets(rows, fitted)
+            offset_parts.append(offsets)
+            return rounded(weights)
+
+        weights, offsets = in_steps(rounded_weights, models.rows), np.concatenate(offset_parts)
+        for batch, pairs in tests.in_batches():
+            terms = in_steps(partial(self._rounded_terms, fitted=fitted), batch.rows)
+            if pairs is None:
+                scores = terms @ weights.T
+                scores += offsets
+                yield scores.ravel()
+            else:
+                yield of_pairs(weights, terms, pairs.model, pairs.test) + offsets[pairs.model]
+
+    def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
+        return np.full(len(test_seconds), 1e-8)
