@@ -24,6 +24,11 @@ def as_arrow(texts: Iterable[str]) -> pa.ChunkedArray:
     return pa.chunked_array(pa.array(pd.array(texts, dtype="str", copy=False)), pa.large_string())
 
 
+def release_spare_memory() -> None:
+    """Hand back what Arrow has kept from lookups: hundreds of megabytes, after a million ids."""
+    pa.default_memory_pool().release_unused()
+
+
 def positions(ids: Iterable[str], known: Iterable[str]) -> np.ndarray:
     """Return the position at which each id first stands in `known`, exactly as it is spelt, or -1.
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,15 @@ from bbfdask.stages.kinds import PerUtterance, front_end
 from bbfdask.stages.system import Context, System
 
 _LEAST_COHORT, _LEAST_SECONDS = 3, 0.5
+
+
+class _FoundOverlaps(NamedTuple):
+    """Pairs of a background and an evaluated utterance that share audio; and for each list, the trials that test a
+    model on audio from its own enrolment.
+    """
+
+    with_background: pd.DataFrame
+    self_tests: list[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ class Experiment:
         is_tested = np.any([is_among(rows["model"], models) for models in tested], axis=0)
         return rows[is_tested & ~is_among(rows["utterance"], self.problems)]
 
-    def _speakers_of(self, names: Iterable[str]) -> pd.Series:
+    def speakers_of(self, names: Iterable[str]) -> pd.Series:
         return self.utterances["speaker"].iloc[positions(names, self.utterances.index)]
 
     @cached_property
@@ -78,7 +87,7 @@ class Experiment:
         assert self.protocol.background is not None
         speakers: dict[str, list[str]] = defaultdict(list)
         names = self.protocol.background
-        for name, speaker in zip(names.tolist(), self._speakers_of(names).tolist(), strict=True):
+        for name, speaker in zip(names.tolist(), self.speakers_of(names).tolist(), strict=True):
             if name in self.clips:
                 speakers[speaker].append(name)
         found: dict[str, Utterance] = {}
@@ -95,9 +104,9 @@ class Experiment:
     def context(self) -> Context:
         background, files, phones = self._background_clips, dict(self.files), ""
         if self.vectors:
-            files[str(self.vectors.path)] = digest(sorted({clip.content for clip in self.used.values()}))
+            files[str(self.vectors.path)] = digest(sorted({clip.content for clip in self.used_clips}))
         elif all(clip.vowels is not None for clip in background.values()):
-            phones = digest({clip.content: clip.vowels for clip in self.used.values()})
+            phones = digest({clip.content: clip.vowels for clip in self.used_clips})
         return Context(
             rate=self.rate,
             seed=self.options.seed,
@@ -109,8 +118,13 @@ class Experiment:
         )
 
     @cached_property
-    def used(self) -> dict[str, Clip]:
-        return {name: self.clips[name] for name in sorted({*self.evaluated, *self.background})}
+    def used(self) -> list[str]:
+        """The names of the usable utterances that are evaluated or in the background."""
+        return sorted({*self.evaluated, *self.background})
+
+    @property
+    def used_clips(self) -> list[Clip]:
+        return [self.clips[name] for name in self.used]
 
     def test(self, name: str) -> Clip:
         return self.clips[name].head(self.options.test_seconds)
@@ -126,27 +140,26 @@ class Experiment:
         return tuple(clips)
 
     @cached_property
-    def _overlaps(self) -> Overlaps:
-        return Overlaps(self.clips)
-
-    @cached_property
-    def _shared_audio(self) -> pd.DataFrame:
-        return self._overlaps.between(self.background, self.evaluated)
+    def _overlaps(self) -> _FoundOverlaps:
+        overlaps, enrolment, known = Overlaps(self.clips), self.protocol.enrolment, self.utterances.index
+        assert enrolment is not None
+        self_tests = [np.flatnonzero(overlaps.self_tests(trials, enrolment, known)) for trials in self.protocol.lists]
+        return _FoundOverlaps(overlaps.between(self.background, self.evaluated), self_tests)
 
     @cached_property
     def _shared_speakers(self) -> dict[str, int]:
         """The evaluation speakers who are in the background, with their numbers there."""
-        names = self._speakers_of(self.background).tolist()
+        names = self.speakers_of(self.background).tolist()
         tokens = dict(zip(names, (each.speaker for each in self.background.values()), strict=True))
-        evaluated_names = set(self._speakers_of(self.evaluated).unique()) - {""}
+        evaluated_names = set(self.speakers_of(self.evaluated).unique()) - {""}
         return {name: tokens[name] for name in sorted(evaluated_names & tokens.keys())}
 
     def _own_speakers(self) -> dict[str, set[int]]:
         """Return, for each enrolled utterance that has any, the background speakers who are the same person."""
         own = defaultdict[str, set[int]](set)
-        for theirs, name in self._shared_audio.itertuples(index=False):
+        for theirs, name in self._overlaps.with_background.itertuples(index=False):
             own[name].add(self.background[theirs].speaker)
-        speakers = self._speakers_of(self.enrolment["utterance"])
+        speakers = self.speakers_of(self.enrolment["utterance"])
         for name, speaker in speakers[is_among(speakers, self._shared_speakers)].items():
             own[name].add(self._shared_speakers[speaker])
         return own
@@ -171,17 +184,10 @@ class Experiment:
         models, tests = resolve(trials, self.protocol.enrolment, self.utterances.index)
         return is_among(models, self.specs)[trials.model.codes] & ~is_among(tests, self.problems)[trials.test.codes]
 
-    @cached_property
-    def _self_tests(self) -> list[np.ndarray]:
-        """For each list, the trials that test a model on audio from its own enrolment."""
-        enrolment, known = self.protocol.enrolment, self.utterances.index
-        assert enrolment is not None
-        return [np.flatnonzero(self._overlaps.self_tests(trials, enrolment, known)) for trials in self.protocol.lists]
-
     def leaks(self, allowed: bool) -> dict[str, Any] | None:
         """Refuse what would flatter the results or, if `allowed`, count it."""
         found, n_self_tests = [], 0
-        for trials, rows in zip(self.protocol.lists, self._self_tests, strict=True):
+        for trials, rows in zip(self.protocol.lists, self._overlaps.self_tests, strict=True):
             if len(rows):
                 n_self_tests += len(rows)
                 found.append(
@@ -193,7 +199,7 @@ class Experiment:
                 f"{len(speakers):,} evaluation speaker(s) are in the background, by name:"
                 + listing(speakers, len(speakers))
             )
-        if len(audio := self._shared_audio):
+        if len(audio := self._overlaps.with_background):
             pairs = (f"{theirs} (background) overlaps {ours}" for theirs, ours in audio.itertuples(index=False))
             found.append(f"Evaluation audio is in the background:{listing(pairs, len(audio))}")
         if found and not allowed:
@@ -207,7 +213,7 @@ class Experiment:
         """The background speakers who are not evaluated, in a random order."""
         barred = {
             *self._shared_speakers.values(),
-            *(self.background[name].speaker for name in self._shared_audio["first"]),
+            *(self.background[name].speaker for name in self._overlaps.with_background["first"]),
         }
         free = {each.speaker for each in self.background.values()} - barred
         return sorted(free, key=lambda speaker: number(self.options.seed, "cohort", speaker))

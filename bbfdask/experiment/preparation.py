@@ -15,6 +15,7 @@ import numpy as np
 from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.audio.phones import with_vowels
+from bbfdask.corpus.ids import release_spare_memory
 from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.engine.planner import Planner
 from bbfdask.errors import InputError
@@ -78,6 +79,7 @@ class Preparation:
         for path in dict.fromkeys(system.supplied for system in self.systems.values() if system.supplied):
             vectors = SuppliedVectors(path, needed.index, self.workspace.store)
             sources[path] = _Source(vectors.clips, vectors.problems, vectors)
+        release_spare_memory()
         return sources
 
     def _bound(self) -> dict[Path | None, Experiment]:
@@ -108,7 +110,7 @@ class Preparation:
         recipes = [system.recipe(bound[system.supplied].context) for system in self.systems.values()]
         stages = {stage for recipe in recipes for stage in upstream(recipe) if isinstance(stage, PerUtterance)}
         experiment, say = next(iter(bound.values())), self.executor.progress.say
-        seconds = [clip.seconds for clip in experiment.used.values()]
+        seconds = [clip.seconds for clip in experiment.used_clips]
         n_trials = sum(len(each) for each in experiment.protocol.lists)
         needed = sum(stage.nbytes(float(np.mean(seconds))) for stage in stages) * len(seconds)
         audio = f" ({sum(seconds) / 3600:.2f} h at {experiment.rate} Hz)" if self.needs.audio else ""
@@ -144,7 +146,7 @@ class Preparation:
         if any(faults.values()) and not self.skip_bad:
             refuse_bad(_all_problems(known, *faults.values()))
         planner, evaluated = Planner(self.workspace, self.executor.count_workers), heard.evaluated
-        evaluated_clips, used_clips = [heard.clips[name] for name in evaluated], list(heard.used.values())
+        evaluated_clips, used_clips = [heard.clips[name] for name in evaluated], heard.used_clips
         fronts = self._fronts_wanted(planner, heard, list(systems.values()))
         planner.read_audio({**fronts, Describe(heard.rate): used_clips})
         described = plan_recordings(planner, heard.rate, used_clips)

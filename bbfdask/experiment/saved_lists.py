@@ -17,6 +17,7 @@ from bbfdask.files import file_hash
 from bbfdask.store.records import MADE_LISTS, ListsRecord
 from bbfdask.store.workspace import REPORT_FILES, Workspace
 
+_ROWS_AT_ONCE = 50_000  # hashing makes a Python string of every field
 _FILES = {
     "background": "background.txt",
     "enrolment": "enroll.txt",
@@ -26,8 +27,9 @@ _FILES = {
 
 
 def rows_hash(rows: pd.DataFrame) -> str:
-    """Independent of the rows' order."""
-    return str(pd.util.hash_pandas_object(rows, index=False).to_numpy().sum())
+    """Return a hash that does not depend on the rows' order."""
+    parts = (rows.iloc[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
+    return str(sum(int(pd.util.hash_pandas_object(part, index=False).to_numpy().sum()) for part in parts) % 2**64)
 
 
 def _has(part: object) -> bool:

@@ -31,13 +31,12 @@ def _labels_hash(label: np.ndarray | None) -> str | None:
 def _lists_key(lists: TrackLists) -> str:
     """Of all that any system's scores on these lists depend on: the lists, their audio and the run's settings."""
     shared, key = lists.track.shared, lists.track.key
-    used = shared.used
-    rows = pd.DataFrame({"name": list(used), "content": [clip.content for clip in used.values()]})
+    rows = pd.DataFrame({"name": shared.used, "content": [clip.content for clip in shared.used_clips]})
     return digest(
         {name: [each.fingerprint(), _labels_hash(each.label)] for name, each in lists.whole.items()},
         lists.dev_name,
         key and [key.fingerprint(), _labels_hash(key.label)],
-        rows_hash(rows.assign(speaker=shared.utterances["speaker"].loc[list(used)].to_numpy())),
+        rows_hash(rows.assign(speaker=shared.speakers_of(shared.used).array)),
         rows_hash(shared.enrolment),
         sorted(shared.background),
         shared.rate,

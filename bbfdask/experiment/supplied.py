@@ -55,7 +55,9 @@ class SuppliedVectors:
         usable = table.iloc[found[is_usable]]
         clips = stand_ins(path, usable["fingerprint"].tolist())
         self.clips = dict(zip(names[is_usable].tolist(), clips, strict=True))
-        self._row_of = dict(zip((clip.content for clip in clips), usable["row"].tolist(), strict=True))
+        contents = np.array([clip.content for clip in clips], bytes)
+        order = np.argsort(contents)
+        self._contents, self._rows = contents[order], usable["row"].to_numpy()[order]
 
     def _read(self) -> pd.DataFrame:
         """Take in the file, and return by id each vector's row, its fingerprint, and whether it is usable."""
@@ -76,7 +78,8 @@ class SuppliedVectors:
     def of_contents(self, contents: Sequence[str]) -> np.ndarray:
         """Return the vectors (n, length) of the clips that have these `contents`."""
         vectors = np.empty((len(contents), self.length), np.float32)
-        for vector, content in zip(vectors, contents, strict=True):
-            self._values.seek(self._row_of[content] * vector.nbytes)
+        rows = self._rows[np.searchsorted(self._contents, np.array(contents, bytes))]
+        for vector, row in zip(vectors, rows.tolist(), strict=True):
+            self._values.seek(row * vector.nbytes)
             self._values.readinto(vector.data)
         return vectors

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.ids import release_spare_memory
 from bbfdask.engine.planner import Planner
 from bbfdask.engine.stored import NoSpeechError, Readable
 from bbfdask.errors import InputError
@@ -82,6 +83,7 @@ def plan_systems(planner: Planner, entries: Sequence[Entry]) -> dict[str, System
 
 def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]:
     """Plan all the work that is left, run it, and read each system's outcome."""
+    release_spare_memory()
     with job.progress.timing("plan"):
         planner = job.planner()
         places = [_plan_descriptions(planner, entry) if entry.reads_audio else None for entry in entries]
