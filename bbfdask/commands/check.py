@@ -141,9 +141,26 @@ def check(
     cluster: Workers = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Decode all of `corpus`, and make the lists that a run would. With the setting `vectors`, check those instead.
+    """Decode all of a corpus and make the lists that a run would, to find all that is wrong without training.
 
-    Returns its counts, and under `problems` a line for each fault and for whatever would stop that run.
+    Parameters
+    ----------
+    corpus : path
+        The utterances, in any format that `run` takes.
+    settings : mapping, optional
+        Settings for reading the corpus. With ``vectors``, that file is checked in place of the audio.
+    allow_commands, cluster, quiet
+        As for `run`.
+
+    Returns
+    -------
+    dict
+        The corpus's counts and, under `problems`, a line for each fault and for whatever would stop that run.
+
+    Examples
+    --------
+    >>> bbfdask.check("recordings")["problems"]  # doctest: +SKIP
+    []
     """
     settings = dict(settings or {})
     vectors = optional_path(settings.pop("vectors", None))

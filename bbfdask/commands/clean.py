@@ -9,7 +9,22 @@ from bbfdask.store.workspace import Workspace
 
 
 def clean(folder: File) -> int:
-    """Delete the per-utterance features, and return the bytes freed. A later run computes them again from the audio."""
+    """Delete a workspace's stored features. A later run computes them again from the audio.
+
+    Parameters
+    ----------
+    folder : path
+        The workspace. Its trained systems, scores and enrolled speakers stay.
+
+    Returns
+    -------
+    int
+        The bytes freed.
+
+    Examples
+    --------
+    >>> freed = bbfdask.clean("work")  # doctest: +SKIP
+    """
     workspace = Workspace.open(Path(folder))
     if workspace.is_busy():
         raise WorkspaceError(f"A run is using {workspace.root}. Clean it when that has ended.")

@@ -13,7 +13,24 @@ NOTE = "These voices are synthetic. The figures show that the system runs, and s
 
 
 def demo(out: File = "bbfdask-demo", **options: Any) -> dict[str, Any]:
-    """Synthesize 48 voices in `out`/synthetic, and `run` bbf-vector, bbf and their fusion on them, with `options`."""
+    """Synthesize 48 voices, and run bbf-vector, bbf and their fusion on them.
+
+    Parameters
+    ----------
+    out : path
+        The workspace. The voices go in its folder synthetic.
+    **options
+        As for `run`.
+
+    Returns
+    -------
+    dict
+        What metrics.json holds.
+
+    Examples
+    --------
+    >>> metrics = bbfdask.demo("demo")  # doctest: +SKIP
+    """
     root = Workspace.open(Path(out), create=True).root
     Progress(quiet=options.get("quiet", False)).say(f"Synthesizing voices in {root / 'synthetic'}. {NOTE}")
     with explaining_disk_errors(root):

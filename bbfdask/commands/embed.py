@@ -45,9 +45,33 @@ def embed(
     allow_commands: bool = False,
     quiet: bool = False,
 ) -> dict[str, np.ndarray]:
-    """The vector of each utterance of `corpus`, by a system trained in `folder`; written to `out`, an .npz or .ark.
+    """Make a vector of each utterance of a corpus, with a system that a run has trained.
 
-    They are as the system compares them or, if `raw`, as they enter its back end.
+    Parameters
+    ----------
+    folder : path
+        The run's workspace.
+    corpus : path
+        The utterances, in any format that `run` takes.
+    out : path, optional
+        An .npz or a Kaldi .ark to write the vectors to.
+    system : str, optional
+        A trained system that makes vectors; by default, the last run's first.
+    raw : bool
+        Whether to give the vectors as they enter the back end, and not as the system compares them.
+    settings : mapping, optional
+        Settings for reading the corpus, such as ``channel``.
+    cluster, skip_bad, allow_commands, quiet
+        As for `run`.
+
+    Returns
+    -------
+    dict
+        A float32 vector for each utterance's id.
+
+    Examples
+    --------
+    >>> vectors = bbfdask.embed("work", "new-recordings", "vectors.npz")  # doctest: +SKIP
     """
     workspace, progress = Workspace.open(Path(folder)), Progress(quiet=quiet)
     stored = StoredSystem.open(workspace, system)

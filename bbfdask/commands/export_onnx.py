@@ -10,7 +10,21 @@ from bbfdask.store.workspace import Workspace
 
 
 def export_onnx(folder: File, out: File, *, system: str | None = None) -> None:
-    """Write the network that `system` trained in `folder` to `out`, in WeSpeaker's convention."""
+    """Write a network that a run has trained as an ONNX file, in WeSpeaker's convention.
+
+    Parameters
+    ----------
+    folder : path
+        The run's workspace.
+    out : path
+        The file to write.
+    system : str, optional
+        A trained system that has a network; by default, the last run's first.
+
+    Examples
+    --------
+    >>> bbfdask.export_onnx("work", "xvector.onnx", system="xvector")  # doctest: +SKIP
+    """
     stored = StoredSystem.open(Workspace.open(Path(folder)), system)
     if not (networks := [stage for stage in stored.fit_paths if isinstance(stage, Exportable)]):
         raise InputError(f"{stored.name} trains no network. Choose a --system that does, such as xvector.")

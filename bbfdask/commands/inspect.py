@@ -109,10 +109,34 @@ def inspect(
     beside: File | None = None,
     channel: str | None = None,
 ) -> dict[str, Any]:
-    """Draw the features of a run's models, or of the model `name`, and what made its score for `audio`.
+    """Draw the binary features of a run's speaker models, or of one, and what made its score for a recording.
 
-    The files go to `out`, or under `folder`/inspect. `beside` is another workspace, whose map is drawn too. Returns
-    the `files`; with a name, the model's `features`; with audio, the `score`, and the strongest `bands` and `moments`.
+    Parameters
+    ----------
+    folder : path
+        The run's workspace.
+    name : str, optional
+        An enrolled speaker, or one of the run's own models.
+    audio : path, optional
+        A recording to score against `name`.
+    system : str, optional
+        A trained system of binary features; by default, the last run's first.
+    out : path, optional
+        Where the files go; by default, under `folder`/inspect.
+    beside : path, optional
+        Another workspace, whose map of features is drawn beside this one's.
+    channel : str, optional
+        A, B or mix, if `audio` has two channels.
+
+    Returns
+    -------
+    dict
+        The `files` that were written. With a name, also the model's `features`; with audio, also the `score`, and the
+        `bands` and `moments` that added most to it.
+
+    Examples
+    --------
+    >>> bbfdask.inspect("work", "ann", "call.wav", system="bbf")["bands"]  # doctest: +SKIP
     """
     from bbfdask.report import features as figures  # Matplotlib is slow to import
     from bbfdask.report.figures import save

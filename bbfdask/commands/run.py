@@ -9,15 +9,13 @@ from typing import Any
 
 from bbfdask.cluster.clusters import Workers
 from bbfdask.commands.inspect import feature_maps
-from bbfdask.evaluation.assessment import Scored
-from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.experiment.calibrating import blind_notes
-from bbfdask.experiment.entries import Entry, entries_of, in_conditions, scored_by_any, skipped
-from bbfdask.experiment.job import open_job, retry_while_progressing
+from bbfdask.experiment.entries import Entry, entries_of, in_conditions, skipped
+from bbfdask.experiment.job import Job, open_job
 from bbfdask.experiment.options import resolve
 from bbfdask.experiment.protocols import Lists
 from bbfdask.experiment.records import keep_trained
-from bbfdask.experiment.results import columns_of, write_lists
+from bbfdask.experiment.results import measure
 from bbfdask.experiment.superseding import supersede
 from bbfdask.experiment.training import train_and_score
 from bbfdask.experiment.trial_lists import ListNames, TrackLists
@@ -27,9 +25,22 @@ from bbfdask.version import build_id
 _LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "soundfile", "av", "soxr")
 
 
+def _versions() -> dict[str, str]:
+    return {"bbfdask": build_id(), "python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def _settle_lists(job: Job) -> tuple[list[TrackLists], list[list[Entry]]]:
+    """Name each track's lists, and return them with the trials that each of the track's systems can score."""
+    names = ListNames(job.workspace)
+    tracks = [TrackLists.of(track, names) for track in job.tracks]
+    entries = [entries_of(each) for each in tracks]
+    names.save()
+    return tracks, entries
+
+
 def _use_of_corpus(entries: Sequence[Entry], lists: Mapping[str, Any]) -> dict[str, Any]:
-    """For metrics.json: the rate, the background's size, and what was skipped or overlaps."""
-    by_system, leaks = skipped(entries), [found for entry in entries if (found := entry.experiment.leaks(True))]
+    """Return, for metrics.json, the rate, the background's size, and what was skipped or overlaps."""
+    by_system, leaks = skipped(entries), [found for entry in entries if (found := entry.experiment.leaks(allowed=True))]
     return {
         "sample_rate": next((entry.experiment.rate for entry in entries if entry.reads_audio), None),
         "background_speakers": {name: e.experiment.context.n_speakers for e in entries for name in e.systems},
@@ -63,10 +74,51 @@ def run(
     note: str | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Train `systems`, score the trials, and write scores, metrics.json and report.html under `out`.
+    """Train speaker-verification systems, score trials, and write scores, metrics.json and report.html.
 
-    The arguments are those of `bbfdask run`; `settings` maps ``[SYSTEM.]KEY`` to values. `cluster` may be your own
-    `distributed.Client`; by default a local one is started. `note` heads the report. Returns what metrics.json holds.
+    Parameters
+    ----------
+    corpus : path
+        A folder of audio, a manifest, a Kaldi directory, or any other format that the manual lists.
+    out : path
+        The workspace. A second run in it computes only what has changed.
+    systems : sequence of str
+        The systems to run; by default, bbf-vector. Several are also compared and fused.
+    settings : mapping, optional
+        Values for ``[SYSTEM.]KEY``, as `bbfdask settings` lists them. They override those of `config`.
+    config : path, optional
+        A TOML file of settings.
+    background, enroll, trials, dev_trials : paths, optional
+        The lists. Any that is left out is made from the corpus. `background` may be another corpus, `trials` may be
+        several lists, and `dev_trials` are those of other speakers that calibration and fusion learn from.
+    key : path, optional
+        The labels of trial lists that have none.
+    columns : str or sequence of str
+        The columns of a list whose layout is not known, as ``[FILE=]model,test,-,label``.
+    cluster : distributed.Client, optional
+        Your own client, which stays open. By default, local workers are started and stopped.
+    skip_bad : bool
+        Whether to leave out unusable files and count them. Otherwise they are an error.
+    allow_overlap : bool
+        Whether to accept and record a leak between the lists. Otherwise it is an error.
+    allow_commands : bool
+        Whether to run the shell commands that a corpus gives in place of files.
+    performance_report : path, optional
+        Where to save Dask's performance report.
+    note : str, optional
+        A line to head the report.
+    quiet : bool
+        Whether to keep the progress off standard error.
+
+    Returns
+    -------
+    dict
+        What metrics.json holds.
+
+    Examples
+    --------
+    >>> metrics = bbfdask.run("recordings", "work", systems=["bbf-vector", "ivector"])  # doctest: +SKIP
+    >>> metrics["lists"]["trials"]["systems"]["fusion"]["eer"]  # doctest: +SKIP
     """
     began = time.monotonic()
     options, chosen = resolve([systems] if isinstance(systems, str) else systems, settings, optional_path(config))
@@ -75,62 +127,47 @@ def run(
         corpus, out, chosen, options, lists, cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap,
         allow_commands=allow_commands, quiet=quiet, performance_report=performance_report,
     ) as job:  # fmt: skip
-        workspace, progress, names = job.workspace, job.progress, ListNames(job.workspace)
-        tracks = [TrackLists.of(track, names) for track in job.tracks]
-        entries = [entries_of(each) for each in tracks]
-        names.save()
+        tracks, entries = _settle_lists(job)
         fused = list(job.tracks[0].systems) if len(job.tracks[0].systems) > 1 and tracks[0].dev_name else []
-        earlier = supersede(workspace, tracks, fused, {"by": options.by, "costs": options.costs, "note": note})
-        if workspace.superseded.exists():
-            job.notes.append(f"Results that this run displaces are kept in {workspace.superseded}.")
-            progress.say(job.notes[-1])
+        earlier = supersede(job.workspace, tracks, fused, {"by": options.by, "costs": options.costs, "note": note})
+        if job.workspace.superseded.exists():
+            job.note(f"Results that this run displaces are kept in {job.workspace.superseded}.")
 
-        entries = [retry_while_progressing(partial(in_conditions, job, own), workspace, progress) for own in entries]
-        every = [entry for own in entries for entry in own]
-        outcomes = retry_while_progressing(partial(train_and_score, job, every), workspace, progress)
+        entries = [job.retrying(partial(in_conditions, job, own)) for own in entries]
+        every_entry = [entry for own in entries for entry in own]
+        outcomes = job.retrying(partial(train_and_score, job, every_entry))
         outcomes = {name: outcomes[name] for name in chosen}
-        records = {name: each.record for name, each in outcomes.items()}
         job.executor.close()
 
-        measured, drawn, calibrated = {}, dict[str, Scored](), dict[str, Calibrated]()
-        with progress.timing("metrics"):
-            for track, own in zip(tracks, entries, strict=True):
-                scored = scored_by_any(track, own)
-                by_system = columns_of(scored, own, outcomes, options, fused if track is tracks[0] else [])
-                found, pictures = write_lists(workspace, scored, by_system, options)
-                for name, each in found.items():
-                    measured[name] = each | track.key_facts | {"from_earlier_runs": earlier.get(name, [])}
-                drawn |= pictures
-                calibrated |= {name: each.calibrated for name, each in by_system.items() if each.calibrated}
-        for line in blind_notes(calibrated):
-            job.notes.append(line)
-            progress.say(line)
-        experiments = {name: each for track in job.tracks for name, each in track.experiments.items()}
-        keep_trained(workspace, records, calibrated, fused)
+        with job.progress.timing("metrics"):
+            measured = measure(job.workspace, list(zip(tracks, entries, strict=True)), outcomes, options, fused)
+        for line in blind_notes(measured.calibrated):
+            job.note(line)
+        records = {name: each.record for name, each in outcomes.items()}
+        keep_trained(job.workspace, records, measured.calibrated, fused)
 
+        feasible = {name: system for track in job.tracks for name, system in track.systems.items()}
         metrics: dict[str, Any] = {
             "corpus": str(corpus),
             "inputs": lists.named(),
             "note": note,
             "notes": job.notes,
             "seed": options.seed,
-            "lists": measured,
-            "calibration": {name: each.summary() for name, each in calibrated.items()},
-            "learnt_from": {name: each.learnt_from for name, each in outcomes.items()},
-            **_use_of_corpus(every, measured),
-            "options": options.model_dump(mode="json"),
-            "systems": {
-                name: experiments[name].with_feasible_norm(each).model_dump(mode="json")
-                for name, each in chosen.items()
+            "lists": {
+                name: each | {"from_earlier_runs": earlier.get(name, [])} for name, each in measured.lists.items()
             },
-            "versions": {"bbfdask": build_id(), "python": platform.python_version()}
-            | {name: version(name) for name in _LIBRARIES},
-            "stages": progress.stages,
+            "calibration": {name: each.summary() for name, each in measured.calibrated.items()},
+            "learnt_from": {name: each.learnt_from for name, each in outcomes.items()},
+            **_use_of_corpus(every_entry, measured.lists),
+            "options": options.model_dump(mode="json"),
+            "systems": {name: feasible[name].model_dump(mode="json") for name in chosen},
+            "versions": _versions(),
+            "stages": job.progress.stages,
         }
-        with progress.timing("report"):
+        with job.progress.timing("report"):
             from bbfdask.report.page import write_report  # Matplotlib is slow to import
 
-            write_report(workspace.root, metrics, drawn, feature_maps(workspace, records))
+            write_report(job.workspace.root, metrics, measured.drawn, feature_maps(job.workspace, records))
         metrics["seconds"] = round(time.monotonic() - began, 3)
-        write_json(workspace.root / "metrics.json", metrics)
+        write_json(job.workspace.root / "metrics.json", metrics)
     return metrics

@@ -67,9 +67,23 @@ class _Gallery(NamedTuple):
 
 
 class Speakers:
-    """The speakers of the workspace `folder`, as `system` hears them: by default, the last run's first system.
+    """The enrolled speakers of a workspace, as one of its trained systems hears them.
 
-    `channel` (A, B or mix) says which side of a two-channel recording to use; by default, the run's.
+    Parameters
+    ----------
+    folder : path
+        The workspace of a finished run.
+    system : str, optional
+        A trained system, or fusion; by default, the last run's first.
+    channel : str, optional
+        A, B or mix: which side of a two-channel recording to use. By default, the run's.
+
+    Examples
+    --------
+    >>> speakers = bbfdask.Speakers("work")  # doctest: +SKIP
+    >>> speakers.enroll("ann", ["ann1.wav", "ann2.wav"])  # doctest: +SKIP
+    >>> speakers.verify("ann", "call.wav")["decision"]  # doctest: +SKIP
+    'accept'
     """
 
     def __init__(self, folder: File, system: str | None = None, *, channel: str | None = None) -> None:
@@ -120,7 +134,22 @@ class Speakers:
         return [voice.name for voice in self._voices.all()]
 
     def enroll(self, name: str, audio: File | Sequence[File], *, replace: bool = False) -> dict[str, Any]:
-        """Make a model of `name`, and keep a copy of the recordings so that later systems can make theirs."""
+        """Make a speaker's model, and keep a copy of the recordings so that later systems can make theirs.
+
+        Parameters
+        ----------
+        name : str
+            Any printable text but "unknown".
+        audio : path or sequence of paths
+            Recordings of that person alone.
+        replace : bool
+            Whether to replace an enrolment of that name. Otherwise there must be none.
+
+        Returns
+        -------
+        dict
+            The `name`, the `system`, and how many `recordings` and `seconds` were taken.
+        """
         if not name.strip() or not name.isprintable() or name == "unknown":
             raise InputError(f"{name!r} cannot be a speaker's name. Use printable text other than 'unknown'.")
         self._voices.refuse_taken(name, replace=replace)
@@ -146,7 +175,15 @@ class Speakers:
     def remove(self, name: str) -> str | None:
         """Delete an enrolled speaker's recordings, models and inspections.
 
-        Returns a note if the run has a model of that name too, which comes from its corpus and stays.
+        Parameters
+        ----------
+        name : str
+            The speaker.
+
+        Returns
+        -------
+        str or None
+            A note if the run has a model of that name too, which comes from its corpus and stays.
         """
         with explaining_disk_errors(self._root):
             self._voices.remove(name)
@@ -215,10 +252,24 @@ class Speakers:
         }
 
     def verify(self, name: str, audio: File, *, cost: str | None = None, far: float | None = None) -> dict[str, Any]:
-        """Is `audio` the enrolled speaker `name` or, failing one, the run's model of that name?
+        """Decide whether a recording is of a given speaker.
 
-        Returns the `score`, the `llr`, and the `decision`: the Bayes one at `cost`, by default 0.5:1:1, or that at the
-        false-alarm rate `far`. Where no decision can be trusted, it and the `llr` are None, and `note` says why.
+        Parameters
+        ----------
+        name : str
+            An enrolled speaker or, failing one, a model of the run.
+        audio : path
+            The recording.
+        cost : str, optional
+            The operating point ``Ptarget:Cmiss:Cfa`` of the Bayes decision; by default, 0.5:1:1.
+        far : float, optional
+            A false-alarm rate to decide at, in place of `cost`.
+
+        Returns
+        -------
+        dict
+            The `score`, the `llr` and the `decision`. Where no decision can be trusted, it and the `llr` are None, and
+            `note` says why.
         """
         rule, gallery = self._rule(cost, far, 1), self._enrolled(name)
         if not gallery.names:
@@ -236,11 +287,27 @@ class Speakers:
     def identify(
         self, audio: File, *, cost: str | None = None, far: float | None = None, top: int = 5, run_models: bool = False
     ) -> dict[str, Any]:
-        """Who is `audio`, among the enrolled speakers or, with `run_models`, among the run's own models?
+        """Decide which of the enrolled speakers a recording is of, if any.
 
-        The prior in `cost` is that of being any of them, shared evenly. The `identity` is the best one if naming them
-        costs less than answering "unknown"; a wrong name costs as much as a false alarm. With `far`, a stranger gets
-        any name with that chance. Where no decision can be trusted, the `identity` is None, and `note` says why.
+        Parameters
+        ----------
+        audio : path
+            The recording.
+        cost : str, optional
+            As for `verify`. The prior is that of being any of the speakers, shared evenly. The best one is named if that
+            costs less than answering "unknown"; a wrong name costs as much as a false alarm.
+        far : float, optional
+            The chance that a stranger gets any name, in place of `cost`.
+        top : int
+            How many candidates to list.
+        run_models : bool
+            Whether to search the run's own models in place of the enrolled speakers.
+
+        Returns
+        -------
+        dict
+            The `identity`, its `posterior`, and the best `candidates`. Where no decision can be trusted, the `identity`
+            is None, and `note` says why.
         """
         if top < 1:
             raise InputError("--top must be at least 1.")

@@ -16,7 +16,23 @@ def _count(root: Path, groups: Mapping[str, int]) -> dict[str, int]:
 
 
 def status(folder: File) -> dict[str, Any]:
-    """The last run's state, what each of its systems has done and has left, and the bytes used. Changes nothing."""
+    """Say how far a workspace's last run has come. Nothing is changed, so the run may be at work.
+
+    Parameters
+    ----------
+    folder : path
+        The workspace.
+
+    Returns
+    -------
+    dict
+        The run's `state`; under `systems`, how many models and scores each has done and left; and the `bytes` used.
+
+    Examples
+    --------
+    >>> bbfdask.status("work")["state"]  # doctest: +SKIP
+    'finished'
+    """
     workspace = Workspace.open(Path(folder))
     record = workspace.recall(RUN) or RunRecord(state="none")
     state = record.state

@@ -16,7 +16,7 @@ from bbfdask.corpus.lists.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.grid import Grid, Point, read_grid
-from bbfdask.experiment.job import Job, open_job, refuse_shortened_vectors, retry_while_progressing
+from bbfdask.experiment.job import Job, open_job, refuse_shortened_vectors
 from bbfdask.experiment.pairing import Pairing
 from bbfdask.experiment.protocols import Lists
 from bbfdask.experiment.survey import choose_rate
@@ -132,10 +132,30 @@ def sweep(
     allow_commands: bool = False,
     quiet: bool = False,
 ) -> xr.Dataset:
-    """Measure every point of the TOML file `grid`, and write the table and its plots to `out`/sweeps/<its stem>.
+    """Measure every point of a grid of settings, and write the table and its plots to `out`/sweeps/<the grid's stem>.
 
-    `clients` keeps only so many models, where all would be too slow. The other arguments are those of `run`. Returns
-    the table, with a dimension for each axis and one for the lists.
+    Parameters
+    ----------
+    grid : path
+        A TOML file of settings and the values to try, such as those in sweeps/.
+    corpus, out : path
+        As for `run`.
+    clients : int, optional
+        Keep only so many speaker models of each list, where all would be too slow.
+    settings : mapping, optional
+        Values for ``[SYSTEM.]KEY`` that hold at every point.
+    background, enroll, trials, key, columns, cluster, skip_bad, allow_overlap, allow_commands, quiet
+        As for `run`.
+
+    Returns
+    -------
+    xarray.Dataset
+        The metrics, with a dimension for each axis of the grid and one for the lists.
+
+    Examples
+    --------
+    >>> table = bbfdask.sweep("rounds.toml", "recordings", "work")  # doctest: +SKIP
+    >>> table["eer"].sel(list="trials").to_series()  # doctest: +SKIP
     """
     chosen, lists = read_grid(Path(grid), settings or {}), Lists.of(background, enroll, trials, None, key, columns)
     if clients is not None and clients < 2:
@@ -148,13 +168,13 @@ def sweep(
         cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands, quiet=quiet,
     ) as job:  # fmt: skip
         measured = _labelled_lists(job, clients)
-        table = retry_while_progressing(partial(_measure, job, chosen, measured), job.workspace, job.progress)
+        table = job.retrying(partial(_measure, job, chosen, measured))
         job.executor.close()
         experiments = {id(each): each for each in job.tracks[0].experiments.values()}.values()
         table.attrs |= {
             "skipped_utterances": len({name for each in experiments for name in each.problems}),
             "skipped_trials": sum(int(np.count_nonzero(~each.kept)) for each in measured),
-            "overlap": int(any(each.leaks(True) for each in experiments)),
+            "overlap": int(any(each.leaks(allowed=True) for each in experiments)),
         }
         _write(table, job.workspace, Path(grid).stem, job.progress.say)
     return table

@@ -184,7 +184,7 @@ class Experiment:
         models, tests = resolve(trials, self.protocol.enrolment, self.utterances.index)
         return is_among(models, self.specs)[trials.model.codes] & ~is_among(tests, self.problems)[trials.test.codes]
 
-    def leaks(self, allowed: bool) -> dict[str, Any] | None:
+    def leaks(self, *, allowed: bool) -> dict[str, Any] | None:
         """Refuse what would flatter the results or, if `allowed`, count it."""
         found, n_self_tests = [], 0
         for trials, rows in zip(self.protocol.lists, self._overlaps.self_tests, strict=True):

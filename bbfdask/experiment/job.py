@@ -70,6 +70,14 @@ class Job(NamedTuple):
     def progress(self) -> Progress:
         return self.executor.progress
 
+    def note(self, line: str) -> None:
+        """Tell the user now, and in the report."""
+        self.notes.append(line)
+        self.progress.say(line)
+
+    def retrying(self, attempt: Callable[[], T]) -> T:
+        return retry_while_progressing(attempt, self.workspace, self.progress)
+
     def planner(self) -> Planner:
         """Return a planner with an empty plan."""
         return Planner(self.workspace, self.executor.count_workers)

@@ -97,7 +97,7 @@ class Preparation:
                 for key, source in sources.items()
             }  # fmt: skip
             for experiment in bound.values():
-                experiment.leaks(self.allow_overlap)
+                experiment.leaks(allowed=self.allow_overlap)
             for system in self.systems.values():
                 experiment = bound[system.supplied]
                 experiment.divide(experiment.with_feasible_norm(system))

@@ -11,12 +11,12 @@ from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.evaluation.evidence import Ratios
 from bbfdask.experiment.calibrating import calibrate
-from bbfdask.experiment.entries import Entry
+from bbfdask.experiment.entries import Entry, scored_by_any
 from bbfdask.experiment.fusing import Member, fuse
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.records import FUSION
 from bbfdask.experiment.training import Outcome
-from bbfdask.experiment.trial_lists import TrialList, spans
+from bbfdask.experiment.trial_lists import TrackLists, TrialList, spans
 from bbfdask.store.workspace import Workspace
 
 
@@ -37,7 +37,7 @@ def _spread(values: np.ndarray, places: np.ndarray, size: int, blank: float = np
     return whole
 
 
-def columns_of(
+def _columns_of(
     lists: Sequence[TrialList],
     entries: Sequence[Entry],
     outcomes: Mapping[str, Outcome],
@@ -67,7 +67,7 @@ def columns_of(
     return columns
 
 
-def write_lists(
+def _write_lists(
     workspace: Workspace, lists: Sequence[TrialList], columns: Mapping[str, Column], options: Options
 ) -> tuple[dict[str, Any], dict[str, Scored]]:
     """Write each list's score files. Returns its metrics, and what the report draws."""
@@ -99,3 +99,30 @@ def write_lists(
         points = operating_points(options.costs)
         metrics[each.name] = facts | assess(drawn[each.name], points, by=options.by, seed=options.seed)
     return metrics, drawn
+
+
+class Measured(NamedTuple):
+    """The metrics of all `lists`, what the report draws of each, and each system's calibration."""
+
+    lists: dict[str, Any]
+    drawn: dict[str, Scored]
+    calibrated: dict[str, Calibrated]
+
+
+def measure(
+    workspace: Workspace,
+    tracks: Sequence[tuple[TrackLists, Sequence[Entry]]],
+    outcomes: Mapping[str, Outcome],
+    options: Options,
+    fused: Sequence[str],
+) -> Measured:
+    """Calibrate each system, fuse those `fused`, which are the first track's, and write and measure every list."""
+    measured = Measured({}, {}, {})
+    for position, (track, entries) in enumerate(tracks):
+        lists = scored_by_any(track, entries)
+        columns = _columns_of(lists, entries, outcomes, options, fused if position == 0 else [])
+        metrics, drawn = _write_lists(workspace, lists, columns, options)
+        measured.lists.update({name: each | track.key_facts for name, each in metrics.items()})
+        measured.drawn.update(drawn)
+        measured.calibrated.update({name: each.calibrated for name, each in columns.items() if each.calibrated})
+    return measured
