@@ -39,6 +39,7 @@ from bbfdask.store.workspace import Workspace
 N_BACKGROUND, N_BACKGROUND_SPEAKERS = 1_100_000, 6000
 N_EVALUATED, N_EVALUATED_SPEAKERS, N_TRIALS = 145_000, 1251, 580_000
 MEAN_SECONDS = 7.8
+FETCH_SECONDS = 0.2  # assumed, not measured: to fetch and add one of the back end's sums, of 64 MB
 
 
 class Work:
@@ -162,6 +163,7 @@ def main(folder):
     if not kept.exists():
         kept.write_bytes(pickle.dumps((measured_rates(folder / "crowd"), task_cost(folder))))
     rates, handling = pickle.loads(kept.read_bytes())
+    rates["back-end-add", "add"] = FETCH_SECONDS
     options, systems = resolve()
     experiment, (system,) = voxceleb(options), systems.values()
     print(f"The scheduler takes {1e3 * handling:.1f} ms a task.")
@@ -174,7 +176,7 @@ def main(folder):
             by_kind[kind] += seconds[task]
         spans, total = [makespan(phase, seconds, n_workers, handling) for phase in phases], sum(seconds.values())
         ideal = total / n_workers
-        print({kind: round(each) for kind, each in by_kind.most_common()})
+        print("The largest shares:", {kind: f"{each / total:.0%}" for kind, each in by_kind.most_common(4)})
         print(
             f"Projection for {n_workers} workers: {len(seconds):,} tasks of {total / 3600:.1f} core-hours, in "
             f"{' + '.join(f'{span:.0f}' for span in spans)} s; {100 * ideal / sum(spans):.0f}% efficient, "

@@ -99,16 +99,18 @@ def trials(folder):
     print("VoxCeleb1-E's shape: 150,000 vectors, 145,000 models, 580,000 trials; adaptive S-norm", flush=True)
     sizes = {"n_utterances": 150_000, "n_speakers": 1251, "n_models": 145_000, "n_trials": 580_000}
     write_corpus(folder, **sizes, n_background=6000, n_background_speakers=1000)
-    plain, ours = [], []
+    plain, unwritten, ours = [], [], []
     for turn in range(3):
         seconds, *_, eer = measured([sys.executable, "-c", PLAIN_SCRIPT, folder])
         plain.append(seconds)
+        unwritten.append(measured([sys.executable, "-c", re.sub(".*to_csv.*", "", PLAIN_SCRIPT), folder])[0])
         seconds, _, most, metrics = run_on(folder, f"out-{turn}")
         ours.append(seconds)
     found = metrics["lists"]["trials"]["systems"]["embeddings"]["eer"]
     print(f"EER {100 * found:.2f}% in {np.median(ours):.1f} CPU seconds, {metrics['seconds']:.1f} s on the clock")
     print(f"The plain script: {100 * float(eer):.2f}% in {np.median(plain):.1f} CPU seconds")
     target("CPU / the plain script's", np.median(ours) / np.median(plain), at_most=6)
+    print(f"Against that script without its file of scores, the ratio is {np.median(ours) / np.median(unwritten):.1f}")
     target("peak GB of any process", most, at_most=1.5)
     target("MB of disk", sum(path.stat().st_size for path in (folder / "out-0").rglob("*")) / 1e6, at_most=400)
 

@@ -294,8 +294,8 @@ class Speakers:
         audio : path
             The recording.
         cost : str, optional
-            As for `verify`. The prior is that of being any of the speakers, shared evenly. The best one is named if that
-            costs less than answering "unknown"; a wrong name costs as much as a false alarm.
+            As for `verify`. The prior is that of being any of the speakers, shared evenly. The best one is named if
+            that costs less than answering "unknown"; a wrong name costs as much as a false alarm.
         far : float, optional
             The chance that a stranger gets any name, in place of `cost`.
         top : int
