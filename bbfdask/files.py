@@ -33,6 +33,22 @@ def refuse_overwriting(out: File, inputs: Iterable[File | None]) -> None:
         raise InputError(f"--out {out} is one of the inputs. Choose another name.")
 
 
+def _list_again(folder: Path) -> None:
+    """Make this machine ask the file server what `folder` holds. NFS remembers a failed lookup until then."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        next(entries, None)
+
+
+def is_there(path: Path) -> bool:
+    """Return whether `path` exists, even if another machine has only just made it, or a folder above it."""
+    if path.exists():
+        return True
+    if path.parent == path or not is_there(path.parent):
+        return False
+    _list_again(path.parent)
+    return path.exists()
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn the usual failures to read a text file into messages."""

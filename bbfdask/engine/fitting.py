@@ -12,7 +12,7 @@ import numpy as np
 from bbfdask.engine.plan import Plan, Task
 from bbfdask.engine.stored import FitPaths, StoredBackground, StoredFits, read_learnt
 from bbfdask.errors import InputError
-from bbfdask.files import reading
+from bbfdask.files import is_there, reading
 from bbfdask.matrices import stretches
 from bbfdask.models import Arrays
 from bbfdask.models.passes import Sums, added
@@ -54,6 +54,8 @@ class States:
         return max((int(path.stem.rpartition("-")[2]) for path, _ in stored), default=None)
 
     def has_reached(self, n_done: int) -> bool:
+        if is_there(self.final):  # which also makes this machine look again for the states beside it
+            return True
         # A state goes only once the next is stored, so looking in this order cannot miss both.
         return any(self.path(later).exists() for later in range(n_done, self.n_steps + 1))
 

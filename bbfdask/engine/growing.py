@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bbfdask.engine.stored import FitPaths, StoredEnrolments, StoredFits
-from bbfdask.files import write_text
+from bbfdask.files import is_there, write_text
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import Enrolment
 from bbfdask.stages.kinds import Stepwise
@@ -55,6 +55,7 @@ class Checkpoints:
 
     def __init__(self, model: Growing) -> None:
         self._model, self._note = model, model.folder / f"{model.key}.rows"
+        is_there(self._note)  # another machine may have trained this model since this one last looked
         lengths = [model.n_stored, model.stage.n_steps]
         with suppress(FileNotFoundError, ValueError):
             lengths.append(int(self._note.read_text()))

@@ -22,7 +22,7 @@ from bbfdask.experiment.unused import has_phrases, idle_cohort_notes, makes_tria
 from bbfdask.files import File, optional_path
 from bbfdask.progress import Progress
 from bbfdask.stages.system import System
-from bbfdask.store.groups import DamagedError, discard
+from bbfdask.store.groups import DamagedError
 from bbfdask.store.records import RUN, RunRecord
 from bbfdask.store.workspace import Workspace
 
@@ -45,7 +45,7 @@ def retry_while_progressing(attempt: Callable[[], T], workspace: Workspace, prog
                 raise
             if isinstance(error, DamagedError):
                 damaged.add(error.path)
-                discard(error.path)
+                error.discard()
                 progress.say(f"{error.path} is damaged; computing it again.")
 
 

@@ -1,7 +1,9 @@
 """Zarr groups that appear whole or not at all, and whose damage is noticed."""
 
 import errno
+import fnmatch
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +17,7 @@ from zarr.codecs import Crc32cCodec
 from zarr.storage import LocalStore
 
 from bbfdask.errors import WorkspaceError
+from bbfdask.files import is_there
 
 CHUNK_BYTES = 2**20
 PARTIAL = ".partial"
@@ -30,12 +33,24 @@ class DamagedError(WorkspaceError):
     def __str__(self) -> str:
         return f"{self.path} is damaged or missing. Run the experiment again to rebuild it."
 
+    def discard(self) -> None:
+        discard(self.path)
+
+
+class MissingGroupError(DamagedError):
+    """A group is not there at all."""
+
+    def discard(self) -> None:
+        """Leave it alone: if it is there by now, it is whole."""
+
 
 class _StrictStore(LocalStore):
     """Zarr would read a missing chunk as zeros."""
 
     async def get(self, key: str, *args: Any, **kwargs: Any) -> Any:
         value = await super().get(key, *args, **kwargs)
+        if value is None and is_there(self.root / key):
+            value = await super().get(key, *args, **kwargs)
         if value is None and key.startswith("c."):
             raise FileNotFoundError(key)
         return value
@@ -51,6 +66,7 @@ def write_group(
     """Commit `arrays`, chunked along their first axis. If another writer got there first, its group stands."""
     scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
+        is_there(path.parent)  # or making it might fail, if another machine has just done so
         scratch.mkdir(parents=True)
         for name, array in arrays.items():
             rows = max(min(CHUNK_BYTES // max(array[:1].nbytes, 1), len(array)), 1)
@@ -75,32 +91,51 @@ def write_group(
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def _found(path: Path) -> Path:
+    """Return `path`, once this machine is sure that it exists. Absence alone may be its stale memory."""
+    if not is_there(path):
+        raise FileNotFoundError(path)
+    return path
+
+
 @contextmanager
 def _noticing_damage(path: Path) -> Iterator[None]:
+    if not is_there(path):
+        raise MissingGroupError(path)
     try:
         yield
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:  # a failed checksum is a ValueError
         raise DamagedError(path) from error
 
 
+def _size(file: Path) -> int:
+    try:
+        return file.stat().st_size
+    except FileNotFoundError:
+        return _found(file).stat().st_size
+
+
+def _open_array(path: Path, name: str) -> zarr.Array:
+    return zarr.open_array(_StrictStore(_found(path / name), read_only=True), zarr_format=3)
+
+
 def read_attributes(path: Path) -> dict[str, Any]:
     """A group's attributes, once all its files are found at their full size."""
     with _noticing_damage(path):
-        attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
-        if any((path / name).stat().st_size != size for name, size in attributes["sizes"].items()):
+        attributes = json.loads(_found(path / "zarr.json").read_bytes())["attributes"]
+        if any(_size(path / name) != size for name, size in attributes["sizes"].items()):
             raise DamagedError(path)
     return attributes
 
 
 def read_array(path: Path, name: str, rows: slice = slice(None)) -> np.ndarray:
     with _noticing_damage(path):
-        stored = zarr.open_array(_StrictStore(path / name, read_only=True), zarr_format=3)
-        return np.asarray(stored[rows])
+        return np.asarray(_open_array(path, name)[rows])
 
 
 def read_shape(path: Path, name: str) -> tuple[int, ...]:
     with _noticing_damage(path):
-        return zarr.open_array(LocalStore(path / name, read_only=True), zarr_format=3).shape
+        return _open_array(path, name).shape
 
 
 def read_group(path: Path) -> dict[str, np.ndarray]:
@@ -119,14 +154,15 @@ def discarding_damage() -> Iterator[None]:
     try:
         yield
     except DamagedError as error:
-        discard(error.path)
+        error.discard()
         raise
 
 
 def intact_groups(folder: Path, pattern: str = "*") -> Iterator[tuple[Path, dict[str, Any]]]:
     """The groups in `folder` and their attributes. Damaged ones are discarded on the way."""
-    for path in sorted(folder.glob(f"{pattern}.zarr")):
+    names = fnmatch.filter(os.listdir(folder), f"{pattern}.zarr") if is_there(folder) else []  # noqa: PTH208
+    for name in sorted(names):
         try:
-            yield path, read_attributes(path)
-        except DamagedError:
-            discard(path)
+            yield folder / name, read_attributes(folder / name)
+        except DamagedError as error:
+            error.discard()
