@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import Literal, TypeVar
 from urllib.parse import quote
 
-from filelock import FileLock
-
 from bbfdask.errors import BbfdaskError, InputError
 from bbfdask.files import flush_to_disk
 from bbfdask.keys import digest
 from bbfdask.store.groups import PARTIAL
+from bbfdask.store.locks import Lock
 from bbfdask.store.privacy import private_folder
 from bbfdask.store.records import SPEAKER, DamagedRecordError, SpeakerRecord
 
@@ -57,7 +56,7 @@ class Voices:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        with FileLock(private_folder(self._workspace, "speakers") / ".lock"):
+        with Lock(private_folder(self._workspace, "speakers")).held():
             for left in self._root.glob(f".*{PARTIAL}"):  # by a removal that was killed
                 shutil.rmtree(left)
             yield

@@ -12,10 +12,9 @@ from itertools import chain, count
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock, Timeout
-
 from bbfdask.errors import WorkspaceError
 from bbfdask.migrations import RETIRED_FILES, upgraded
+from bbfdask.store.locks import Lock
 from bbfdask.store.privacy import private_folder
 from bbfdask.store.records import (
     BACKGROUND,
@@ -149,30 +148,19 @@ class Workspace:
             (self.store / name).unlink(missing_ok=True)
         MARKER.write(self.root, MarkerRecord(format=FORMAT))
 
-    @property
-    def _lock(self) -> FileLock:
-        return FileLock(self.root / ".lock")
-
     def is_busy(self) -> bool:
-        try:
-            with self._lock.acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+        return Lock(self.root).is_held()
 
     @contextmanager
     def locked(self, say: Callable[[str], None]) -> Iterator[None]:
-        """Be the only writer. The system frees the lock of a process that dies."""
-        with explaining_disk_errors(self.root):
-            if self.is_busy():
-                say(f"Another run is using {self.root}; waiting for it to end.")
-            with self._lock:
-                for left in self.store.glob("*/*/.*.partial"):
-                    shutil.rmtree(left, ignore_errors=True)
-                for left in self.root.glob(".keys-*"):
-                    shutil.rmtree(left, ignore_errors=True)
-                private_folder(self.root, "store")
-                self._check_records(say)
-                if self.format < FORMAT:
-                    self._upgrade()
-                yield
+        """Be the only writer, after any other has ended."""
+        with explaining_disk_errors(self.root), Lock(self.root).held(say):
+            for left in self.store.glob("*/*/.*.partial"):
+                shutil.rmtree(left, ignore_errors=True)
+            for left in self.root.glob(".keys-*"):
+                shutil.rmtree(left, ignore_errors=True)
+            private_folder(self.root, "store")
+            self._check_records(say)
+            if self.format < FORMAT:
+                self._upgrade()
+            yield
