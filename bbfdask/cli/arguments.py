@@ -85,7 +85,7 @@ def cluster_of(
     if dry_run:
         if not profile:
             raise InputError("--dry-run prints a job script, so it needs --cluster.")
-        print(Jobs(profile, out).script())
+        print(Jobs(profile, out).profile.script())
         raise typer.Exit
     if profile:
         return Jobs(profile, out)

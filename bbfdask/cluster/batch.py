@@ -1,231 +1,228 @@
-"""Workers as batch jobs. dask-jobqueue writes and submits each job; this module decides when.
+"""Workers as batch jobs: when to submit one, when to give it up, and cancelling all of them on every path.
 
-Dask's own scaling does not replace a job that dies in the queue, or one that has several processes.
+dask-jobqueue writes the scripts. Its adaptive cluster never looks at the queue, so it would not replace a job that
+dies there, and it cannot go on after a failed submission.
 """
 
-import asyncio
-import getpass
 import logging
 import math
 import re
-import shlex
-import signal
-import subprocess
-import sys
+import secrets
 import tempfile
 import time
-import uuid
-from collections.abc import Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
-
-from pydantic import BaseModel, ConfigDict, Field
+from typing import TYPE_CHECKING
 
 from bbfdask.cluster.clusters import PAGES, Cluster, Say, announce, own_scheduler
-from bbfdask.config import build, read_toml
-from bbfdask.errors import ClusterError, InputError
+from bbfdask.cluster.profile import KEY_FILES, Profile
+from bbfdask.cluster.queues import JobId, LastWill, Queue, RefusedError
+from bbfdask.errors import ClusterError
+from bbfdask.files import is_there
 
 if TYPE_CHECKING:
     from distributed import Client
 
-_MOST_STILLBORN = 10  # jobs that end before any worker has ever connected, beyond the first round of them
-_KEY_FILES = {"ca_file": "--tls-ca-file", "cert": "--tls-cert", "key": "--tls-key"}
-_OURS = ("security", "protocol", "name", "shared_temp_directory", "scheduler_options")
+_MOST_STILLBORN = 10  # jobs that end, without a word, before any worker has ever connected
+_MOST_REFUSALS = 3  # before any job has ever been accepted
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2, 300  # after a refusal; the pause doubles with each
+_SUBMITTING_SECONDS = 2  # at a time, since the run's progress is not followed meanwhile
+_CANCEL_TRIES = 3
 
 
-class _Dialect(NamedTuple):
-    job_class: str
-    listing: str  # a command whose lines start with the ids of the user's jobs
-    no_log: list[str]
-
-
-_DIALECTS = {
-    "slurm": _Dialect("SLURMCluster", "squeue -h -o %i -u", ["-o /dev/null"]),
-    "sge": _Dialect("SGECluster", "qstat -u", ["-o /dev/null", "-j y"]),
-    "pbs": _Dialect("PBSCluster", "qstat -u", ["-o /dev/null", "-j oe"]),
-    "lsf": _Dialect("LSFCluster", "bjobs -u", ["-o /dev/null"]),
-}
-
-
-@cache
-def _jobqueue() -> ModuleType:
-    # Importing it makes Ctrl-C exit with status 0, which would pass for a finished run.
-    handler = signal.getsignal(signal.SIGINT)
-    import dask_jobqueue
-
-    if signal.getsignal(signal.SIGINT) != handler:
-        signal.signal(signal.SIGINT, handler)
-    return dask_jobqueue
-
-
-class Profile(BaseModel):
-    """A cluster file. Keys besides these go to dask-jobqueue."""
-
-    model_config = ConfigDict(extra="allow", frozen=True, allow_inf_nan=False)
-
-    scheduler: Literal["slurm", "sge", "pbs", "lsf"]
-    jobs: int = Field(ge=1, description="The most jobs at once.")
-    cores: int = Field(1, ge=1, description="Workers in a job.")
-    memory: str = Field(description="For the whole job.")
-    host: str | None = Field(None, description="The address at which workers reach the driver.")
-    idle_seconds: float = Field(30, ge=0, description="How long spare jobs are kept.")
-
-
-@dataclass
+@dataclass(eq=False)
 class _Job:
+    """Its workers' names start with `name`. One whose `id` is not known is cancelled by name."""
+
     name: str
-    job: Any
-    submitted: Future
+    id: JobId | None = None
+    was_refused: bool = False  # so there may be a twin in the queue, of which only the answer was lost
     had_worker: bool = False
+
+    @classmethod
+    def new(cls) -> "_Job":
+        return cls(f"j{secrets.token_hex(3)}")
+
+
+class _Submitted:
+    """The `jobs` of one run that the queue has accepted, and that are not cancelled. Use it as a context manager."""
+
+    def __init__(self, profile: Profile, address: str, keys: Path, say: Say) -> None:
+        self._profile, self._address, self._keys, self._say = profile, address, keys, say
+        self.queue, self.jobs, self._will = Queue(profile.dialect), list[_Job](), LastWill()
+        self._next: _Job | None = None  # the one that is being submitted, or was refused
+        self._n_refusals, self._retry_at, self._any_accepted = 0, 0.0, False
+
+    def __enter__(self) -> "_Submitted":
+        self._will.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            for attempt in range(_CANCEL_TRIES):
+                time.sleep(attempt * _FIRST_PAUSE_SECONDS)
+                if self.cancel(self._all):
+                    return
+            commands = "; ".join(self.queue.cancelling(*self._handles(self._all)))
+            self._say(f"The scheduler did not cancel this run's jobs. If they are still in the queue, run: {commands}")
+        finally:
+            self._will.__exit__()
+
+    @property
+    def _all(self) -> list[_Job]:
+        return [*self.jobs, *filter(None, [self._next])]
+
+    def _handles(self, jobs: Sequence[_Job]) -> tuple[list[JobId], list[str]]:
+        names = [self._profile.job_name(job.name) for job in jobs if job.was_refused or not job.id]
+        return [job.id for job in jobs if job.id], names
+
+    def _update_will(self) -> None:
+        self._will.tell(self.queue.cancelling(*self._handles(self._all)))
+
+    def cancel(self, jobs: Sequence[_Job]) -> bool:
+        """Cancel `jobs`, and forget them only if that worked. Return whether it did."""
+        if is_done := self.queue.cancel(*self._handles(jobs)):
+            self.jobs = [job for job in self.jobs if job not in jobs]
+            self._next = None if self._next in jobs else self._next
+            self._update_will()
+        return is_done
+
+    def _submit(self, job: _Job, script: str) -> None:
+        job.id = self.queue.submit(script, through_stdin=self._profile.submits_through_stdin)
+        self.jobs.append(job)
+        self._next, self._n_refusals, self._any_accepted = None, 0, True
+        self._update_will()
+
+    def _back_off(self, job: _Job, reason: RefusedError) -> None:
+        job.was_refused = True
+        self._n_refusals += 1
+        if self._n_refusals >= _MOST_REFUSALS and not self._any_accepted:
+            raise ClusterError(f"The scheduler takes no job from {self._profile.path}: {reason}")
+        pause = min(_FIRST_PAUSE_SECONDS * 2 ** (self._n_refusals - 1), _LONGEST_PAUSE_SECONDS)
+        self._retry_at = time.monotonic() + pause
+        going_on = f"Going on with {len(self.jobs)} job(s), and trying" if self.jobs else "Trying"
+        self._say(f"The scheduler did not take a job ({reason}). {going_on} again in {pause} s.")
+
+    def retry_soon(self) -> None:
+        """Cut short the pause after a refusal, since a job that has ended makes room under a limit."""
+        self._retry_at = 0
+
+    def fill(self, n_wanted: int) -> None:
+        """Submit jobs until there are `n_wanted`, or it is time to let the run go on."""
+        until = time.monotonic() + _SUBMITTING_SECONDS
+        while len(self.jobs) < n_wanted and self._retry_at <= time.monotonic() < until:
+            job = self._next = self._next or _Job.new()
+            self._update_will()
+            script = self._profile.script(job.name, self._address, self._keys)
+            try:
+                with ThreadPoolExecutor(1) as thread:  # in which Ctrl-C cannot come between a job and its record
+                    thread.submit(self._submit, job, script).result()
+            except RefusedError as reason:
+                self._back_off(job, reason)
 
 
 class Jobs(Cluster):
-    """Keeps as many jobs in the queue as there is work for. Their keys and logs go in `folder`."""
+    """Keeps as many jobs of the cluster file at `path` in the queue as there is work for.
 
-    advice = (
-        "Look at the queue, and check that the nodes can reach this machine (`host` or `interface` in the profile)."
-    )
+    Their keys and logs go in `folder`.
+    """
 
     def __init__(self, path: Path, folder: Path) -> None:
-        self._path, self._folder = path, folder.absolute()
-        self._profile = build(Profile, read_toml(path), f"in {path}: ")
-        self._dialect, self._extra = _DIALECTS[self._profile.scheduler], dict(self._profile.model_extra or {})
-        if taken := [key for key in _OURS if key in self._extra]:
-            raise InputError(f"{path}: bbfdask sets {taken[0]} itself. Delete it.")
-        self.size = self._profile.jobs * self._profile.cores
-        self._jobs: list[_Job] = []
-        self._n_stillborn, self._any_worker = 0, False
-        self._needed = self._changed = self._listed = time.monotonic()
-        self.script()
-
-    def _make(self, name: str, address: str, keys: Path) -> Any:
-        extra: dict[str, Any] = {
-            "job_name": "bbfdask",
-            "death_timeout": 60,
-            "python": shlex.quote(sys.executable),
-        } | self._extra
-        tls = [word for key, flag in _KEY_FILES.items() for word in (flag, shlex.quote(str(keys / key)))]
-        ours = {
-            "worker_extra_args": ["--dashboard-address", PAGES, *tls],
-            "job_script_prologue": [f"exec >>{shlex.quote(str(self._log(name)))} 2>&1 || exit 1"],
-            "job_extra_directives": [] if "log_directory" in extra else self._dialect.no_log,
-        }
-        try:
-            for key, values in ours.items():
-                extra[key] = [*values, *([given] if isinstance(given := extra.get(key, []), str) else given)]
-            job_class = getattr(_jobqueue(), self._dialect.job_class).job_cls
-            sizes = {"cores": self._profile.cores, "processes": self._profile.cores, "memory": self._profile.memory}
-            return job_class(address, name=name, protocol="tls://", **sizes, **extra)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{self._path}: dask-jobqueue does not accept this profile: {error}.") from None
-
-    def _log(self, name: str) -> Path:
-        return self._folder / "logs" / f"{name}.log"
-
-    def script(self) -> str:
-        """A job's script, with stand-ins for what is known only once the run starts."""
-        return self._make("NAME", "tls://DRIVER:PORT", self._folder / ".keys").job_script()
+        self.profile = Profile(path, folder)
+        self.profile.driver_address()
+        self.size = self.profile.file.jobs * self.profile.file.cores
+        self.workers_a_job, self.worker_memory = self.profile.file.cores, self.profile.worker_memory
+        self.memory_remedy = f"Raise `memory` in {path}; --dry-run tells how much a worker needs."
 
     @contextmanager
     def connect(self, say: Say) -> Iterator["Client"]:
         from distributed import Client, LocalCluster, Security
 
-        security, interface = Security.temporary(), self._extra.get("interface")
-        place = (
-            {"interface": interface}
-            if interface and not self._profile.host
-            else {"host": self._profile.host or "0.0.0.0"}
-        )
-        self._log("").parent.mkdir(exist_ok=True)
+        security, (host, port) = Security.temporary(), self.profile.driver_address()
+        self.profile.log("").parent.mkdir(exist_ok=True)
         with (
             own_scheduler(),
-            tempfile.TemporaryDirectory(prefix=".keys-", dir=self._folder) as keys,  # only its owner can enter it
+            tempfile.TemporaryDirectory(prefix=".keys-", dir=self.profile.folder) as keys,  # only its owner can enter
             LocalCluster(
-                n_workers=0, protocol="tls://", security=security, dashboard_address=PAGES,
-                silence_logs=logging.CRITICAL, **place,
+                n_workers=0, protocol="tls://", security=security, host=host, scheduler_port=port,
+                dashboard_address=PAGES, silence_logs=logging.CRITICAL,
             ) as cluster,
             Client(cluster, set_as_default=False) as client,
+            _Submitted(self.profile, client.scheduler.address, Path(keys), say) as self._submitted,
         ):  # fmt: skip
-            for key in _KEY_FILES:
+            for key in KEY_FILES:
                 Path(keys, key).write_text(security.get_tls_config_for_role("worker")[key])
-            self._client, self._keys, self._say = client, Path(keys), say
+            self._client, self._say, self._n_stillborn, self._any_worker = client, say, 0, False
+            self._needed = self._changed = self._listed = time.monotonic()
+            for line in self.profile.notes:
+                say(line)
             announce(cluster.dashboard_link, say)
-            try:
-                yield client
-            finally:
-                self._cancel(self._jobs[:])
+            yield client
 
-    def _start(self, coroutine: Any) -> Future:
-        return asyncio.run_coroutine_threadsafe(coroutine, self._client.loop.asyncio_loop)
+    def advice(self) -> str:
+        states = self._submitted.queue.states(job.id for job in self._submitted.jobs if job.id)
+        seen = f"The queue says: {next(iter(states.values()))}. " if states else "Look at the queue. "
+        return (
+            f"{seen}If jobs run, see {self.profile.log('').parent}, and check that the nodes can reach "
+            f"{self._client.scheduler.address} (`host`, `interface` and `port` in the profile)."
+        )
 
-    def _cancel(self, jobs: list[_Job]) -> None:
-        wait([each.submitted for each in jobs])  # a job has no id before that
-        wait([self._start(each.job.close()) for each in jobs if each.job.job_id])
-        self._jobs = [each for each in self._jobs if each not in jobs]
-
-    def _in_queue(self) -> set[str] | None:
-        try:
-            command = [*self._dialect.listing.split(), getpass.getuser()]
-            listing = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
-        except (OSError, subprocess.SubprocessError):
-            return None  # a busy scheduler; ask again later
-        return set(re.findall(r"^\s*(\d+)", listing, re.MULTILINE))
-
-    def _forget_lost(self, absent: list[_Job]) -> None:
-        now = time.monotonic()
-        absent = [each for each in absent if each.job.job_id]
-        if not absent or now - self._listed < min(max((now - self._changed) / 4, 2), 60):
-            return
-        self._listed, queued = now, self._in_queue()
-        for each in [each for each in absent if queued is not None and each.job.job_id not in queued]:
-            self._jobs.remove(each)
-            self._changed = now
-            self._say(f"Job {each.job.job_id} has ended; another takes its place if there is work.")
-            self._n_stillborn += not each.had_worker
-            log = self._log(each.name)
-            # A job that was cancelled before it could say anything is no sign of a fault.
-            failed = log.exists() and re.search(
-                r"Error|not found|No such file", text := log.read_text(errors="replace")
+    def _check_stillborn(self, job: _Job) -> None:
+        """Give up if jobs keep ending before any worker has ever connected."""
+        self._n_stillborn += 1
+        log = self.profile.log(job.name)
+        text = log.read_text(errors="replace") if is_there(log) else ""
+        # A job that was cancelled before it could say anything is no sign of a fault.
+        if self._n_stillborn >= 2 and re.search(r"Error|not found|No such file|Timed out", text):
+            raise ClusterError(f"Jobs end without starting a worker. {log} ends:\n{text[-1500:]}")
+        if self._n_stillborn >= _MOST_STILLBORN:
+            raise ClusterError(
+                f"Jobs end without starting a worker. See {log}; if it is missing, the nodes cannot see the "
+                "workspace: put --out on a shared file system."
             )
-            if not self._any_worker and self._n_stillborn >= (2 if failed else _MOST_STILLBORN):
-                if failed:
-                    raise ClusterError(f"Jobs end without starting a worker. {log} ends:\n{text[-1500:]}")
-                raise ClusterError(
-                    f"Jobs end without starting a worker. See {log}; if it is missing, the nodes cannot see the "
-                    "workspace: put --out on a shared file system."
-                )
 
-    def autoscale(self, n_tasks: int) -> None:
-        for each in self._jobs:
-            if each.submitted.done() and (error := each.submitted.exception()):
-                raise ClusterError(f"The scheduler did not take a job from {self._path}: {error}")
-        workers = self._client.scheduler_info(n_workers=-1)["workers"]
-        owner = {address: str(info["name"]).partition("-")[0] for address, info in workers.items()}
-        present, now = set(owner.values()), time.monotonic()
-        for each in self._jobs:
-            if each.name in present:
-                each.had_worker = self._any_worker = True
-        absent = [each for each in self._jobs if each.name not in present]
+    def _forget_ended(self, absent: list[_Job]) -> None:
+        """Of the jobs that have no worker now, give up those that have left the queue."""
+        now = time.monotonic()
         if not absent:
             self._changed = now
-        self._forget_lost(absent)
-        wanted = min(self._profile.jobs, math.ceil(n_tasks / self._profile.cores))
-        if wanted >= len(self._jobs):
+        if not absent or now - self._listed < min(max((now - self._changed) / 4, 2), 60):
+            return
+        self._listed = now
+        if (queued := self._submitted.queue.states(job.id for job in absent if job.id)) is None:
+            return  # a busy scheduler
+        ended = [job for job in absent if (job.id not in queued if job.id else job.had_worker)]
+        if not ended or not self._submitted.cancel(ended):  # in case the listing hid any
+            return
+        self._changed = now
+        self._submitted.retry_soon()
+        for job in ended:
+            self._say(f"Job {job.id.id if job.id else job.name} has ended; another takes its place if there is work.")
+            if not self._any_worker:
+                self._check_stillborn(job)
+
+    def _release_spare(self, n_spare: int, owners: Mapping[str, str]) -> None:
+        busy = {owners.get(address) for address, keys in self._client.processing().items() if keys}
+        idle = [job for job in self._submitted.jobs if job.name not in busy]
+        spare = sorted(idle, key=lambda job: job.name in owners.values())[:n_spare]  # those still queued go first
+        names = {job.name for job in spare}
+        if leaving := [address for address, name in owners.items() if name in names]:
+            self._client.retire_workers(leaving)  # they first hand over the results that tasks still wait for
+        self._submitted.cancel(spare)
+
+    def autoscale(self, n_tasks: int, workers: Mapping[str, str]) -> None:
+        owners = {address: name.partition("-")[0] for address, name in workers.items()}
+        present, now = set(owners.values()), time.monotonic()
+        for job in self._submitted.jobs:
+            if job.name in present:
+                job.had_worker = self._any_worker = True
+        self._forget_ended([job for job in self._submitted.jobs if job.name not in present])
+        n_wanted = min(self.profile.file.jobs, math.ceil(n_tasks / self.profile.file.cores))
+        self._submitted.fill(n_wanted)
+        if (n_spare := len(self._submitted.jobs) - n_wanted) <= 0:
             self._needed = now
-        for _ in range(min(wanted - len(self._jobs), 20)):
-            name = f"job{uuid.uuid4().hex[:8]}"
-            job = self._make(name, self._client.scheduler.address, self._keys)
-            self._jobs.append(_Job(name, job, self._start(job.start())))
-        if now - self._needed > self._profile.idle_seconds and len(self._jobs) > wanted:
-            busy = {owner.get(address) for address, keys in self._client.processing().items() if keys}
-            idle = sorted((each for each in self._jobs if each.name not in busy), key=lambda each: each.name in present)
-            spare = idle[: len(self._jobs) - wanted]
-            names = {each.name for each in spare}
-            # Their workers first hand over the results that tasks still wait for.
-            self._client.retire_workers([address for address, name in owner.items() if name in names])
-            self._cancel(spare)
+        elif now - self._needed > self.profile.file.idle_seconds:
+            self._release_spare(n_spare, owners)

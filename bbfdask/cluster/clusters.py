@@ -1,15 +1,16 @@
 """Where a run's workers come from: this machine, a running scheduler, or the caller's own client."""
 
-import getpass
 import logging
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import urlsplit
+
+import psutil
 
 from bbfdask.errors import ClusterError, InputError
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 Say = Callable[[str], None]
 # Left to itself, Dask serves its pages on every interface.
 PAGES = "127.0.0.1:0"
+# For workers. Dask's own setting hands each freed array back to the system, and its pages then fault in again.
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 
 class Cluster:
@@ -26,13 +29,19 @@ class Cluster:
 
     size: int | None = None
     is_local = False  # its processes have the driver's own code and files
-    advice = "Start workers for this scheduler."
+    workers_a_job = 1
+    worker_memory: int | None = None  # the bytes that a worker may use, where that is known
+    memory_remedy = "Start them with a higher --memory-limit; --dry-run tells how much a worker needs."
 
     def connect(self, say: Say) -> AbstractContextManager["Client"]:
         raise NotImplementedError
 
-    def autoscale(self, n_tasks: int) -> None:
-        """Called every second, with the number of tasks that could run now."""
+    def advice(self) -> str:
+        """Return what to tell a user who is waiting for a worker."""
+        return "Start workers for this scheduler."
+
+    def autoscale(self, n_tasks: int, workers: Mapping[str, str]) -> None:
+        """Called every second, with the number of tasks that could run now, and each worker's name by its address."""
 
 
 @contextmanager
@@ -49,9 +58,7 @@ def own_scheduler() -> Iterator[None]:
         "distributed.admin.system-monitor.interval": "2s",
         "distributed.admin.system-monitor.gil.enabled": False,
         "distributed.scheduler.work-stealing-interval": "200ms",
-        # Dask's own setting hands each freed array back to the system, and its pages then fault in again.
-        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
-        "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+        **{f"distributed.nanny.pre-spawn-environ.{variable}": value for variable, value in ALLOCATOR.items()},
         "distributed.deploy.lost-worker-timeout": "1h",  # or a worker that is slow to restart is given up for good
     }
     log = logging.getLogger("distributed")
@@ -65,16 +72,15 @@ def own_scheduler() -> Iterator[None]:
 
 
 def announce(link: str, say: Say) -> None:
-    port = urlsplit(link).port
+    port, user = urlsplit(link).port, psutil.Process().username()
     say(f"Dashboard: http://127.0.0.1:{port}/status")
-    say(f"  from another machine: ssh -N -L {port}:127.0.0.1:{port} {getpass.getuser()}@{socket.gethostname()}")
+    say(f"  from another machine: ssh -N -L {port}:127.0.0.1:{port} {user}@{socket.gethostname()}")
 
 
 class Local(Cluster):
     """Single-threaded worker processes on this machine, on loopback, under TLS keys that last for the run."""
 
     is_local = True
-    advice = "The worker processes do not start; a script that calls run() needs `if __name__ == '__main__':`."
 
     def __init__(self, workers: int | None = None) -> None:
         from dask.system import CPU_COUNT
@@ -83,6 +89,9 @@ class Local(Cluster):
         if workers is not None and workers < 1:
             raise InputError("--workers must be at least 1.")
         self.size = workers or max(min(CPU_COUNT, MEMORY_LIMIT // 2**31), 1)
+
+    def advice(self) -> str:
+        return "The worker processes do not start; a script that calls run() needs `if __name__ == '__main__':`."
 
     @contextmanager
     def connect(self, say: Say) -> Iterator["Client"]:

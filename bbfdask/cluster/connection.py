@@ -4,14 +4,15 @@ import queue
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bbfdask.cluster.clusters import Cluster
-from bbfdask.cluster.workers import Terms, make_check
+from bbfdask.cluster.health import Health
+from bbfdask.cluster.workers import TaskReport, Terms, make_check
 from bbfdask.errors import ClusterError, WorkersLostError
 from bbfdask.keys import digest
 from bbfdask.progress import Progress
@@ -20,7 +21,7 @@ from bbfdask.version import build_id
 if TYPE_CHECKING:
     from distributed import Client, Future, as_completed
 
-_NOTICE_SECONDS = 10
+_MEMORY_TOPIC = "worker-restart-memory"  # Dask's own
 DEATHS_REMEDY = (
     "Give them more memory or a longer walltime or, for boosting, lower checkpoint_seconds. Finished work is kept."
 )
@@ -29,36 +30,42 @@ DEATHS_REMEDY = (
 class Connection:
     """A `client` of `cluster`, for the workspace whose file `marker` the workers must see.
 
-    It gives up once there has been no worker for `timeout` seconds.
+    It gives up once no work has been possible for `timeout` seconds.
     """
 
     def __init__(self, client: "Client", cluster: Cluster, marker: Path, progress: Progress, timeout: float) -> None:
         self.client, self.terms = client, Terms(build_id(), str(marker), topic=f"bbfdask-{uuid.uuid4().hex}")
-        self._cluster, self._progress, self._timeout = cluster, progress, timeout
-        self._workers_seen: set[str] = set()
-        self._times: deque[tuple[str, float]] = deque()  # filled from the client's own thread
-        self._looked = self._staffed = self._noticed = 0.0
+        self._cluster, self._progress, self._health = cluster, progress, Health(cluster, progress.say, timeout)
+        self._checked: set[str] = set()
+        self._reports, self._restarts = deque[list](), deque[dict]()  # filled from the client's own thread
+        self._looked = 0.0
 
     @contextmanager
     def opened(self) -> Iterator["Connection"]:
         if not self._cluster.is_local:
             self._require(self.client.run_on_scheduler(make_check(), "scheduler", self.terms.build, None))
-        self.client.subscribe_topic(self.terms.topic, lambda event: self._times.append(event[1]))
+        self.client.subscribe_topic(self.terms.topic, lambda event: self._reports.append(event[1]))
+        self.client.subscribe_topic(_MEMORY_TOPIC, lambda event: self._restarts.append(event[1]))
         try:
             yield self
         finally:
             if self.client.status == "running":
                 self.client.unsubscribe_topic(self.terms.topic)
+                self.client.unsubscribe_topic(_MEMORY_TOPIC)
 
     def new_token(self) -> str:
         """Return a part of task keys that holds the workspace and the attempt, so that no stale future answers."""
         return f"{digest(self.terms.marker)[:8]}{uuid.uuid4().hex[:8]}"
 
-    def count_times(self) -> None:
-        """Add the seconds that the workers have reported to the progress."""
-        while self._times:
-            stage, seconds = self._times.popleft()
-            self._progress.count(stage, seconds=seconds)
+    def take_reports(self) -> None:
+        """Take in what the workers have reported."""
+        while self._reports:
+            report = TaskReport(*self._reports.popleft())
+            self._progress.count(report.stage, seconds=report.seconds)
+            self._health.task_ended(report.worker)
+        while self._restarts:
+            restart = self._restarts.popleft()
+            self._health.reached_memory_limit(restart["worker"], restart["rss"])
 
     def workers(self) -> list[str]:
         return sorted(self.client.nthreads())
@@ -68,12 +75,16 @@ class Connection:
         if isinstance(fault, str):
             raise ClusterError(fault)
 
-    def _check_new(self, workers: list[str]) -> None:
-        if not self._cluster.is_local and (new := set(workers) - self._workers_seen):
-            arguments = "worker", self.terms.build, self.terms.marker
-            for fault in self.client.run(make_check(), *arguments, workers=list(new), on_error="ignore").values():
-                self._require(fault)
-        self._workers_seen.update(workers)
+    def _check_new(self, workers: Mapping[str, Mapping[str, Any]]) -> None:
+        if self._cluster.is_local or not (new := set(workers) - self._checked):
+            return
+        arguments = "worker", self.terms.build, self.terms.marker
+        for worker, fault in self.client.run(make_check(), *arguments, workers=list(new), on_error="return").items():
+            self._require(fault)
+            if isinstance(fault, OSError):
+                self._health.did_not_answer(worker, workers[worker]["last_seen"])
+            else:
+                self._checked.add(worker)
 
     def watch(self, n_ready: int, *, now: bool = False) -> bool | None:
         """Keep enough workers for `n_ready` tasks, and notice unfit or missing ones. Return whether there are any.
@@ -86,22 +97,16 @@ class Connection:
         self._looked = moment
         if self.client.status != "running":
             raise ClusterError("The connection to the Dask scheduler was lost. Run again; finished work is kept.")
-        self._cluster.autoscale(n_ready)
-        if workers := self.workers():
-            self._check_new(workers)
-            self._staffed, self._noticed = moment, 0
-        elif (waited := moment - self._staffed) > self._timeout:
-            raise ClusterError(
-                f"No worker arrived in {waited:.0f} s. {self._cluster.advice} To wait longer, set worker_timeout."
-            )
-        elif waited > max(_NOTICE_SECONDS, 3 * self._noticed):
-            self._noticed = waited
-            self._progress.say(f"No worker has arrived in {waited:.0f} s; still waiting. {self._cluster.advice}")
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        self._cluster.autoscale(n_ready, {address: str(each["name"]) for address, each in workers.items()})
+        self._check_new(workers)
+        self.take_reports()
+        self._health.check(workers)
         return bool(workers)
 
     def wait_for_worker(self, n_ready: int) -> None:
         """Return once there is a worker that passes the check. One without bbfdask would die of its first task."""
-        self._staffed = time.monotonic()
+        self._health.begin_waiting()
         while not self.watch(n_ready, now=True):
             time.sleep(0.2)
 
@@ -124,4 +129,6 @@ class Connection:
                 self.watch(1)
             except (KilledWorker, CancelledError) as error:
                 self.watch(1, now=True)
+                if isinstance(error, KilledWorker):
+                    self._health.blame_memory(error.last_worker.address)
                 raise WorkersLostError(f"Workers keep dying in the task {future.key}. {DEATHS_REMEDY}") from error

@@ -41,7 +41,7 @@ class PinnedCrew:
                 results[future.key] = connection.result(future)
             elif not pinned <= set(connection.workers()):  # Dask would leave that worker's call waiting for good
                 raise WorkersLostError(f"Workers keep dying in a split search. {DEATHS_REMEDY}")
-        connection.count_times()
+        connection.take_reports()
         return [results[future.key] for future in futures]
 
     def round(self, function: Callable[..., Any], calls: dict[int, tuple]) -> list[Any]:

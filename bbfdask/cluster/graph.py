@@ -89,6 +89,6 @@ class GraphRun:
                 if task.answers:
                     yield task, result
         finally:
-            connection.count_times()
+            connection.take_reports()
             if self._running and connection.client.status == "running":
                 connection.client.cancel(list(self._running))

@@ -16,6 +16,14 @@ class Terms(NamedTuple):
     topic: str
 
 
+class TaskReport(NamedTuple):
+    """What a worker sends to the topic when it has done a task."""
+
+    stage: str
+    seconds: float
+    worker: str
+
+
 def make_check() -> Callable[[str, str, str | None], str | None]:
     """Return a function that says what is wrong with the process that calls it, if anything is.
 
@@ -24,8 +32,8 @@ def make_check() -> Callable[[str, str, str | None], str | None]:
 
     def check(role: str, build: str, marker: str | None) -> str | None:
         import importlib
-        import os.path
         import platform
+        from pathlib import Path
 
         who = f"The {role} on {platform.node()}"
         try:
@@ -34,7 +42,7 @@ def make_check() -> Callable[[str, str, str | None], str | None]:
             return f"{who} cannot import bbfdask ({error}). Start it from the driver's environment."
         if found != build:
             return f"{who} runs another version of bbfdask: {found}, not {build}. Install the same one."
-        if marker and not os.path.exists(marker):  # noqa: PTH110
+        if marker and not importlib.import_module("bbfdask.files").is_there(Path(marker)):
             return f"{who} cannot see the workspace ({marker}). Put --out on a shared file system."
         return None
 
@@ -64,5 +72,6 @@ class Call:
             raise ClusterError(fault)
         began = time.monotonic()
         result = self.function(*self.arguments, *dependencies[: self.n_inputs])
-        get_worker().log_event(self.terms.topic, [self.stage, time.monotonic() - began])
+        worker = get_worker()
+        worker.log_event(self.terms.topic, list(TaskReport(self.stage, time.monotonic() - began, worker.address)))
         return result

@@ -3,18 +3,24 @@
 import ipaddress
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
+import dask
 import psutil
 import pytest
 from distributed import Client, LocalCluster, Security
 from support import ROOT, cli, read_until, run_args, score_text, started
 
-from bbfdask.cluster.batch import Jobs
+from bbfdask.cluster import health
 from bbfdask.cluster.clusters import Remote, own_scheduler
-from bbfdask.errors import ClusterError, InputError
+from bbfdask.cluster.executor import Executor
+from bbfdask.engine.plan import Plan
+from bbfdask.errors import ClusterError
+from bbfdask.progress import Progress
 
 
 def test_a_local_run_listens_on_loopback_only(voices, tmp_path):
@@ -54,14 +60,14 @@ def test_joining_a_scheduler_with_credentials(client, voices, finished, tmp_path
 
 
 @contextmanager
-def scheduler(worker_prefix=None, cwd=None):
+def scheduler(worker_prefix=None, cwd=None, flags=()):
     options = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
     with own_scheduler(), LocalCluster(**options) as cluster:
         if worker_prefix is None:
             yield Remote(cluster.scheduler_address)
             return
         command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--no-nanny"]
-        command += ["--nthreads=1", "--dashboard-address=127.0.0.1:0"]
+        command += ["--nthreads=1", "--dashboard-address=127.0.0.1:0", *flags]
         with subprocess.Popen([*worker_prefix, *command], cwd=cwd, stderr=subprocess.DEVNULL) as worker:
             try:
                 yield Remote(cluster.scheduler_address)
@@ -99,29 +105,27 @@ def test_a_worker_that_cannot_see(voices, run_lists, tmp_path, hidden):
         run_lists(voices, tmp_path, cluster=remote)
 
 
-@pytest.mark.parametrize(
-    ("name", "directive"),
-    [("slurm", "#SBATCH -t"), ("sge", "#$ -l h_rt"), ("pbs", "#PBS -l walltime"), ("lsf", "#BSUB -W")],
-)
-def test_a_dry_run_prints_the_job_script(tmp_path, name, directive):
-    script = cli(
-        "run", "corpus", "--out", tmp_path / "a b;c", "--cluster", ROOT / f"deploy/{name}.toml", "--dry-run"
-    ).stdout
-    for text in (directive, "--protocol tls://", "--dashboard-address 127.0.0.1:0", f"--tls-key '{tmp_path}/a b;c/"):
-        assert text in script
-    subprocess.run(["bash", "-n"], input=script, text=True, check=True)
-    assert not list(tmp_path.iterdir())
+def test_a_paused_worker_is_an_error_and_no_wait(tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "_PAUSED_SECONDS", 1)
+    plan, before = Plan(), []
+    for _ in range(20):  # it pauses within the first few
+        before = [plan.step("nap").add(time.sleep, 0.2, after=before)]
+    with (
+        scheduler([], flags=["--memory-limit=20MB"]) as remote,
+        Executor(remote, tmp_path, Progress(quiet=True), timeout=60) as executor,
+        pytest.raises(ClusterError, match=r"too little memory.*--memory-limit"),
+    ):
+        executor.run(plan)
 
 
-@pytest.mark.parametrize(
-    ("extra", "message"),
-    [
-        ("", "memory must be set"),
-        ('memory = "1GB"\nqeue = "x"', "qeue"),
-        ('memory = "1GB"\nsecurity = false', "Delete it"),
-    ],
-)
-def test_a_bad_profile_is_named(tmp_path, extra, message):
-    (path := tmp_path / "profile.toml").write_text(f'scheduler = "slurm"\njobs = 2\n{extra}')
-    with pytest.raises(InputError, match=message):
-        Jobs(path, tmp_path)
+def test_a_worker_behind_a_firewall_is_named(tmp_path):
+    (plan := Plan()).step("never").add(print)
+    with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
+        closed.bind(("127.0.0.1", 0))
+        flags = ["--listen-address=tcp://127.0.0.1:0", f"--contact-address=tcp://127.0.0.1:{closed.getsockname()[1]}"]
+        with (
+            scheduler([], flags=flags) as remote,
+            Executor(remote, tmp_path, Progress(quiet=True), timeout=60) as executor,
+            pytest.raises(ClusterError, match="has joined, but cannot be reached"),
+        ):
+            executor.run(plan)

@@ -1,15 +1,19 @@
 """Real one-node Slurm and Grid Engine, each in a network namespace of its own."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
-from support import cli, finish, read_until, run_args, saved, score_text, started, wait_for
+from support import ROOT, cli, finish, read_until, run_args, saved, score_text, started, wait_for
+
+from bbfdask.corpus.synthetic import write_corpus
 
 _NETWORK = "ip link set lo up; ip addr add 127.0.0.2/8 dev lo"
 _HOLD = "sh -c 'echo ready; cat'"
@@ -28,7 +32,7 @@ class Queue:
         return subprocess.run([*self.prefix, sys.executable, "-Sc", ask], capture_output=True).returncode == 0
 
     def jobs(self):
-        listing = self.call("squeue", "-h", "-o", "%i") if self.name == "slurm" else self.call("qstat")
+        listing = self.call("squeue", "-ah", "-o", "%i") if self.name == "slurm" else self.call("qstat")
         return [line.split()[0] for line in listing.splitlines() if line.split()[0].isdigit()]
 
     def cancel(self):
@@ -67,8 +71,10 @@ def slurm(shared):
 
 @pytest.fixture(scope="module")
 def sge(shared):
+    """Its queue runs scripts in csh, as a stock one does."""
     environment = ["SGE_ROOT=/var/lib/gridengine", "SGE_CELL=default"]
-    with _running("sge", "/usr/lib/gridengine/sge_execd", f"bash {shared}/tools/sge.sh {_HOLD}", environment) as queue:
+    script = f"QUEUE_SHELL=/bin/csh bash {shared}/tools/sge.sh {_HOLD}"
+    with _running("sge", "/usr/lib/gridengine/sge_execd", script, environment) as queue:
         yield queue
 
 
@@ -78,6 +84,7 @@ def queue(request):
 
 
 def test_a_small_job(queue, voices, finished, tmp_path):
+    assert queue.name == "slurm" or "/bin/csh" in queue.call("qconf", "-sq", "all.q")
     out = tmp_path / "work space"
     with started(*run_args(voices, out), "--cluster", queue.profile(tmp_path), prefix=queue.prefix) as driver:
         read_until(driver, "spectrogram: 0/")
@@ -87,6 +94,43 @@ def test_a_small_job(queue, voices, finished, tmp_path):
     assert score_text(out) == score_text(finished)
     assert not keys.exists()
     wait_for(lambda: not queue.jobs(), 30)
+
+
+def test_a_hidden_partition(slurm, tmp_path):
+    """Root sees every partition, so the queue's commands run as another user."""
+    slurm.call("scontrol", "create", "PartitionName=secret", "Nodes=ALL", "Hidden=YES", "State=DOWN")
+    as_other = [*slurm.prefix, "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+    for name in ("sbatch", "squeue", "scancel"):
+        ours = {"sbatch": '< "$1"', "squeue": '"${@/#root/nobody}"', "scancel": '"${@/=root/=nobody}"'}[name]
+        (tmp_path / name).write_text(f"#!/bin/bash\ncd /; exec {shlex.join(as_other)} {shutil.which(name)} {ours}\n")
+        (tmp_path / name).chmod(0o755)
+    profile = slurm.profile(tmp_path, 'queue = "secret"')
+    prefix = [*slurm.prefix, "env", f"PATH={tmp_path}:{os.environ['PATH']}"]
+    write_corpus(tmp_path / "corpus", n_speakers=8, n_takes=2, seconds=1)
+    args = "run", tmp_path / "corpus", "--out", tmp_path / "out", "--cluster", profile, "--set=worker_timeout=11"
+    with started(*args, prefix=prefix) as driver:
+        wait_for(lambda: len(slurm.jobs()) == 2)
+        assert subprocess.check_output([*as_other, "squeue", "-h"]) == b""
+        said = driver.stderr.read()
+    assert "PENDING PartitionDown" in said and "another takes its place" not in said
+    wait_for(lambda: not slurm.jobs(), 30)
+
+
+def test_the_driver_as_a_job(queue, voices, finished, tmp_path):
+    out, submit = tmp_path / "out", ["sbatch", "--mem=2G"] if queue.name == "slurm" else ["qsub"]
+    environment = ["env", "-C", tmp_path, f"PATH={Path(sys.executable).parent}:{os.environ['PATH']}"]
+    args = *run_args(voices, out), "--cluster", queue.profile(tmp_path, jobs=1)
+    queue.call(*environment, *submit, ROOT / "deploy/driver.sh", *args)
+    wait_for(lambda: not queue.jobs())
+    assert (out / "metrics.json").exists(), [path.read_text() for path in tmp_path.glob("*.o*")]
+    assert score_text(out) == score_text(finished)
+
+
+def test_too_little_memory_is_a_clear_error(slurm, voices, tmp_path):
+    (profile := slurm.profile(tmp_path)).write_text(profile.read_text().replace("2GB", "120MB"))
+    done = cli(*run_args(voices, tmp_path / "out"), "--cluster", profile, prefix=slurm.prefix)
+    assert (done.returncode, f"Raise `memory` in {profile}" in done.stderr) == (1, True), done.stderr
+    wait_for(lambda: not slurm.jobs(), 30)
 
 
 def test_five_cancelled_jobs_are_replaced(slurm, one_client, run_lists, tmp_path):
