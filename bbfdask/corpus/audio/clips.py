@@ -78,9 +78,9 @@ class Clip:
         if regions is not None:
             begin, finish = first / probe.rate, stop / probe.rate
             regions = tuple((a - begin, b - begin) for a, b in sorted(regions) if b > begin and a < finish)
-        hashes = tuple(probe.hashes[c] for c in channels)
+        hashes, bandwidth = tuple(probe.hashes[c] for c in channels), max(probe.bandwidths[c] for c in channels)
         return cls(
-            source, tuple(stamp), probe.rate, channels, hashes, first, stop, probe.bandwidth, regions,
+            source, tuple(stamp), probe.rate, channels, hashes, first, stop, bandwidth, regions,
             in_place=probe.in_place,
         )  # fmt: skip
 

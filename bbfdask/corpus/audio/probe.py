@@ -16,7 +16,7 @@ from bbfdask.corpus.audio.sources import AudioError, Source
 from bbfdask.corpus.audio.spectra import Spectra, power_of
 
 MIN_RATE = 4000
-_VERSION = 2  # raise it with any change to what `probe` finds, so that no workspace trusts what it found before
+_VERSION = 3  # raise it with any change to what `probe` finds, so that no workspace trusts what it found before
 
 
 class Probe(NamedTuple):
@@ -28,8 +28,8 @@ class Probe(NamedTuple):
         The sample rate in hertz, and the length of each channel.
     hashes
         A hash of the samples of each channel, whatever the file's format. It is empty for one that never moves.
-    bandwidth
-        The highest frequency that has sound of its own, in hertz.
+    bandwidths
+        For each channel, the highest frequency that has sound of its own, in hertz.
     two_party
         Whether the channels are the sides of a call.
     mix
@@ -41,7 +41,7 @@ class Probe(NamedTuple):
     rate: int
     n_samples: int
     hashes: list[str]
-    bandwidth: int
+    bandwidths: list[int]
     two_party: bool
     mix: list[int]
     in_place: bool
@@ -100,12 +100,11 @@ def _measure(audio: InPlace | Decoded) -> Probe:
     names = [each.hexdigest()[:32] if sounds else "" for each, sounds in zip(hashes, sounding, strict=True)]
     distinct = [c for c, name in enumerate(names) if name and name not in names[:c]]
     mix = choose(distinct, spectra.values, levels)
-    power = power_of(spectra.values[mix.voiced]).max(axis=0, initial=0)
     return Probe(
         rate=rate,
         n_samples=n_samples,
         hashes=names,
-        bandwidth=bandwidth(power, rate),
+        bandwidths=[bandwidth(power_of(channel), rate) for channel in spectra.values],
         two_party=mix.two_party,
         mix=mix.channels,
         in_place=isinstance(audio, InPlace),

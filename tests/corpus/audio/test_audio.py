@@ -244,6 +244,17 @@ def test_upsampled_telephone_speech_is_read_as_what_it_is(tmp_path, way):
     assert power[len(power) * 21 // 40 :].sum() < 1e-9 * power.sum()
 
 
+def test_a_channel_reads_as_its_copy_does_whatever_the_other_holds(tmp_path):
+    telephone = interpolated(speech(rate=8000), 8000, 16000)
+    wideband = np.resize(np.concatenate([speech(1, 2), np.random.default_rng(0).normal(0, 0.02, 4000)]), len(telephone))
+    call, copy = (
+        written(tmp_path / "a.wav", np.column_stack([telephone, wideband])),
+        written(tmp_path / "b.wav", telephone),
+    )
+    assert (clip(call, channel="A").content, clip(call, channel="B").narrowband) == (clip(copy).content, False)
+    np.testing.assert_array_equal(samples(call, channel="A"), samples(copy))
+
+
 @pytest.mark.parametrize(("former_rate", "gain"), [(11025, 1), (12000, 1), (16000, 1), (16000, 0.02)])
 def test_a_wider_band_is_measured(tmp_path, former_rate, gain):
     hiss = np.random.default_rng(0).normal(0, 0.02, former_rate // 4)  # an "s"
