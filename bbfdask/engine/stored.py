@@ -20,7 +20,7 @@ FitPaths = Mapping[Resource, Path]
 
 def read_learnt(path: Path) -> Learnt:
     """Return the arrays of a fit, or of its state after some pass."""
-    return remembered(path, lambda: Learnt(read_group(path)))
+    return remembered(path, "all", lambda: Learnt(read_group(path)))
 
 
 class StoredFits(Mapping[Resource, Learnt]):

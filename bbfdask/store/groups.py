@@ -115,10 +115,6 @@ def _size(file: Path) -> int:
         return _found(file).stat().st_size
 
 
-def _open_array(path: Path, name: str) -> zarr.Array:
-    return zarr.open_array(_StrictStore(_found(path / name), read_only=True), zarr_format=3)
-
-
 def read_attributes(path: Path) -> dict[str, Any]:
     """A group's attributes, once all its files are found at their full size."""
     with _noticing_damage(path):
@@ -130,12 +126,15 @@ def read_attributes(path: Path) -> dict[str, Any]:
 
 def read_array(path: Path, name: str, rows: slice = slice(None)) -> np.ndarray:
     with _noticing_damage(path):
-        return np.asarray(_open_array(path, name)[rows])
+        stored = zarr.open_array(_StrictStore(_found(path / name), read_only=True), zarr_format=3)
+        return np.asarray(stored[rows])
 
 
-def read_shape(path: Path, name: str) -> tuple[int, ...]:
+def identity(path: Path) -> tuple[int, int]:
+    """Return what tells the group at `path` from any that was there before."""
     with _noticing_damage(path):
-        return _open_array(path, name).shape
+        found = _found(path / "zarr.json").stat()
+    return found.st_ino, found.st_mtime_ns
 
 
 def read_group(path: Path) -> dict[str, np.ndarray]:

@@ -1,11 +1,14 @@
-"""What a process has lately read from the store. Groups never change, so nothing in here goes stale."""
+"""What a process has lately read from the store."""
 
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from cachetools import LRUCache
+
+from bbfdask.store.groups import identity
 
 
 class _Sized(Protocol):
@@ -19,8 +22,12 @@ _remembered: LRUCache[Hashable, Any] = LRUCache(_MOST_BYTES, getsizeof=lambda va
 _lock = threading.Lock()
 
 
-def remembered(key: Hashable, read: Callable[[], T]) -> T:
-    """Return what `read` gave for `key` before, or else call it. What was used longest ago is forgotten first."""
+def remembered(group: Path, part: Hashable, read: Callable[[], T]) -> T:
+    """Return what `read` gave before for this `part` of a `group`, or else call it.
+
+    What was used longest ago is forgotten first. A group never changes, but another may take its path.
+    """
+    key = group, identity(group), part
     with _lock:
         if key in _remembered:
             return _remembered[key]

@@ -91,7 +91,7 @@ class Places:
     @cached_property
     def spans(self) -> RowSpans:
         """Read from the packs, which must exist by now."""
-        headers = [remembered(("header", path), partial(_read_header, path)) for path in self.packs]
+        headers = [remembered(path, "header", partial(_read_header, path)) for path in self.packs]
         if not headers:
             return RowSpans(np.empty(0, int), np.empty(0, int), np.empty(0), 0)
         offsets = np.concatenate([header.offsets for header in headers])
@@ -116,7 +116,7 @@ class Places:
             path = self.packs[self.pack[group[0]]]
             first, stop = int(start[group[0]]), int(start[group[-1]] + n_rows[group[-1]])
             read = partial(read_array, path, "data", slice(first, stop))
-            data = remembered((path, first, stop), read) if keep else read()
+            data = remembered(path, (first, stop), read) if keep else read()
             is_all = len(group) == len(offsets) - 1 and len(data) == offsets[-1]
             if is_all and np.array_equal(start[chosen] - first, offsets[:-1]):  # and in the order that was asked for
                 return Matrices(data, offsets)

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -105,3 +106,10 @@ def test_someone_elses_results_are_not_overwritten(tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(WorkspaceError, match="Choose another"):
         Workspace.open(tmp_path, create=True)
+
+
+def test_a_pack_that_takes_anothers_path_is_read_anew(tmp_path):
+    for value in (1.0, 2.0):
+        shutil.rmtree(tmp_path)
+        index = stored(tmp_path, {"a": np.full((int(value), 2), value)})
+        assert index.places(["a"]).read(keep=True).rows.tolist() == [[value] * 2] * int(value)
