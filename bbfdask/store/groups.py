@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from bbfdask.files import is_there
 
 CHUNK_BYTES = 2**20
 PARTIAL = ".partial"
+_CHECKSUM_KEY = b', "crc32": '
 
 
 class DamagedError(WorkspaceError):
@@ -56,6 +58,20 @@ class _StrictStore(LocalStore):
         return value
 
 
+def _with_checksum(metadata: Mapping[str, Any]) -> bytes:
+    """Return `metadata` as JSON. Its attributes come last, and gain a last one: the CRC-32 of all the text before."""
+    text = json.dumps(metadata).encode().removesuffix(b"}}")
+    return b"%s%s%d}}" % (text, _CHECKSUM_KEY, zlib.crc32(text))
+
+
+def _checked_attributes(metadata: bytes) -> dict[str, Any]:
+    attributes = json.loads(metadata)["attributes"]
+    checksum = attributes.pop("crc32", None)  # format 1 has none
+    if checksum not in (None, zlib.crc32(metadata.rpartition(_CHECKSUM_KEY)[0])):
+        raise ValueError("the attributes have changed")
+    return attributes
+
+
 def write_group(
     path: Path,
     arrays: Mapping[str, np.ndarray],
@@ -81,7 +97,7 @@ def write_group(
         sizes = {file.relative_to(scratch).as_posix(): file.stat().st_size for file in scratch.glob("*/*")}
         # Zarr's own writer takes many times as long over a pack's many keys.
         own = {**(attributes or {}), "arrays": list(arrays), "sizes": sizes}
-        (scratch / "zarr.json").write_text(json.dumps({"zarr_format": 3, "node_type": "group", "attributes": own}))
+        (scratch / "zarr.json").write_bytes(_with_checksum({"zarr_format": 3, "node_type": "group", "attributes": own}))
         try:
             scratch.rename(path)
         except OSError as error:
@@ -118,7 +134,7 @@ def _size(file: Path) -> int:
 def read_attributes(path: Path) -> dict[str, Any]:
     """A group's attributes, once all its files are found at their full size."""
     with _noticing_damage(path):
-        attributes = json.loads(_found(path / "zarr.json").read_bytes())["attributes"]
+        attributes = _checked_attributes(_found(path / "zarr.json").read_bytes())
         if any(_size(path / name) != size for name, size in attributes["sizes"].items()):
             raise DamagedError(path)
     return attributes

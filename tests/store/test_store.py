@@ -113,3 +113,11 @@ def test_a_pack_that_takes_anothers_path_is_read_anew(tmp_path):
         shutil.rmtree(tmp_path)
         index = stored(tmp_path, {"a": np.full((int(value), 2), value)})
         assert index.places(["a"]).read(keep=True).rows.tolist() == [[value] * 2] * int(value)
+
+
+def test_a_changed_digit_in_the_attributes_is_damage(tmp_path):
+    places = stored(tmp_path, matrices()).places(["a"])
+    metadata = places.packs[0] / "zarr.json"
+    metadata.write_text(metadata.read_text().replace("[0, 9000", "[0, 9900"))
+    with pytest.raises(DamagedError):
+        places.read()
