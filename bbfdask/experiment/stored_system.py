@@ -59,8 +59,7 @@ class StoredSystem:
         if not keys:
             return Matrices.of([])
         path = self._workspace.root / folder
-        if len(keys) > 1 or (index := PackIndex(path, alone=keys[0])).lacking(keys):
-            index = PackIndex(path)
+        index = PackIndex(path, only=keys[0] if len(keys) == 1 else None)
         if index.lacking(keys, n_rows or 0):
             raise WorkspaceError(f"Something is missing from {path}. Run the experiment again; speakers are kept.")
         with discarding_damage():

@@ -173,10 +173,21 @@ def discarding_damage() -> Iterator[None]:
         raise
 
 
-def intact_groups(folder: Path, pattern: str = "*") -> Iterator[tuple[Path, dict[str, Any]]]:
-    """The groups in `folder` and their attributes. Damaged ones are discarded on the way."""
+def _mentions(path: Path, text: str) -> bool:
+    with suppress(FileNotFoundError):
+        return text.encode() in (path / "zarr.json").read_bytes()
+    return False
+
+
+def intact_groups(folder: Path, pattern: str = "*", mentioning: str = "") -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yield the groups in `folder` with their attributes, or only those whose attributes are `mentioning` a text.
+
+    Damaged ones are discarded on the way.
+    """
     names = fnmatch.filter(os.listdir(folder), f"{pattern}.zarr") if is_there(folder) else []  # noqa: PTH208
     for name in sorted(names):
+        if mentioning and not _mentions(folder / name, mentioning):
+            continue
         try:
             yield folder / name, read_attributes(folder / name)
         except DamagedError as error:

@@ -143,13 +143,14 @@ class Places:
 class PackIndex:
     """The keys in a folder of packs, and in any packs that are planned for it.
 
-    With `alone`, only the packs that hold just that key are looked at, which is much quicker in a large folder.
+    With `only`, it has just the packs that hold that key, which is much quicker in a large folder.
     """
 
-    def __init__(self, folder: Path, alone: str | None = None) -> None:
+    def __init__(self, folder: Path, only: str | None = None) -> None:
         self.folder, self._packs, self._pack_rows = folder, list[Path](), list[int]()
         self._places: dict[str, int] = {}  # the pack's number in the high half, and the position in the low one
-        for path, attributes in intact_groups(folder, f"{digest([alone])}*" if alone else "*"):
+        of_its_own = list(intact_groups(folder, f"{digest([only])}*")) if only else []  # found by their names
+        for path, attributes in of_its_own or intact_groups(folder, mentioning=only or ""):
             self.add(path, attributes["keys"], attributes["offsets"][-1])
 
     def add(self, path: Path, keys: Sequence[str], n_rows: int = 0) -> None:

@@ -121,3 +121,10 @@ def test_a_changed_digit_in_the_attributes_is_damage(tmp_path):
     metadata.write_text(metadata.read_text().replace("[0, 9000", "[0, 9900"))
     with pytest.raises(DamagedError):
         places.read()
+
+
+def test_one_key_is_found_without_taking_in_the_other_packs(tmp_path):
+    for names in (["ann", "bob"], ["cyd", "dee"], ["eve"]):
+        stored(tmp_path, {name: np.ones((1, 1)) for name in names})
+    for key, neighbours in (("cyd", ["cyd", "dee"]), ("eve", ["eve"]), ("fay", [])):
+        assert [name for name in ("ann", "cyd", "dee", "eve") if name in PackIndex(tmp_path, only=key)] == neighbours
