@@ -17,6 +17,7 @@ from bbfdask.matrices import stretches
 from bbfdask.models import Arrays
 from bbfdask.models.passes import Sums, added
 from bbfdask.stages.kinds import Fit, Imported, InPasses, Sequential
+from bbfdask.store.fits import write_fit
 from bbfdask.store.groups import discard, intact_groups, read_group, write_group
 
 _BLOCK_BYTES = 2**25
@@ -34,7 +35,7 @@ def import_file(path: Path, stage: Imported) -> None:
 
 def fit_at_once(path: Path, stage: Fit, fits: FitPaths, data: StoredBackground) -> None:
     if not path.exists():
-        write_group(path, stage.fit(data, StoredFits(fits)))
+        write_fit(path, stage.fit(data, StoredFits(fits)))
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class States:
         return any(self.path(later).exists() for later in range(n_done, self.n_steps + 1))
 
     def commit(self, n_done: int, state: Arrays) -> None:
-        write_group(self.path(n_done), state)
+        write = write_fit if n_done == self.n_steps else write_group
+        write(self.path(n_done), state)
         if n_done:
             discard(self.path(n_done - 1))
 
@@ -108,7 +110,8 @@ def _plan_sequential(plan: Plan, path: Path, stage: Sequential, fits: FitPaths, 
     # The background travels once, as the result of a task, and not with every iteration.
     held = plan.step(f"{stage.name}-data").add(hold, data, reads=[*fits.values(), *data.places.packs], size=0)
     if (first := states.latest()) is None:
-        step.add(start, states, stage, fits, inputs=[held], writes=[states.path(first := 0)], size=0)
+        first = 0
+        step.add(start, states, stage, fits, inputs=[held], writes=[states.path(0)], size=0)
     for number in range(first, states.n_steps):
         before, after = states.path(number), states.path(number + 1)
         step.add(advance, states, number, stage, fits, inputs=[held], reads=[before], writes=[after])
@@ -129,8 +132,8 @@ def _plan_passes(
     states = States(path, len(stage.passes({})), "pass")
     ready = plan.joined([*fits.values(), *data.places.packs])
     if (first := states.latest()) is None:
-        step = plan.step(f"{stage.name}-start")
-        ready = [step.add(start, states, stage, fits, data, after=ready, writes=[states.path(first := 0)], size=0)]
+        first, step = 0, plan.step(f"{stage.name}-start")
+        ready = [step.add(start, states, stage, fits, data, after=ready, writes=[states.path(0)], size=0)]
     for number in range(first, states.n_steps):
         step = plan.step(stage.name)
         parts = [step.add(gather, states, number, stage, fits, block, after=ready) for block in blocks]

@@ -1,6 +1,6 @@
 """The keys under which results are stored. Each is made of all that its result depends on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,16 +43,20 @@ class ModelSpec:
         return sum(clip.seconds for clip in self.clips)
 
 
-def by_speaker(background: Iterable[Utterance]) -> list[Utterance]:
+def in_training_order(background: Iterable[Utterance]) -> list[Utterance]:
     """Return `background` in the order in which fits take it."""
     return sorted(background, key=lambda utterance: (utterance.speaker, utterance.content))
 
 
 class StageKeys:
-    """The keys of stages whose fits learn from `background`."""
+    """The keys of stages whose fits learn from `background`.
 
-    def __init__(self, background: Mapping[Utterance, Clip]) -> None:
-        self.clips, self.utterances = background, by_speaker(background)
+    A fit that is made again may differ, as on another kind of processor, and must not meet what came of the old one.
+    So where `is_lost` says that the fit of some key was made and is gone, it gets another, as all that reads it does.
+    """
+
+    def __init__(self, background: Mapping[Utterance, Clip], is_lost: Callable[[Fit, str], bool]) -> None:
+        self.clips, self.utterances, self._is_lost = background, in_training_order(background), is_lost
         self._keys: dict[Stage, str] = {}
 
     def of(self, stage: Stage) -> str:
@@ -60,7 +64,10 @@ class StageKeys:
         if stage not in self._keys:
             fields = {name: self._keyed(value) for name, value in stage.keyed_fields().items()}
             learnt_on = stage.select(self.utterances) if isinstance(stage, Fit) else None
-            self._keys[stage] = digest(stage.name, stage.version, fields, learnt_on)
+            key = digest(stage.name, stage.version, fields, learnt_on)
+            while isinstance(stage, Fit) and self._is_lost(stage, key):
+                key = digest(key, "made again")
+            self._keys[stage] = key
         return self._keys[stage]
 
     def whole(self, stage: Stage) -> str:

@@ -31,7 +31,7 @@ from bbfdask.stages.kinds import (
     Stepwise,
     Supplied,
 )
-from bbfdask.store.groups import intact_groups
+from bbfdask.store.fits import FIT_NAME, is_lost, is_stored
 from bbfdask.store.packs import PackIndex, Places, pack_path
 from bbfdask.store.workspace import Workspace
 
@@ -56,7 +56,7 @@ class Planner:
     workspace: Workspace
     count_workers: Callable[[], int]
     plan: Plan = field(default_factory=Plan)
-    keys: StageKeys = field(default_factory=lambda: StageKeys({}))
+    keys: StageKeys = field(default_factory=lambda: StageKeys({}, lambda stage, key: False))
     supplied: VectorReader | None = None
     boosting: Boosting = field(default_factory=Boosting)
     _indexes: dict[Path, PackIndex] = field(default_factory=dict)
@@ -68,7 +68,11 @@ class Planner:
         boosting: Boosting | None = None,
     ) -> "Planner":
         """Return a planner for the same plan, whose fits learn from `background`."""
-        return replace(self, keys=StageKeys(background), supplied=supplied, boosting=boosting or self.boosting)
+        keys = StageKeys(background, self._is_lost)
+        return replace(self, keys=keys, supplied=supplied, boosting=boosting or self.boosting)
+
+    def _is_lost(self, stage: Fit, key: str) -> bool:
+        return is_lost(self.workspace.folder(stage.kept_under, stage.name, key) / FIT_NAME)
 
     def folder(self, stage: Stage) -> Path:
         return self.workspace.folder(stage.kept_under, stage.name, self.keys.of(stage))
@@ -140,12 +144,12 @@ class Planner:
         return index.places(contents)
 
     def fit_path(self, stage: Resource) -> Path:
-        return self.folder(stage) / "fit.zarr"
+        return self.folder(stage) / FIT_NAME
 
     def lacks(self, stage: Resource) -> bool:
         """Return whether a resource is neither stored nor planned."""
         path = self.fit_path(stage)
-        return path not in self.plan.writers and not list(intact_groups(path.parent, path.stem))
+        return path not in self.plan.writers and not is_stored(path)
 
     def fit(self, stage: Resource) -> Path:
         """Plan the arrays of a resource."""

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from bbfdask.errors import WorkspaceError
 from bbfdask.migrations import RETIRED_FILES, upgraded
+from bbfdask.store.fits import FIT_NAME, note_made
 from bbfdask.store.locks import Lock
 from bbfdask.store.privacy import private_folder
 from bbfdask.store.records import (
@@ -144,6 +145,8 @@ class Workspace:
         for kind in changed:
             if record := self.recall(kind):
                 self.record(kind, record)
+        for path in self.store.glob(f"fits/*/{FIT_NAME}"):
+            note_made(path)
         for name in RETIRED_FILES:
             (self.store / name).unlink(missing_ok=True)
         MARKER.write(self.root, MarkerRecord(format=FORMAT))

@@ -1,6 +1,8 @@
 """The plans of real runs, read as data."""
 
+import json
 import pickle
+import shutil
 from functools import cache
 
 import numpy as np
@@ -111,3 +113,16 @@ def test_a_task_that_runs_again_does_nothing(voices, run_lists, tmp_path, plans,
     for task in (task for plan in plans for task in plan.tasks):
         results[task] = task.function(*task.arguments, *(results[each] for each in task.inputs))
     assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+
+
+@pytest.mark.parametrize("lost", ["store/fits", "store/fits/ubm-*/fit.zarr/means/c.*"])
+def test_a_fit_that_is_made_again_meets_nothing_that_came_of_the_old_one(voices, run_lists, tmp_path, lost):
+    first = tasks(run_lists(voices, tmp_path, systems=["gmm-ubm"]))
+    before = json.loads((tmp_path / "store/systems.json").read_text())["gmm-ubm"]
+    (path,) = tmp_path.glob(lost)
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+    again = tasks(run_lists(voices, tmp_path, systems=["gmm-ubm"]))
+    after = json.loads((tmp_path / "store/systems.json").read_text())["gmm-ubm"]
+    assert {"ubm", "statistics", "adapt", "top-gaussians", "top-gaussians-cohort"} <= again.keys() <= first.keys()
+    assert before["enrolment_key"] != after["enrolment_key"]
+    assert tasks(run_lists(voices, tmp_path, systems=["gmm-ubm"])) == {}
