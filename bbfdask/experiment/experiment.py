@@ -104,7 +104,7 @@ class Experiment:
     def context(self) -> Context:
         background, files, phones = self._background_clips, dict(self.files), ""
         if self.vectors:
-            files[str(self.vectors.path)] = digest(sorted({clip.content for clip in self.used_clips}))
+            files[str(self.vectors.path)] = digest(self.vectors.length)  # each clip's own key has its vector
         elif all(clip.vowels is not None for clip in background.values()):
             phones = digest({clip.content: clip.vowels for clip in self.used_clips})
         return Context(

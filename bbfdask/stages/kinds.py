@@ -89,7 +89,7 @@ class Derived(PerUtterance):
 
 @dataclass(frozen=True)
 class Supplied(PerUtterance):
-    """Each utterance's vector, from the user's file. `content` stands for them all."""
+    """Each utterance's vector, from the user's file. `content` keeps vectors of different lengths apart."""
 
     name = "supplied"
     dims = ("session", "feature")
