@@ -32,7 +32,7 @@ from bbfdask.experiment.describing import plan_enrolments, plan_recordings
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.options import resolve
 from bbfdask.experiment.pairing import Pairing
-from bbfdask.experiment.system_run import SystemRun
+from bbfdask.experiment.system_run import Request, plan_systems
 from bbfdask.store.workspace import Workspace
 
 # About the sizes of VoxCeleb2's development part, as the background, and of VoxCeleb1-E's list.
@@ -128,7 +128,7 @@ def planned_phases(folder, experiment, system, n_workers):
     edges.append(len(planner.plan.tasks))
     pairing = Pairing.of(experiment.protocol.lists, experiment)
     plan_enrolments(planner, 16000, pairing.specs)
-    SystemRun(system, experiment, pairing, planner)
+    plan_systems(planner, [Request(system, experiment, pairing)])
     all_tasks = planner.plan.tasks
     phases = [all_tasks[start:stop] for start, stop in zip(edges, [*edges[1:], None], strict=True)]
     return phases, time.process_time() - began

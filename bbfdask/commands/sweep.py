@@ -21,7 +21,7 @@ from bbfdask.experiment.pairing import Pairing
 from bbfdask.experiment.protocols import Lists
 from bbfdask.experiment.survey import choose_rate
 from bbfdask.experiment.sweep_table import SweepTable
-from bbfdask.experiment.system_run import SystemRun, longest_first
+from bbfdask.experiment.system_run import Request, plan_systems
 from bbfdask.experiment.training import naming_silent_clips
 from bbfdask.experiment.trial_lists import ListNames, TrackLists, TrialList, spans
 from bbfdask.files import File, replacing, write_csv
@@ -76,22 +76,22 @@ def _label(i: int) -> str:
 
 def _measure(job: Job, grid: Grid, lists: Sequence[TrialList]) -> xr.Dataset:
     """Plan all the points as one job, run it, and measure each."""
-    points = []
+    requests, pairings = [], dict[tuple, Pairing]()
     for position, point in enumerate(grid.points):
-        experiment = _under(job.tracks[0].experiments[_label(position)], point)
-        points.append((experiment.with_feasible_norm(point.system), experiment))
-    pairings = [Pairing.of([each.trials for each in lists], experiment) for _, experiment in points]
+        experiment = _under(base := job.tracks[0].experiments[_label(position)], point)
+        if (likeness := (id(base), point.options.model_dump_json())) not in pairings:
+            pairings[likeness] = Pairing.of([each.trials for each in lists], experiment)
+        requests.append(Request(experiment.with_feasible_norm(point.system), experiment, pairings[likeness]))
     with job.progress.timing("plan"):
-        planner = job.planner()
-        runs = {i: SystemRun(*points[i], pairings[i], planner) for i in longest_first(points)}
-    groups = {_label(position): runs[position].groups() for position in range(len(points))}
-    job.workspace.record(RUN, RunRecord(state=f"at a sweep of {len(points)} points", systems=groups))
+        runs = plan_systems(planner := job.planner(), requests)
+    groups = {_label(position): run.groups() for position, run in enumerate(runs)}
+    job.workspace.record(RUN, RunRecord(state=f"at a sweep of {len(runs)} points", systems=groups))
 
-    with naming_silent_clips(pairings):
+    with naming_silent_clips(pairings.values()):
         job.executor.run(planner.plan)
 
     table = SweepTable(grid, lists)
-    for position, run in runs.items():
+    for position, run in enumerate(runs):
         scores = run.scores().normalized
         table.add(position, [scores[span] for span in spans(lists)], run.costs())
     return table.dataset()

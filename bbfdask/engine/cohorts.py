@@ -59,9 +59,9 @@ class CohortPlanner:
         stage, keys = self.scorer.models, [spec.key for spec in self.specs]
         return self._copies(stage, keys, lambda some: self.planner.models(stage, [self.specs[i] for i in some]))
 
-    def keep(self) -> None:
+    def plan_copies(self) -> tuple[Places, Places]:
         """Plan the copies that single answers need, whether or not any moments are lacking."""
-        self.kept_segments, self.kept_models  # noqa: B018
+        return self.kept_segments, self.kept_models
 
     def _index(self, side: str, *against: object) -> PackIndex:
         key = digest(self.planner.keys.of(self.scorer), self.top, *against)

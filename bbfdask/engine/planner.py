@@ -40,10 +40,11 @@ _SUPPLIED_PACK_BYTES = 2**24
 
 
 class Boosting(NamedTuple):
-    """The run's settings that bear on `Stepwise` models."""
+    """The run's settings that bear on `Stepwise` models, and how many such stages share the workers."""
 
     parallel: str = "auto"
     checkpoint_seconds: float = 30
+    n_sharing: int = 1
 
 
 @dataclass(frozen=True)
@@ -201,7 +202,9 @@ class Planner:
             index.add(model.final, [model.key], stage.n_steps)
         n_speakers = len({utterance.speaker for utterance in self.keys.utterances})
         step_seconds = stage.step_seconds(max(spec.seconds for spec in specs), n_speakers)
-        if n_parts := split.n_parts(self.boosting.parallel, len(models), self.count_workers(), step_seconds):
+        # Split searches take turns, whereas whole models of all stages train side by side.
+        n_models = len(models) * (self.boosting.n_sharing if self.boosting.parallel == "auto" else 1)
+        if n_parts := split.n_parts(self.boosting.parallel, n_models, self.count_workers(), step_seconds):
             self.plan.step(f"{stage.name}-split").add(
                 split.grow_split,
                 models,
@@ -232,6 +235,14 @@ class Planner:
             else:
                 self._train(stage, index, lacking)
         return index.places(keys, n_rows)
+
+    def seconds_taken(self, stage: PerModel, specs: Sequence[ModelSpec]) -> np.ndarray:
+        """Return how long each of these models took to train, once the plan has run, or NaN if any is not stored."""
+        index, keys = self.index(self.folder(stage)), [spec.key for spec in specs]
+        n_rows = stage.n_steps if isinstance(stage, Stepwise) else None
+        if index.lacking(keys, n_rows or 0):
+            return np.full(len(specs), np.nan)
+        return index.places(keys, n_rows).spans.seconds
 
 
 def model_bytes(stage: PerModel, specs: Sequence[ModelSpec]) -> np.ndarray:

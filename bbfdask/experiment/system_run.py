@@ -1,6 +1,7 @@
 """One system on one experiment: planning all that it needs, and then reading its scores and what it learnt."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,22 +34,30 @@ class Scores(NamedTuple):
     decoy: np.ndarray
 
 
-class SystemRun:
-    """Adds to the plan of `planner` what `system` lacks for the trials of `pairing`: fits, models, scores and moments.
+class Request(NamedTuple):
+    """The trials of `pairing`, for `system` to score. With `decoys`, each model also meets the decoy of its test."""
 
-    Its methods are for when that plan has run. With `decoys`, each trial's model is also scored against the decoy of
-    its test. Systems that share a plan must be added in the order of `longest_first`.
+    system: System
+    experiment: Experiment
+    pairing: Pairing
+    decoys: bool = False
+
+
+class SystemRun:
+    """Adds to the plan of `planner` what a `request` lacks: fits, models, scores and moments.
+
+    Its methods are for when that plan has run. `n_sharing` systems of that plan have models to boost.
     """
 
-    def __init__(
-        self, system: System, experiment: Experiment, pairing: Pairing, planner: Planner, *, decoys: bool = False
-    ) -> None:
+    def __init__(self, request: Request, planner: Planner, n_sharing: int) -> None:
+        system, experiment, pairing, decoys = request
         self._system, self._experiment, self._pairing, self._decoys = system, experiment, pairing, decoys
         self._scorer = scorer = system.recipe(experiment.context)
         training, cohort = experiment.divide(system)
         options, needs = experiment.options, NEEDS[system.norm]
         vectors = experiment.vectors.of_contents if experiment.vectors else None
-        self._planner = planner = planner.on(training, vectors, Boosting(options.parallel, options.checkpoint_seconds))
+        boosting = Boosting(options.parallel, options.checkpoint_seconds, n_sharing)
+        self._planner = planner = planner.on(training, vectors, boosting)
 
         self._fits = [planner.fit(stage) for stage in resources(scorer)]
         self._models = planner.models(scorer.models, pairing.specs)
@@ -67,7 +76,7 @@ class SystemRun:
             specs=cohort_specs if needs.tests else [],
             top=system.adaptive_top,
         )
-        self._cohort.keep()
+        self._cohort.plan_copies()
         self._of_cohort = self._cohort.moments_of_cohort() if needs.cohort else None
         self._of_models = self._cohort.moments_of_models(pairing.specs) if needs.models else None
         self._of_tests = self._cohort.moments_of_tests(pairing.tests, self._of_cohort) if needs.tests else None
@@ -112,8 +121,8 @@ class SystemRun:
         if not isinstance(self._models, Places):  # they are made as they are read, and all have one size
             return {"train_seconds": 0.0, "model_bytes": float(self._models.part(slice(1)).read().rows.nbytes)}
         stages = [stage for stage in upstream(self._scorer.models) if isinstance(stage, PerModel)]
-        steps = [self._planner.models(stage, self._pairing.specs) for stage in stages]
-        seconds, spans = sum(step.spans.seconds for step in steps if isinstance(step, Places)), self._models.spans
+        seconds = sum(self._planner.seconds_taken(stage, self._pairing.specs) for stage in stages)
+        spans = self._models.spans
         return {
             "train_seconds": float(np.median(seconds)),
             "model_bytes": float(np.median(spans.n_rows) * spans.row_bytes),
@@ -132,7 +141,7 @@ class SystemRun:
             spreads=spreads.tolist(),
         )
 
-    def keep(self) -> SystemRecord:
+    def record(self) -> SystemRecord:
         """Store what single answers need besides the fits, and return the system's record, without a calibration."""
         planner, experiment, workspace = self._planner, self._experiment, self._planner.workspace
         describe, hears = Describe(experiment.rate), not experiment.vectors
@@ -153,8 +162,11 @@ class SystemRun:
         )
 
 
-def longest_first(systems: Iterable[tuple[System, Experiment]]) -> list[int]:
-    """Return the order in which to plan `systems`, so that shorter boosted models are the starts of longer ones."""
-    recipes = [system.recipe(experiment.context) for system, experiment in systems]
-    n_steps = [sum(each.n_steps for each in upstream(recipe) if isinstance(each, Stepwise)) for recipe in recipes]
-    return sorted(range(len(recipes)), key=lambda position: -n_steps[position])
+def plan_systems(planner: Planner, requests: Sequence[Request]) -> list[SystemRun]:
+    """Add `requests` to the plan of `planner`. Longer boosted models go first, since shorter ones are their starts."""
+    recipes = [each.system.recipe(each.experiment.context) for each in requests]
+    growing = [[stage for stage in upstream(recipe) if isinstance(stage, Stepwise)] for recipe in recipes]
+    n_sharing = len({replace(stage, n_steps=0) for stages in growing for stage in stages})
+    order = sorted(range(len(requests)), key=lambda position: -sum(stage.n_steps for stage in growing[position]))
+    runs = {position: SystemRun(requests[position], planner, max(n_sharing, 1)) for position in order}
+    return [runs[position] for position in range(len(requests))]

@@ -14,7 +14,7 @@ from bbfdask.experiment import describing
 from bbfdask.experiment.entries import Entry
 from bbfdask.experiment.job import Job
 from bbfdask.experiment.pairing import Pairing
-from bbfdask.experiment.system_run import SystemRun, longest_first
+from bbfdask.experiment.system_run import Request, SystemRun, plan_systems
 from bbfdask.frontend.description import Descriptions
 from bbfdask.store.records import RUN, RunRecord, SystemRecord
 
@@ -55,7 +55,7 @@ def _plan_descriptions(planner: Planner, entry: Entry) -> _Described:
 def _outcome(run: SystemRun, pairing: Pairing, described: Sequence[Descriptions]) -> Outcome:
     (normalized, raw, decoy), (models, tests, background) = run.scores(), described
     evidence = Evidence(normalized, raw, decoy, pairing.model, pairing.test, models, tests)
-    return Outcome(evidence, run.keep(), run.learnt_from(), background)
+    return Outcome(evidence, run.record(), run.learnt_from(), background)
 
 
 @contextmanager
@@ -69,16 +69,14 @@ def naming_silent_clips(pairings: Iterable[Pairing]) -> Iterator[None]:
         raise InputError(f"{source} has no speech in the part that is used. Trim its silence, or use more.") from None
 
 
-def plan_systems(planner: Planner, entries: Sequence[Entry]) -> dict[str, SystemRun]:
+def plan_entries(planner: Planner, entries: Sequence[Entry]) -> dict[str, SystemRun]:
     """Add the systems of `entries` to the plan of `planner`, and return them by name."""
-    wanted = [(name, entry) for entry in entries for name in entry.systems]
-    runs = {}
-    for position in longest_first((entry.systems[name], entry.experiment) for name, entry in wanted):
-        name, entry = wanted[position]
-        runs[name] = SystemRun(
-            entry.systems[name], entry.experiment, entry.pairing, planner, decoys=entry.has_conditions
-        )
-    return {name: runs[name] for name, _ in wanted}
+    requests = {
+        name: Request(system, entry.experiment, entry.pairing, entry.has_conditions)
+        for entry in entries
+        for name, system in entry.systems.items()
+    }
+    return dict(zip(requests, plan_systems(planner, list(requests.values())), strict=True))
 
 
 def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]:
@@ -87,7 +85,7 @@ def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]
     with job.progress.timing("plan"):
         planner = job.planner()
         places = [_plan_descriptions(planner, entry) if entry.reads_audio else None for entry in entries]
-        runs = plan_systems(planner, entries)
+        runs = plan_entries(planner, entries)
     groups = {name: run.groups() for name, run in runs.items()}
     job.workspace.record(RUN, RunRecord(state="training and scoring", systems=groups))
 

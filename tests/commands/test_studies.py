@@ -146,3 +146,11 @@ def test_inspect_names_what_it_cannot_show(finished, voices, run_lists, tmp_path
     run_lists(voices, out := shutil.copytree(finished, tmp_path / "out"), {"norm": "none"}, systems=["gmm"])
     with pytest.raises(InputError, match="gmm has no binary features"):
         bbfdask.inspect(out)
+
+
+def test_a_sweep_outlives_the_loss_of_a_model_that_it_no_longer_needs(sweep, tmp_path):
+    grid = 'system = "bbf-classic"\n[settings]\nbooster = "corrective"\n[grid]\nn_rounds = [4]'
+    first = sweep(grid)
+    shutil.rmtree(next(tmp_path.glob("out/store/models/boost-*/*.zarr")))
+    again = sweep(grid)
+    assert again["eer"].equals(first["eer"]) and again["train_seconds"].isnull().all()
