@@ -24,10 +24,9 @@ _SAME_VOICE = 0.2  # the correlation of the spectral detail of two microphones t
 
 
 class Mix(NamedTuple):
-    """The `channels` to average. Those that are `voiced` hold more than steady noise."""
+    """The `channels` to average, and whether they are the sides of a call."""
 
     channels: list[int]
-    voiced: list[int]
     two_party: bool = False
 
 
@@ -95,11 +94,11 @@ def choose(distinct: Sequence[int], spectra: np.ndarray, levels: Levels) -> Mix:
     """Decide how to mix down the channels `distinct`, from the `spectra` (n_channels, n_frames, n_bins) of all."""
     channels = list(distinct)
     if len(channels) < 2:
-        return Mix(channels, channels)
+        return Mix(channels)
     spectra = spectra[channels]
     spectra = spectra[:, spectra.any(axis=(0, 2))]
     if spectra.shape[1] < _FEWEST_FRAMES:
-        return Mix(channels[:1], channels)
+        return Mix(channels[:1])
     bands = _heard(in_bands(power_of(spectra))[..., _VOICE_BANDS])
     rise = _rise(bands)
     voiced = [c for c, each in enumerate(rise) if each >= min(_STEADY_DB, rise.max())]
@@ -112,4 +111,4 @@ def choose(distinct: Sequence[int], spectra: np.ndarray, levels: Levels) -> Mix:
 
     two_party = any(is_another_party(other) for other in voiced if other != best)
     is_averaged = two_party or not _average_harms(spectra[..., _HEARD_BINS], best)
-    return Mix(channels if is_averaged else [channels[best]], [channels[c] for c in voiced], two_party)
+    return Mix(channels if is_averaged else [channels[best]], two_party)
