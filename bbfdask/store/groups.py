@@ -3,6 +3,7 @@
 import errno
 import fnmatch
 import json
+import math
 import os
 import shutil
 import uuid
@@ -85,7 +86,8 @@ def write_group(
         is_there(path.parent)  # or making it might fail, if another machine has just done so
         scratch.mkdir(parents=True)
         for name, array in arrays.items():
-            rows = max(min(CHUNK_BYTES // max(array[:1].nbytes, 1), len(array)), 1)
+            n_chunks = max(math.ceil(array.nbytes / CHUNK_BYTES), 1)
+            rows = max(math.ceil(len(array) / n_chunks), 1)  # evenly, since the last chunk is stored at full size
             stored = zarr.create_array(
                 LocalStore(scratch / name), shape=array.shape, dtype=array.dtype, compressors=Crc32cCodec(),
                 chunks=(rows, *(max(n, 1) for n in array.shape[1:])),
