@@ -13,6 +13,8 @@
 #$ -N bbfdask-driver -l h_rt=24:00:00 -S /bin/bash -cwd -V -j y
 
 cd "${PBS_O_WORKDIR:-.}" || exit 1
+# Grid Engine and PBS give a job another PATH than the one that it was submitted with.
+PATH=${SGE_O_PATH:-${PBS_O_PATH:-$PATH}}
 # Worker jobs would inherit this job's memory request.
 unset SLURM_MEM_PER_NODE SLURM_MEM_PER_CPU
 exec bbfdask run "$@"

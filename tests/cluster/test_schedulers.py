@@ -73,8 +73,9 @@ def slurm(shared):
 def sge(shared):
     """Its queue runs scripts in csh, as a stock one does."""
     environment = ["SGE_ROOT=/var/lib/gridengine", "SGE_CELL=default"]
-    script = f"QUEUE_SHELL=/bin/csh bash {shared}/tools/sge.sh {_HOLD}"
+    script = f"bash {shared}/tools/sge.sh {_HOLD}"
     with _running("sge", "/usr/lib/gridengine/sge_execd", script, environment) as queue:
+        queue.call("qconf", "-mattr", "queue", "shell", "/bin/csh", "all.q")  # the queue may be an earlier start's
         yield queue
 
 
@@ -84,7 +85,6 @@ def queue(request):
 
 
 def test_a_small_job(queue, voices, finished, tmp_path):
-    assert queue.name == "slurm" or "/bin/csh" in queue.call("qconf", "-sq", "all.q")
     out = tmp_path / "work space"
     with started(*run_args(voices, out), "--cluster", queue.profile(tmp_path), prefix=queue.prefix) as driver:
         read_until(driver, "spectrogram: 0/")
@@ -119,7 +119,7 @@ def test_a_hidden_partition(slurm, tmp_path):
 def test_the_driver_as_a_job(queue, voices, finished, tmp_path):
     out, submit = tmp_path / "out", ["sbatch", "--mem=2G"] if queue.name == "slurm" else ["qsub"]
     environment = ["env", "-C", tmp_path, f"PATH={Path(sys.executable).parent}:{os.environ['PATH']}"]
-    args = *run_args(voices, out), "--cluster", queue.profile(tmp_path, jobs=1)
+    _, *args = *run_args(voices, out), "--cluster", queue.profile(tmp_path, jobs=1)
     queue.call(*environment, *submit, ROOT / "deploy/driver.sh", *args)
     wait_for(lambda: not queue.jobs())
     assert (out / "metrics.json").exists(), [path.read_text() for path in tmp_path.glob("*.o*")]
