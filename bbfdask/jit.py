@@ -9,7 +9,19 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+from numba.core import event
 from platformdirs import user_cache_path
+
+from bbfdask.usage import COMPILING
+
+
+class _CompileTimer(event.TimingListener):
+    def on_end(self, ended: event.Event) -> None:
+        super().on_end(ended)
+        COMPILING.seconds = self.duration if self.done else 0
+
+
+event.register("numba:compiler_lock", _CompileTimer())
 
 
 @cache

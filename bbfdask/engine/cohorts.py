@@ -43,10 +43,11 @@ class CohortPlanner:
         index = self.planner.index(self.folder_of_copies(stage))
         if lacking := index.lacking(keys):
             originals, step = plan(lacking), self.planner.plan.step("keep-cohort")
-            cohort_seconds = seconds_of(self.segments) if self.segments else [spec.seconds for spec in self.specs]
-            for part in stretches(np.array([stage.nbytes(cohort_seconds[i]) for i in lacking]), HELD_BYTES):
+            seconds = np.array([each.seconds for each in self.segments or self.specs])[lacking]
+            for part in stretches(np.array([stage.nbytes(each) for each in seconds.tolist()]), HELD_BYTES):
                 some, its_keys = originals.part(part), [keys[i] for i in lacking[part]]
-                self.planner.add_pack(step, index, its_keys, tasks.keep, some, stage.dims, reads=some.packs)
+                cost = self.planner.estimator.copying(stage, seconds[part])
+                self.planner.add_pack(step, index, its_keys, tasks.keep, some, stage.dims, reads=some.packs, cost=cost)
         return index.places(keys)
 
     @cached_property
@@ -79,14 +80,18 @@ class CohortPlanner:
         index = self._index(side, [clip.content for clip in self.segments])
         if lacking := index.lacking(keys):
             models, fits, segments = plan(lacking), planner.fits(scorer), self.kept_segments
-            seconds = np.full(len(lacking), scorer.trial_seconds(seconds_of(self.segments)).sum())
+            lengths = seconds_of(self.segments)
+            seconds = np.full(len(lacking), scorer.trial_seconds(lengths).sum())
             nbytes = model_bytes(scorer.models, [specs[i] for i in lacking])
             step = planner.plan.step(f"{scorer.name}-cohort")
             for part in self._parts(seconds, nbytes, len(segments)):
                 some, own_segment = models.part(part), np.array(lacking[part]) if are_cohort else None
                 arguments = scorer, fits, some, segments, self.top, own_segment
                 reads, its_keys = [*fits.values(), *some.packs, *segments.packs], [keys[i] for i in lacking[part]]
-                planner.add_pack(step, index, its_keys, tasks.score_models_on_cohort, *arguments, reads=reads)
+                cost = planner.estimator.moments(scorer, lengths, nbytes[part], len(its_keys))
+                planner.add_pack(
+                    step, index, its_keys, tasks.score_models_on_cohort, *arguments, reads=reads, cost=cost
+                )
         return index.places(keys)
 
     def moments_of_models(self, specs: Sequence[ModelSpec]) -> Places:
@@ -111,11 +116,11 @@ class CohortPlanner:
             seconds = seconds_of(lacking)[on_disk]
             nbytes = np.array([scorer.source.nbytes(each) for each in seconds.tolist()])
             ready = planner.plan.joined([*fits.values(), *models.packs, *(of_cohort.packs if of_cohort else [])])
-            step = planner.plan.step(f"{scorer.name}-cohort")
+            step, sizes = planner.plan.step(f"{scorer.name}-cohort"), model_bytes(scorer.models, self.specs)
             for part in self._parts(scorer.trial_seconds(seconds) * len(models), nbytes, len(models)):
                 some, its_keys = tests.part(on_disk[part]), [lacking[i].content for i in on_disk[part].tolist()]
                 arguments = scorer, fits, some, models, self.top, of_cohort
-                planner.add_pack(
-                    step, index, its_keys, tasks.score_tests_on_cohort, *arguments, after=ready, reads=some.packs
-                )
+                cost = planner.estimator.moments(scorer, seconds[part], sizes, len(its_keys))
+                options = {"after": ready, "reads": some.packs, "cost": cost}
+                planner.add_pack(step, index, its_keys, tasks.score_tests_on_cohort, *arguments, **options)
         return index.places(keys)

@@ -6,6 +6,7 @@ The blocks and the tree depend on the data alone, so a fit is the same whatever 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,10 +20,12 @@ from bbfdask.models.passes import Sums, added
 from bbfdask.stages.kinds import Fit, Imported, InPasses, Sequential
 from bbfdask.store.fits import write_fit
 from bbfdask.store.groups import discard, intact_groups, read_group, write_group
+from bbfdask.usage import Cost
 
 _BLOCK_BYTES = 2**25
 _ONE_TASK_BYTES = 2**28  # a background of one block, up to this size, takes too little time to store states
 _LARGE_SUMS_BYTES = 2**26
+_UNKNOWN_COSTS = Cost(), Cost()
 
 
 def import_file(path: Path, stage: Imported) -> None:
@@ -105,16 +108,32 @@ def blocks_of(data: StoredBackground, nbytes: np.ndarray, most_bytes: float) -> 
     return [data.part(slice(edges[each.start], edges[each.stop])) for each in speakers]
 
 
-def _plan_sequential(plan: Plan, path: Path, stage: Sequential, fits: FitPaths, data: StoredBackground) -> None:
-    states, step = States(path, stage.n_iterations, "state"), plan.step(stage.name)
+class _Wanted(NamedTuple):
+    """The fit of `stage` on `data`, to leave at `path`. Workers can have the first cost `shared`, but not the other."""
+
+    path: Path
+    stage: Fit
+    fits: FitPaths
+    data: StoredBackground
+    shared: Cost
+    alone: Cost
+
+    @property
+    def reads(self) -> list[Path]:
+        return [*self.fits.values(), *self.data.places.packs]
+
+
+def _plan_sequential(plan: Plan, wanted: _Wanted, n_iterations: int) -> None:
+    path, stage, fits, data, shared, alone = wanted
+    states, step = States(path, n_iterations, "state"), plan.step(stage.name)
     # The background travels once, as the result of a task, and not with every iteration.
-    held = plan.step(f"{stage.name}-data").add(hold, data, reads=[*fits.values(), *data.places.packs], size=0)
+    held = plan.step(f"{stage.name}-data").add(hold, data, reads=wanted.reads, size=0)
     if (first := states.latest()) is None:
         first = 0
         step.add(start, states, stage, fits, inputs=[held], writes=[states.path(0)], size=0)
-    for number in range(first, states.n_steps):
-        before, after = states.path(number), states.path(number + 1)
-        step.add(advance, states, number, stage, fits, inputs=[held], reads=[before], writes=[after])
+    for number in range(first, n_iterations):
+        before, after, cost = states.path(number), states.path(number + 1), shared.then(alone).share(1 / n_iterations)
+        step.add(advance, states, number, stage, fits, inputs=[held], reads=[before], writes=[after], cost=cost)
 
 
 def _plan_sums(plan: Plan, stage: InPasses, parts: list[Task]) -> list[Task]:
@@ -126,31 +145,41 @@ def _plan_sums(plan: Plan, stage: InPasses, parts: list[Task]) -> list[Task]:
     return parts
 
 
-def _plan_passes(
-    plan: Plan, path: Path, stage: InPasses, fits: FitPaths, data: StoredBackground, blocks: list[StoredBackground]
-) -> None:
-    states = States(path, len(stage.passes({})), "pass")
-    ready = plan.joined([*fits.values(), *data.places.packs])
+def _plan_passes(plan: Plan, wanted: _Wanted, blocks: list[StoredBackground]) -> None:
+    path, stage, fits, data, shared, alone = wanted
+    assert isinstance(stage, InPasses)
+    states, ready = States(path, len(stage.passes({})), "pass"), plan.joined(wanted.reads)
     if (first := states.latest()) is None:
         first, step = 0, plan.step(f"{stage.name}-start")
         ready = [step.add(start, states, stage, fits, data, after=ready, writes=[states.path(0)], size=0)]
+    gathering, updating = shared.share(1 / states.n_steps / len(blocks)), alone.share(1 / states.n_steps)
     for number in range(first, states.n_steps):
-        step = plan.step(stage.name)
-        parts = [step.add(gather, states, number, stage, fits, block, after=ready) for block in blocks]
+        step, arguments = plan.step(stage.name), (states, number, stage, fits)
+        parts = [step.add(gather, *arguments, block, after=ready, cost=gathering) for block in blocks]
         sums, written = _plan_sums(plan, stage, parts), states.path(number + 1)
-        ready = [plan.step(stage.name).add(update, states, number, stage, fits, inputs=sums, writes=[written])]
+        ready = [plan.step(stage.name).add(update, *arguments, inputs=sums, writes=[written], cost=updating)]
 
 
-def plan_fit(plan: Plan, path: Path, stage: Fit, fits: FitPaths, data: StoredBackground, nbytes: np.ndarray) -> None:
+def plan_fit(
+    plan: Plan,
+    path: Path,
+    stage: Fit,
+    fits: FitPaths,
+    data: StoredBackground,
+    nbytes: np.ndarray,
+    costs: tuple[Cost, Cost] = _UNKNOWN_COSTS,
+) -> None:
     """Add to `plan` the tasks that leave the fit at `path`, from where an earlier run stopped.
 
-    `fits` are the resources that it reads, and `nbytes` is about what each utterance of `data` takes.
+    `fits` are the resources that it reads, and `nbytes` is about what each utterance of `data` takes. The `costs` are
+    of all that workers can share, and of all that one does alone.
     """
+    wanted = _Wanted(path, stage, fits, data, *costs)
     if isinstance(stage, Sequential):
-        return _plan_sequential(plan, path, stage, fits, data)
+        return _plan_sequential(plan, wanted, stage.n_iterations)
     if isinstance(stage, InPasses) and stage.passes({}):
         blocks = blocks_of(data, nbytes, max(_BLOCK_BYTES, 2 * stage.sums_bytes))
         if len(blocks) > 1 or nbytes.sum() > _ONE_TASK_BYTES:
-            return _plan_passes(plan, path, stage, fits, data, blocks)
-    reads = [*fits.values(), *data.places.packs]
-    plan.step(stage.name).add(fit_at_once, path, stage, fits, data, reads=reads, writes=[path])
+            return _plan_passes(plan, wanted, blocks)
+    cost = wanted.shared.then(wanted.alone)
+    plan.step(stage.name).add(fit_at_once, path, stage, fits, data, reads=wanted.reads, writes=[path], cost=cost)

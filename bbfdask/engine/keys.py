@@ -57,6 +57,7 @@ class StageKeys:
 
     def __init__(self, background: Mapping[Utterance, Clip], is_lost: Callable[[Fit, str], bool]) -> None:
         self.clips, self.utterances, self._is_lost = background, in_training_order(background), is_lost
+        self.n_speakers = len({utterance.speaker for utterance in background})
         self._keys: dict[Stage, str] = {}
 
     def of(self, stage: Stage) -> str:

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from bbfdask.usage import Cost
+
 _MOST_EDGES = 16  # that several tasks may each have to the same others, before one task stands for those
+_BOOKKEEPING = Cost(seconds=0.002)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -17,6 +20,8 @@ class Task:
     ----------
     stage
         What the progress and the dashboard count it under.
+    system
+        The first of the run's systems that needs it, if it is not for them all.
     step
         Its `Step`'s number in the plan.
     label
@@ -33,9 +38,12 @@ class Task:
         Whether the driver wants its result.
     size
         What it counts as in the progress: 0 for mere bookkeeping.
+    cost
+        What it is expected to take.
     """
 
     stage: str
+    system: str
     step: int
     label: str
     function: Callable[..., Any] = field(repr=False)
@@ -46,6 +54,7 @@ class Task:
     runs_on: Literal["worker", "driver", "crew"]
     answers: bool
     size: int
+    cost: Cost = field(repr=False)
 
     @property
     def dependencies(self) -> tuple["Task", ...]:
@@ -70,7 +79,7 @@ def _nothing() -> None:
 
 
 class Plan:
-    """`tasks` are in an order in which they could run.
+    """`tasks` are in an order in which they could run. Those that are added count as work for `system`.
 
     >>> plan, path = Plan(), Path("a.zarr")
     >>> first = plan.step("make").add(print, "a", writes=[path])
@@ -81,7 +90,7 @@ class Plan:
     def __init__(self) -> None:
         self.tasks: list[Task] = []
         self.writers: dict[Path, Task] = {}
-        self._n_steps = 0
+        self.system, self._n_steps = "", 0
 
     def step(self, stage: str) -> "Step":
         """Begin a set of like tasks, which `stage` names."""
@@ -126,10 +135,12 @@ class Step:
         runs_on: Literal["worker", "driver", "crew"] = "worker",
         answers: bool = False,
         size: int = 1,
+        cost: Cost = _BOOKKEEPING,
     ) -> Task:
         """Add a `Task`, which comes after those that write what it `reads`, and return it."""
         task = Task(
             stage=self.stage,
+            system=self.plan.system,
             step=self.number,
             label=f"{self.n_tasks} {label}".strip(),
             function=function,
@@ -140,6 +151,7 @@ class Step:
             runs_on=runs_on,
             answers=answers,
             size=size,
+            cost=cost,
         )
         self.n_tasks += 1
         self.plan.tasks.append(task)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +11,11 @@ import numpy as np
 
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine import fitting, split, tasks
+from bbfdask.engine.estimates import Estimator
 from bbfdask.engine.growing import Growing, grow
 from bbfdask.engine.keys import ModelSpec, StageKeys
 from bbfdask.engine.plan import Plan, Step
-from bbfdask.engine.sizing import HELD_BYTES, PACK_SECONDS, by_duration, in_file_order, shares
+from bbfdask.engine.sizing import HELD_BYTES, PACK_SECONDS, by_duration, in_file_order, seconds_of, shares
 from bbfdask.engine.stored import FitPaths, ModelsToMake, Readable, StoredBackground, StoredEnrolments
 from bbfdask.matrices import stretches
 from bbfdask.stages.data import Utterance
@@ -56,6 +58,7 @@ class Planner:
 
     workspace: Workspace
     count_workers: Callable[[], int]
+    estimator: Estimator = field(default_factory=Estimator)
     plan: Plan = field(default_factory=Plan)
     keys: StageKeys = field(default_factory=lambda: StageKeys({}, lambda stage, key: False))
     supplied: VectorReader | None = None
@@ -71,6 +74,10 @@ class Planner:
         """Return a planner for the same plan, whose fits learn from `background`."""
         keys = StageKeys(background, self._is_lost)
         return replace(self, keys=keys, supplied=supplied, boosting=boosting or self.boosting)
+
+    def following(self) -> "Planner":
+        """Return a planner with a new plan, for which the packs of this one's count as stored."""
+        return replace(self, plan=Plan(), _indexes=deepcopy(self._indexes))
 
     def _is_lost(self, stage: Fit, key: str) -> bool:
         return is_lost(self.workspace.folder(stage.kept_under, stage.name, key) / FIT_NAME)
@@ -96,6 +103,7 @@ class Planner:
         """Plan each stage for its clips. A clip is decoded once for all the stages of one rate that lack it."""
         clips, stages_of = dict[str, Clip](), defaultdict[tuple[str, int], tuple[FromAudio, ...]](tuple)
         for stage, its_clips in wanted.items():
+            self.estimator.observe(stage, its_clips)
             for position in self.index(self.folder(stage)).lacking(clip.content for clip in its_clips):
                 clip = its_clips[position]
                 clips[clip.content] = clip
@@ -114,7 +122,8 @@ class Planner:
             paths = {stage: pack_path(self.folder(stage), contents) for stage in stages}
             for path in paths.values():
                 self.index(path.parent).add(path, contents)
-            step.add(tasks.read_clips, paths, fits, clips[part], reads=fits.values(), writes=list(paths.values()))
+            cost, written = self.estimator.reading(stages, clips[part]), list(paths.values())
+            step.add(tasks.read_clips, paths, fits, clips[part], reads=fits.values(), writes=written, cost=cost)
 
     def _derive(self, stage: Derived, index: PackIndex, clips: Sequence[Clip]) -> None:
         sources, fits = self.utterances(stage.source, clips), self.fits(stage)
@@ -122,18 +131,21 @@ class Planner:
         in_order = [clips[position] for position in order]
         for part in by_duration(in_order, self.count_workers()):
             places, contents = sources.part(order[part]), [clip.content for clip in in_order[part]]
-            reads = [*fits.values(), *places.packs]
-            self.add_pack(step, index, contents, tasks.derive, stage, fits, places, reads=reads)
+            reads, cost = [*fits.values(), *places.packs], self.estimator.deriving(stage, in_order[part])
+            self.add_pack(step, index, contents, tasks.derive, stage, fits, places, reads=reads, cost=cost)
 
     def _supply(self, stage: Supplied, index: PackIndex, clips: Sequence[Clip]) -> None:
         step = self.plan.step(stage.name)
         for part in stretches(np.full(len(clips), stage.nbytes(0)), _SUPPLIED_PACK_BYTES):
             contents = [clip.content for clip in clips[part]]
-            self.add_pack(step, index, contents, tasks.supply, self.supplied, runs_on="driver")
+            cost = self.estimator.copying(stage, seconds_of(clips[part]))
+            self.add_pack(step, index, contents, tasks.supply, self.supplied, runs_on="driver", cost=cost)
 
     def utterances(self, stage: PerUtterance, clips: Sequence[Clip]) -> Places:
         """Plan the matrix of each of `clips`."""
         index, contents = self.index(self.folder(stage)), [clip.content for clip in clips]
+        if isinstance(stage, FromAudio):
+            self.estimator.observe(stage, clips)
         if lacking := [clips[position] for position in index.lacking(contents)]:
             if isinstance(stage, FromAudio):
                 self._read_together([stage], in_file_order(lacking))
@@ -158,14 +170,16 @@ class Planner:
         if not self.lacks(stage):
             return path
         if isinstance(stage, Imported):
-            self.plan.step(stage.name).add(fitting.import_file, path, stage, writes=[path], runs_on="driver")
+            cost = self.estimator.importing(Path(stage.path))
+            self.plan.step(stage.name).add(fitting.import_file, path, stage, writes=[path], runs_on="driver", cost=cost)
             return path
         assert isinstance(stage, Fit)
         chosen = stage.select(self.keys.utterances)
         clips = [self.keys.clips[utterance] for utterance in chosen]
         data = StoredBackground.of(chosen, self.utterances(stage.source, clips), keep=isinstance(stage, InPasses))
         nbytes = np.array([stage.source.nbytes(clip.seconds) for clip in clips])
-        fitting.plan_fit(self.plan, path, stage, self.fits(stage), data, nbytes)
+        costs = self.estimator.fitting(stage, chosen, seconds_of(clips))
+        fitting.plan_fit(self.plan, path, stage, self.fits(stage), data, nbytes, costs)
         return path
 
     def fits(self, stage: Stage) -> FitPaths:
@@ -186,8 +200,8 @@ class Planner:
         models, step = self._to_make(stage, specs), self.plan.step(stage.name)
         work = shares(np.array([spec.seconds for spec in specs]), 4 * PACK_SECONDS, self.count_workers())
         for part in stretches(np.maximum(work, model_bytes(stage, specs) / HELD_BYTES), 1):
-            some = models.part(part)
-            self.add_pack(step, index, some.enrolments.keys, tasks.keep, some, stage.dims, reads=some.packs)
+            some, cost = models.part(part), self.estimator.training(stage, specs[part], self.keys.n_speakers)
+            self.add_pack(step, index, some.enrolments.keys, tasks.keep, some, stage.dims, reads=some.packs, cost=cost)
 
     def _grow(self, stage: Stepwise, index: PackIndex, specs: Sequence[ModelSpec]) -> None:
         fits, every = self.fits(stage), self.boosting.checkpoint_seconds
@@ -200,8 +214,7 @@ class Planner:
             # The shorter model would be replaced while other tasks read it.
             assert model.path(model.n_stored) not in self.plan.writers, "longer models must be planned first"
             index.add(model.final, [model.key], stage.n_steps)
-        n_speakers = len({utterance.speaker for utterance in self.keys.utterances})
-        step_seconds = stage.step_seconds(max(spec.seconds for spec in specs), n_speakers)
+        step_seconds = stage.step_seconds(max(spec.seconds for spec in specs), self.keys.n_speakers)
         # Split searches take turns, whereas whole models of all stages train side by side.
         n_models = len(models) * (self.boosting.n_sharing if self.boosting.parallel == "auto" else 1)
         if n_parts := split.n_parts(self.boosting.parallel, n_models, self.count_workers(), step_seconds):
@@ -213,11 +226,14 @@ class Planner:
                 writes=[model.final for model in models],
                 runs_on="crew",
                 size=sum(stage.n_steps - model.n_stored for model in models),
+                cost=self.estimator.training(stage, specs, self.keys.n_speakers),
             )
             return
         step = self.plan.step(stage.name)
         for spec, model in zip(specs, models, strict=True):
-            step.add(grow, model, label=spec.name, reads=model.reads, writes=[model.final])
+            cost = self.estimator.training(stage, [spec], self.keys.n_speakers)
+            cost = cost._replace(seconds=cost.seconds * (1 - model.n_stored / stage.n_steps))
+            step.add(grow, model, label=spec.name, reads=model.reads, writes=[model.final], cost=cost)
 
     def models(self, stage: PerModel, specs: Sequence[ModelSpec]) -> Readable:
         """Plan the speaker model of each of `specs`.

@@ -74,8 +74,8 @@ class ScoreTable:
         work = np.maximum(work, 1 / _MOST_TRIALS)
         reading = np.array([scorer.source.nbytes(each) for each in seconds.tolist()]) / _MOST_TEST_BYTES
 
-        by_model = np.argsort(model, kind="stable")
-        for block in stretches(model_bytes(scorer.models, specs), HELD_BYTES):
+        by_model, sizes = np.argsort(model, kind="stable"), model_bytes(scorer.models, specs)
+        for block in stretches(sizes, HELD_BYTES):
             own = by_model[slice(*np.searchsorted(model, [block.start, block.stop], sorter=by_model))]
             own = own[np.argsort(test[own], kind="stable")]
             is_first_of_test = np.diff(test[own], prepend=-1) > 0
@@ -94,7 +94,10 @@ class ScoreTable:
                 self._awaited[path], self.groups[path] = rows[chunk], len(chunk)
                 if path not in plan.writers:  # as it is for another system that differs only in its normalization
                     arguments = path, trials, scorer, fits, models.part(its_models), places
-                    step.add(tasks.score, *arguments, after=ready, reads=places.packs, writes=[path])
+                    cost = planner.estimator.scoring(
+                        scorer, np.bincount(test_position), seconds[its_tests], sizes[its_models]
+                    )
+                    step.add(tasks.score, *arguments, after=ready, reads=places.packs, writes=[path], cost=cost)
 
     def scores(self) -> np.ndarray:
         """Return the score of each trial, once the plan has run."""

@@ -28,6 +28,9 @@ class Adapt(PerModel):
         statistics = np.concatenate(enrolment.data).sum(axis=0)
         return gmm.map_offsets(statistics, self.n_gaussians, self.relevance)
 
+    def nbytes(self, seconds: float) -> float:
+        return self.source.nbytes(seconds)
+
 
 @dataclass(frozen=True)
 class TopGaussians(Scorer):
@@ -43,6 +46,12 @@ class TopGaussians(Scorer):
 
         adapted = AdaptedModels(gmm.Mixture(fitted[self.ubm]), models, self.top)
         return (adapted.score(frames, chosen) for frames, chosen in tests)
+
+    def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
+        return self.ubm.source.n_frames(1) * test_seconds * self.top * (3e-10 * self.ubm.source.width + 2e-8)
+
+    def test_seconds(self, seconds: float) -> float:
+        return 3 * self.source.n_frames(seconds) * self.ubm.frame_seconds
 
 
 class AdaptationSettings(Settings):

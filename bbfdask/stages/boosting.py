@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bbfdask.bbf.boosters import ByClass
 
 _ROUND_BYTES = 32
-_SECONDS_PER_DIFFERENCE = 1.5e-10  # of the search, for each pair of bins and drawn frame
+_PAIR_SECONDS, _DIFFERENCE_SECONDS = 1.7e-7, 1.7e-10  # of the search: for each pair of bins, and each drawn frame of it
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,20 @@ class Boost(Stepwise):
     def nbytes(self, seconds: float) -> float:
         return _ROUND_BYTES * self.n_steps
 
-    def step_seconds(self, enrolment_seconds: float, n_background_speakers: int) -> float:
-        n_bins = next(stage.width for stage in upstream(self.source) if isinstance(stage, Spectral))
-        n_own = min(self.source.nbytes(enrolment_seconds) / (4 * n_bins * self.n_classes), self.max_frames)
+    @property
+    def _n_bins(self) -> int:
+        return next(stage.width for stage in upstream(self.source) if isinstance(stage, Spectral))
+
+    def _n_frames(self, enrolment_seconds: float, n_background_speakers: int) -> float:
+        """Return about how many frames a round weighs."""
+        n_own = min(self.source.n_frames(enrolment_seconds), self.max_frames)
         n_others = min(n_background_speakers, self.negatives.n_speakers) * self.negatives.n_frames
-        n_drawn = (n_own + n_others) * self.subset / self.n_classes
-        return n_drawn * n_bins**2 / 2 * _SECONDS_PER_DIFFERENCE
+        return (n_own + n_others) / self.n_classes
+
+    def step_seconds(self, enrolment_seconds: float, n_background_speakers: int) -> float:
+        n_drawn = self._n_frames(enrolment_seconds, n_background_speakers) * self.subset
+        return self._n_bins**2 / 2 * (_PAIR_SECONDS + n_drawn * _DIFFERENCE_SECONDS)
+
+    def work(self, seconds: float, n_background_speakers: int) -> float:
+        reweighing = 1e-4 + 1e-8 * self._n_frames(seconds, n_background_speakers)
+        return self.n_steps * (self.step_seconds(seconds, n_background_speakers) + reweighing)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbfdask.frontend.description import describe, pooled
+from bbfdask.frontend.description import WIDTH, describe, pooled
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.stages.data import Enrolment
 from bbfdask.stages.kinds import Fitted, FromAudio, PerModel
@@ -19,6 +19,9 @@ class Describe(FromAudio):
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         return describe(data)
 
+    def nbytes(self, seconds: float) -> float:
+        return 4 * WIDTH
+
 
 @dataclass(frozen=True)
 class DescribeEnrolment(PerModel):
@@ -28,3 +31,6 @@ class DescribeEnrolment(PerModel):
 
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
         return pooled(enrolment.data)
+
+    def nbytes(self, seconds: float) -> float:
+        return 4 * WIDTH

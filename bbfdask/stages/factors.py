@@ -10,6 +10,7 @@ from bbfdask.models.passes import Pass, Sums
 from bbfdask.stages.data import Background
 from bbfdask.stages.kinds import Fitted, InPasses
 from bbfdask.stages.ubm import Statistics
+from bbfdask.stages.workload import PRODUCT_SECONDS, FitCost, Workload
 
 
 def _subspace(arrays: Arrays, n_gaussians: int) -> subspace.Subspace:
@@ -34,6 +35,21 @@ class Loadings(InPasses):
     @property
     def sums_bytes(self) -> int:
         return 4 * self.rank * (self.source.size + self.source.ubm.n_gaussians * self.rank // 2)
+
+    @property
+    def session_seconds(self) -> float:
+        """About how long it takes to find one session's factors."""
+        return self.sums_bytes / 2 * PRODUCT_SECONDS + 5e-11 * self.rank**3 + 3e-5
+
+    def n_units(self, given: Workload) -> float:
+        """Return how many things have factors."""
+        return given.n_sessions
+
+    def cost(self, given: Workload) -> FitCost:
+        expecting = 3 * self.n_units(given) * self.session_seconds
+        maximizing = 4e-11 * self.source.ubm.n_gaussians * self.rank**3 + 1e-9 * self.sums_bytes
+        n_bytes = 4 * self.rank * self.source.size
+        return FitCost(self.n_iterations * expecting, self.n_iterations * maximizing, n_bytes, 4 * self.sums_bytes)
 
     def ready(self, fitted: Fitted) -> subspace.Subspace:
         return fitted[self].prepared(_subspace, self.source.ubm.n_gaussians)

@@ -35,8 +35,13 @@ class Framed(FromAudio):
         """The number of columns in a row."""
 
     def nbytes(self, seconds: float) -> float:
-        n_frames = seconds * 1000 / self.shift_ms
-        return n_frames * self.width * np.float32().itemsize
+        return self.n_frames(seconds) * self.width * np.float32().itemsize
+
+    def n_frames(self, seconds: float) -> float:
+        return seconds * 1000 / self.shift_ms
+
+    def work(self, seconds: float) -> float:
+        return 5e-6 * self.n_frames(seconds)
 
     def framing(self, data: Waveform) -> tuple[int, int]:
         """Return the length of a frame and the step between frames, in samples."""
@@ -158,6 +163,9 @@ class Classed(FromAudio):
 
     def nbytes(self, seconds: float) -> float:
         return len(self.sounds) * self.inner.nbytes(seconds)
+
+    def n_frames(self, seconds: float) -> float:
+        return self.inner.n_frames(seconds)
 
     def marked(self, data: Waveform) -> Waveform:
         return self.inner.marked(data)

@@ -4,6 +4,8 @@ A stage's fields are its settings and the stages that it reads. Its cache key is
 `version`, so equal stages are shared between systems. Raise `version` when the way a stage is trained changes: new
 runs then train again, and stored systems go on with what they learnt. A change to how a stage is applied would alter
 their scores, so it must be a new setting, to which a migration gives the old value.
+
+The methods that say about how long or how large something is serve to size tasks, and to forecast a run.
 """
 
 from abc import ABC, abstractmethod
@@ -19,6 +21,7 @@ from bbfdask.matrices import Matrices
 from bbfdask.models import Arrays
 from bbfdask.models.passes import Pass, run_passes
 from bbfdask.stages.data import Background, Enrolment, Enrolments, Learnt, TrialBlock, Utterance
+from bbfdask.stages.workload import FitCost, Workload
 
 Fitted = Mapping["Resource", Learnt]  # the arrays of the resources among a stage's fields, and among theirs
 
@@ -54,8 +57,16 @@ class PerUtterance(Stage):
         """Return the matrix for `data`, a `Waveform` or the source's matrix. Seed any randomness from `content`."""
 
     def nbytes(self, seconds: float) -> float:
-        """Return about how much the matrix of an utterance of so many `seconds` takes. Tasks are sized by this."""
+        """Return about how much the matrix of an utterance of so many `seconds` takes."""
         return 2**10
+
+    def work(self, seconds: float) -> float:
+        """Return about how long `compute` takes on so many `seconds` of speech."""
+        return 1e-3 * seconds
+
+    def n_frames(self, seconds: float) -> float:
+        """Return about how many frames of so many `seconds` of speech go into the matrix."""
+        return 100 * seconds
 
     def frames(self, rows: np.ndarray) -> np.ndarray:
         """Return one utterance's matrix without any bookkeeping columns."""
@@ -85,6 +96,9 @@ class Derived(PerUtterance):
 
     def nbytes(self, seconds: float) -> float:
         return self.source.nbytes(seconds)
+
+    def n_frames(self, seconds: float) -> float:
+        return self.source.n_frames(seconds)
 
 
 @dataclass(frozen=True)
@@ -149,6 +163,10 @@ class Fit(Resource):
     @abstractmethod
     def fit(self, data: Background, fitted: Fitted) -> Arrays: ...
 
+    def cost(self, given: Workload) -> FitCost:
+        """Return about what `fit` takes, apart from reading what it is `given`."""
+        return FitCost()
+
 
 @dataclass(frozen=True)
 class InPasses(Fit):
@@ -211,8 +229,12 @@ class PerModel(Stage):
         return Matrices.of(self.train(enrolment, fitted) for enrolment in enrolments)
 
     def nbytes(self, seconds: float) -> float:
-        """Return about how much the model of an enrolment of so many `seconds` takes. Tasks are sized by this."""
+        """Return about how much the model of an enrolment of so many `seconds` takes."""
         return 2 * self.source.nbytes(seconds)
+
+    def work(self, seconds: float, n_background_speakers: int) -> float:
+        """Return about how long `train` takes on so many `seconds` of speech."""
+        return 2e-5 + 2e-9 * self.source.nbytes(seconds)
 
 
 @dataclass(frozen=True)
@@ -288,8 +310,16 @@ class Scorer(Stage):
         """Yield the scores of the trials of `tests`, test by test, in any pieces. None may depend on the others."""
 
     def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
-        """Return about how long a trial takes, for tests of these lengths. Tasks are sized by this."""
+        """Return about how long a trial takes, for tests of these lengths."""
         return 1e-5 * (test_seconds + 1)
+
+    def model_factor(self, model_bytes: float) -> float:
+        """Return how many times as long as `trial_seconds` says a trial takes, on a model of this size."""
+        return 1
+
+    def test_seconds(self, seconds: float) -> float:
+        """Return about how long a test of so many `seconds` takes to prepare, for all its trials."""
+        return 0
 
 
 def upstream(stage: Stage) -> list[Stage]:

@@ -9,6 +9,7 @@ from bbfdask.models import Arrays
 from bbfdask.stages.data import Background, Utterance
 from bbfdask.stages.kinds import Fit, Fitted
 from bbfdask.stages.sampling import sessions, some_speakers, spread
+from bbfdask.stages.workload import FitCost, Workload
 
 _UTTERANCES_EACH = 20
 _LEAST_SESSIONS, _MOST_SESSIONS, _SESSION_BYTES = 12, 3000, 2**28
@@ -27,6 +28,10 @@ class Negatives(Fit):
 
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
         return spread(some_speakers(background, self.n_speakers, self.seed), _UTTERANCES_EACH * self.n_speakers)
+
+    def cost(self, given: Workload) -> FitCost:
+        n_bytes = given.nbytes * min(given.n_speakers * self.n_frames / max(given.n_frames, 1), 1)
+        return FitCost(alone=1e-7 * given.n_frames, nbytes=n_bytes, held=2 * n_bytes)
 
     def _lowest(self, keys: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         lowest = np.argsort(keys)[: self.n_frames]
@@ -69,6 +74,12 @@ class Sessions(Fit):
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
         most = self._most_sessions // _SESSIONS_EACH
         return spread(some_speakers(background, most, self.seed), _MOST_SESSIONS // _SESSIONS_EACH, least_each=2)
+
+    def cost(self, given: Workload) -> FitCost:
+        from bbfdask.bbf.refit import TILE_FRAMES
+
+        n_bytes = min(given.n_sessions, self._most_sessions) * 4 * TILE_FRAMES * self.n_columns
+        return FitCost(alone=2e-9 * given.nbytes, nbytes=n_bytes, held=2 * n_bytes)
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
         from bbfdask.bbf.refit import as_tile

@@ -11,6 +11,7 @@ from bbfdask.matrices import Matrices
 from bbfdask.models.products import in_steps, of_pairs, rounded
 from bbfdask.stages.data import TrialBlock
 from bbfdask.stages.kinds import Fitted, Scorer
+from bbfdask.stages.workload import PRODUCT_SECONDS
 
 
 @dataclass(frozen=True)
@@ -47,4 +48,7 @@ class ProductScorer(Scorer):
                 yield of_pairs(weights, terms, pairs.model, pairs.test) + offsets[pairs.model]
 
     def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
-        return np.full(len(test_seconds), 1e-8)
+        return np.full(len(test_seconds), 1e-8 + self.source.nbytes(1) * PRODUCT_SECONDS)
+
+    def test_seconds(self, seconds: float) -> float:
+        return 1e-8 * self.source.nbytes(seconds)

@@ -15,6 +15,7 @@ from bbfdask.stages.data import Enrolment
 from bbfdask.stages.features import Spectral
 from bbfdask.stages.kinds import Fitted, Imported, Refined
 from bbfdask.stages.negatives import Sessions
+from bbfdask.stages.workload import PRODUCT_SECONDS
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ class Reweigh(Refined):
     base: Boost
     sessions: Sessions | None
     mask: Mask | None
+
+    def work(self, seconds: float, n_background_speakers: int) -> float:
+        n_sessions = min(25 * n_background_speakers, 3000) if self.sessions else 0
+        return n_sessions * self.base.n_steps * (4e-8 + 4 * self.base.n_steps * PRODUCT_SECONDS)
 
     def _mask_factors(self, features: FeatureTable, fitted: Fitted) -> np.ndarray | float:
         if self.mask is None:

@@ -19,6 +19,7 @@ from bbfdask.stages.features import Framed
 from bbfdask.stages.kinds import Derived, Fitted, InPasses
 from bbfdask.stages.system import Context, Settings
 from bbfdask.stages.variants import VariantSettings
+from bbfdask.stages.workload import PRODUCT_SECONDS, FitCost, Workload
 
 _SAMPLE_FRAMES = 300  # for each Gaussian, to grow the first mixture on
 _LEAST_FRAMES = 5
@@ -61,6 +62,20 @@ class Ubm(InPasses):
     def passes(self, fitted: Fitted) -> list[Pass[Background]]:
         return [Pass(self._sample, self._grow), *self._iterations()]
 
+    @property
+    def n_parameters(self) -> int:
+        return 2 * self.n_gaussians * self.source.width
+
+    @property
+    def frame_seconds(self) -> float:
+        """About how long it takes to weigh one frame against all Gaussians."""
+        return self.n_parameters * PRODUCT_SECONDS + 3e-9 * self.n_gaussians
+
+    def cost(self, given: Workload) -> FitCost:
+        iterating = 2 * self.n_iterations * given.n_frames * self.frame_seconds
+        growing = 8 * min(_SAMPLE_FRAMES * self.n_gaussians, given.n_frames) * self.frame_seconds
+        return FitCost(shared=iterating, alone=growing, nbytes=8 * self.n_parameters, held=64 * self.n_parameters)
+
 
 @dataclass(frozen=True)
 class FullUbm(Ubm):
@@ -75,6 +90,13 @@ class FullUbm(Ubm):
 
     def passes(self, fitted: Fitted) -> list[Pass[Background]]:
         return self._iterations()
+
+    @property
+    def n_parameters(self) -> int:
+        return self.n_gaussians * self.source.width**2
+
+    def cost(self, given: Workload) -> FitCost:
+        return super().cost(given)._replace(alone=0)
 
 
 @dataclass(frozen=True)
@@ -98,6 +120,9 @@ class Statistics(Derived):
 
     def nbytes(self, seconds: float) -> float:
         return 4 * self.size * self.source.n_pieces(seconds)
+
+    def work(self, seconds: float) -> float:
+        return 1.5 * self.n_frames(seconds) * self.ubm.frame_seconds + 1e-4 * self.source.n_pieces(seconds)
 
 
 def by_speaker(data: Iterable[tuple[Utterance, np.ndarray]]) -> Iterator[np.ndarray]:

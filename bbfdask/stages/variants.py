@@ -60,6 +60,12 @@ class Variants(FromAudio):
     def nbytes(self, seconds: float) -> float:
         return self.inner.nbytes(min(seconds, _MOST_SECONDS)) * (self.n_copies + 1)
 
+    def n_frames(self, seconds: float) -> float:
+        return self.inner.n_frames(min(seconds, _MOST_SECONDS)) * (self.n_copies + 1)
+
+    def work(self, seconds: float) -> float:
+        return self.inner.work(seconds) * (self.n_copies + 1) + 2e-3 * seconds * self.n_copies
+
     def n_pieces(self, seconds: float) -> float:
         return min(max(seconds / self.cut_seconds, 1), _MOST_CUTS) * (self.n_copies + 1)
 

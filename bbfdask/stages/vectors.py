@@ -19,6 +19,7 @@ from bbfdask.stages.products import ProductScorer
 from bbfdask.stages.sampling import spread
 from bbfdask.stages.system import Norm, Settings, System, changed
 from bbfdask.stages.variants import Variants
+from bbfdask.stages.workload import PRODUCT_SECONDS, FitCost, Workload
 
 _BLOCK_BYTES = 2**25
 _MOST_SUMS_BYTES = 2**26
@@ -70,9 +71,25 @@ class Backend(InPasses):
         return self.recipe.learns
 
     @property
+    def _width(self) -> float:
+        return self.source.nbytes(1) / front_end(self.source).n_pieces(1) / 4
+
+    @property
     def sums_bytes(self) -> int:
-        width = self.source.nbytes(1) / front_end(self.source).n_pieces(1) / 4
-        return int(min(4 * width**2, _MOST_SUMS_BYTES))
+        return int(min(4 * self._width**2, _MOST_SUMS_BYTES))
+
+    def cost(self, given: Workload) -> FitCost:
+        width, recipe = self._width, self.recipe
+        n_decompositions = (1 if recipe.nuisance_rank else 0) + (4 if recipe.projects else 0)
+        rank = min(2 * given.n_sessions, width)  # of the covariance
+        n_directions = min(recipe.nuisance_rank, given.n_sessions / 3) + (3 * rank if recipe.projects else 0)
+        is_few = given.n_sessions <= FEW_VECTORS  # then one task holds the vectors
+        return FitCost(
+            shared=n_decompositions * 2 * given.n_sessions * width * rank * PRODUCT_SECONDS,
+            alone=n_decompositions * 7e-11 * rank**3,
+            nbytes=4 * width * (n_directions + 2),
+            held=min(n_decompositions, 1) * (16 * rank**2 + (4 * given.nbytes if is_few else 0)),
+        )
 
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
         if not self.learns:

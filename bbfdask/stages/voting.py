@@ -56,6 +56,12 @@ class Votes(Explaining):
         model_set = RefittedModelSet(final) if self._is_refitted else BoostedModelSet(final)
         return (model_set.score(frames, chosen) for frames, chosen in tests)
 
+    def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
+        return self._boost.n_steps * (1e-10 * self.source.n_frames(1) * test_seconds + 3e-9)
+
+    def test_seconds(self, seconds: float) -> float:
+        return 1e-9 * self.source.nbytes(seconds)
+
     def sounds(self, fitted: Fitted) -> list[str]:
         return list(self.source.sounds) if isinstance(self.source, Classed) else ["all"]
 

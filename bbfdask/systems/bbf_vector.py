@@ -21,6 +21,7 @@ from bbfdask.stages.sampling import all_sessions, choose_sessions, picked, sessi
 from bbfdask.stages.system import Context, changed
 from bbfdask.stages.variants import VariantSettings
 from bbfdask.stages.vectors import Backend, CosineSystem, MeanVector, Similarity
+from bbfdask.stages.workload import FitCost, Workload
 
 if TYPE_CHECKING:
     from bbfdask.bbf.bank import Bank
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _MOST_UTTERANCES, _SAMPLE_FRAMES = 3000, 40_000
 _BACK_END_UTTERANCES = 8000
 _MOST_SESSIONS, _SESSION_BYTES = 8192, 2**28
+_FIRING_SECONDS = 4e-10  # for one feature on one frame
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,13 @@ class FeatureBank(InPasses):
         drawing = Pass(self._sample, self._draw)
         return [drawing] if self.candidates == 1 else [drawing, Pass(self._try, self._choose)]
 
+    def cost(self, given: Workload) -> FitCost:
+        n_drawn, n_sessions = self.n_features * self.candidates, min(given.n_sessions, self._most_sessions)
+        n_tried = given.n_frames * n_sessions / max(given.n_sessions, 1)
+        drawing, choosing = 3e-9 * min(given.n_frames, _SAMPLE_FRAMES) * n_drawn, 5e-8 * n_sessions * n_drawn
+        trying = n_tried * n_drawn * _FIRING_SECONDS
+        return FitCost(trying, drawing + choosing, nbytes=40 * self.n_features, held=8 * n_sessions * n_drawn)
+
     def ready(self, fitted: Fitted) -> "Bank":
         from bbfdask.bbf.bank import Bank
 
@@ -108,6 +117,9 @@ class Rates(Derived):
     def nbytes(self, seconds: float) -> float:
         return 4 * self.bank.n_features * self.source.n_pieces(seconds)
 
+    def work(self, seconds: float) -> float:
+        return self.n_frames(seconds) * self.bank.n_features * _FIRING_SECONDS
+
 
 @dataclass(frozen=True)
 class PooledVector(MeanVector):
@@ -123,6 +135,9 @@ class PooledVector(MeanVector):
 
     def nbytes(self, seconds: float) -> float:
         return 8 * self.bank.n_features
+
+    def work(self, seconds: float, n_background_speakers: int) -> float:
+        return self.source.n_frames(seconds) * self.bank.n_features * _FIRING_SECONDS + 5e-4
 
 
 @dataclass(frozen=True)

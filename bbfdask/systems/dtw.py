@@ -12,6 +12,8 @@ from bbfdask.stages.kinds import Fitted, PerModel, Scorer
 from bbfdask.stages.pieces import Pieces
 from bbfdask.stages.system import Context, System
 
+_USUAL_SECONDS = 5  # of a model's templates
+
 
 @dataclass(frozen=True)
 class Templates(PerModel):
@@ -22,6 +24,9 @@ class Templates(PerModel):
 
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
         return Pieces.of(enrolment.data).rows
+
+    def nbytes(self, seconds: float) -> float:
+        return self.source.nbytes(seconds)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,12 @@ class Nearest(Scorer):
         for frames, chosen in tests:
             distances = [min(warp_distance(template, frames) for template in templates[i]) for i in chosen]
             yield -np.array(distances)
+
+    def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
+        return 2e-10 * self.source.nbytes(_USUAL_SECONDS) * self.source.n_frames(1) * test_seconds
+
+    def model_factor(self, model_bytes: float) -> float:
+        return model_bytes / self.source.nbytes(_USUAL_SECONDS)
 
 
 class Dtw(System, CepstralSettings):

@@ -37,6 +37,9 @@ class OwnMixture(PerModel):
     def nbytes(self, seconds: float) -> float:
         return 8 * self.n_gaussians * (1 + 2 * self.source.width)
 
+    def work(self, seconds: float, n_background_speakers: int) -> float:
+        return 5e-3 + 5e-6 * self.source.n_frames(seconds)
+
     @staticmethod
     def mixture(model: np.ndarray) -> gmm.Mixture:
         means, variances = np.hsplit(model[:, 1:], 2)
@@ -54,6 +57,12 @@ class LikelihoodRatio(Scorer):
         for frames, chosen in tests:
             background = fitted[self.ubm].prepared(gmm.Mixture).log_likelihoods(frames)
             yield np.array([(mixtures[i].log_likelihoods(frames) - background).mean(dtype=np.float64) for i in chosen])
+
+    def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
+        return 3e-5 + 2e-7 * self.source.n_frames(1) * test_seconds
+
+    def test_seconds(self, seconds: float) -> float:
+        return self.source.n_frames(seconds) * self.ubm.frame_seconds
 
 
 class Gmm(System, UbmSettings):

@@ -16,6 +16,7 @@ from bbfdask.stages.sampling import by_turn, drawn, picked, some_speakers, sprea
 from bbfdask.stages.system import Context, Norm, System, changed
 from bbfdask.stages.ubm import SessionSettings, Statistics, Ubm
 from bbfdask.stages.vectors import in_blocks, over_background
+from bbfdask.stages.workload import PRODUCT_SECONDS, FitCost, Workload
 
 _MOST_IMPOSTORS, _IMPOSTOR_BYTES = 2000, 2**28
 
@@ -59,6 +60,14 @@ class Impostors(InPasses):
     @property
     def sums_bytes(self) -> int:
         return 4 * self.source.size * min(self.source.size, self._rank + 100)
+
+    def cost(self, given: Workload) -> FitCost:
+        size, n_impostors = self.source.size, min(given.n_sessions, self._most_impostors)
+        rank = min(given.n_sessions, size, 4096) if self._rank else 0
+        shared = 2 * given.n_sessions * size * rank * PRODUCT_SECONDS
+        alone = 7e-11 * rank**3 + n_impostors**2 * size * PRODUCT_SECONDS
+        n_bytes = 4 * (n_impostors * (size + n_impostors) + size * self._rank)
+        return FitCost(shared, alone, n_bytes, held=3 * max(n_bytes, 4 * rank * size))
 
     def start(self, data: Background, fitted: Fitted) -> Arrays:
         """Choose the impostors among the rows of the pool's utterances."""
@@ -117,6 +126,13 @@ class Machine(PerModel):
         own = self.impostors.project(np.vstack([sessions, sessions.sum(axis=0)]), fitted)
         others = enrolment.others(pool["speaker"])
         return svm.one_against_all(own, pool["vectors"], pool["gram"], others, self.cost)[None]
+
+    def work(self, seconds: float, n_background_speakers: int) -> float:
+        n_impostors = min(25 * n_background_speakers, _MOST_IMPOSTORS)
+        return n_impostors * (1e-8 * n_impostors + 3e-9 * self.impostors.source.size)
+
+    def nbytes(self, seconds: float) -> float:
+        return self.source.nbytes(seconds)
 
 
 @dataclass(frozen=True)

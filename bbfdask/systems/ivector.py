@@ -27,6 +27,9 @@ class Extract(Derived):
     def nbytes(self, seconds: float) -> float:
         return 4 * self.loadings.rank * front_end(self).n_pieces(seconds)
 
+    def work(self, seconds: float) -> float:
+        return front_end(self).n_pieces(seconds) * self.loadings.session_seconds + 0.5e-10 * self.loadings.sums_bytes
+
 
 class Ivector(System, SessionSettings, BackendSettings):
     """An utterance's factors in the total variability space, compared by PLDA."""

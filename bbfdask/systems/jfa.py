@@ -17,6 +17,7 @@ from bbfdask.stages.kinds import Fitted, InPasses, PerModel, Scorer
 from bbfdask.stages.products import ProductScorer
 from bbfdask.stages.system import Context, Norm, System, changed
 from bbfdask.stages.ubm import SessionSettings, by_speaker
+from bbfdask.stages.workload import FitCost, Workload
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Eigenvoices(Loadings):
 
     def units(self, data: Background, fitted: Fitted) -> Iterable[np.ndarray]:
         return (sessions.sum(axis=0, keepdims=True) for sessions in by_speaker(data))
+
+    def n_units(self, given: Workload) -> float:
+        return given.n_speakers
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,14 @@ class Diagonal(InPasses):
     def model(self, fitted: Fitted, state: Arrays | None = None) -> jfa.Jfa:
         return jfa.Jfa(self.voices.ready(fitted), self.channels.ready(fitted), (state or fitted[self])["d"])
 
+    @property
+    def session_seconds(self) -> float:
+        """About how long it takes to find the factors of a speaker with one session."""
+        return 3 * (self.voices.session_seconds + self.channels.session_seconds)
+
+    def cost(self, given: Workload) -> FitCost:
+        return FitCost(shared=self.n_iterations * given.n_sessions * self.session_seconds)
+
     def start(self, data: Background, fitted: Fitted) -> Arrays:
         return {"d": np.full(self.voices.source.size, self.first, np.float32)}
 
@@ -84,6 +96,12 @@ class SpeakerOffsets(PerModel):
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
         return self.parts.model(fitted).speaker(np.concatenate(enrolment.data))[None]
 
+    def work(self, seconds: float, n_background_speakers: int) -> float:
+        return 4 * self.parts.session_seconds
+
+    def nbytes(self, seconds: float) -> float:
+        return self.source.nbytes(seconds)
+
 
 @dataclass(frozen=True)
 class Linear(ProductScorer):
@@ -98,6 +116,9 @@ class Linear(ProductScorer):
     def terms(self, tests: np.ndarray, fitted: Fitted) -> np.ndarray:
         model = self.parts.model(fitted)
         return np.array([model.evidence(statistics[None]) for statistics in tests])
+
+    def test_seconds(self, seconds: float) -> float:
+        return self.parts.session_seconds
 
 
 class Jfa(System, SessionSettings):

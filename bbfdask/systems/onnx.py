@@ -41,6 +41,9 @@ class OnnxVectors(Embed):
     def network(self, fitted: Fitted) -> Callable[[np.ndarray], np.ndarray]:
         return fitted[self.model].prepared(_extractor)
 
+    def work(self, seconds: float) -> float:
+        return 2e-4 * self.n_frames(seconds)  # as CAM++ takes
+
 
 class Onnx(CosineSystem, VadSettings, VariantSettings):
     """The vectors of a pretrained network, through the shared back end."""

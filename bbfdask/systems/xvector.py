@@ -18,11 +18,13 @@ from bbfdask.stages.networks import N_MELS, PRESETS, Convention, Embed, Exportab
 from bbfdask.stages.system import Context, Norm, System, changed
 from bbfdask.stages.variants import Variants, VariantSettings
 from bbfdask.stages.vectors import BackendSettings
+from bbfdask.stages.workload import PRODUCT_SECONDS, FitCost, Workload
 
 _CROP_FRAMES = 200
 _PART_SECONDS = 10 * 3600  # of speech, copies included, that one task holds: 580 MB, and twice that for a moment
 _LARGE_SECONDS = 50 * 3600
 _FAMILY = "wespeaker"
+_TORCH_BYTES = 5e8
 
 
 def _convention(rate: int) -> Convention:
@@ -52,6 +54,16 @@ class Network(Sequential, Exportable):
     @property
     def learns(self) -> bool:
         return self.n_iterations > 0
+
+    @property
+    def frame_seconds(self) -> float:
+        """About how long one frame takes to pass through it."""
+        return self.n_channels * (5 * N_MELS + 10 * self.n_channels) * PRODUCT_SECONDS
+
+    def cost(self, given: Workload) -> FitCost:
+        seconds = 5 * self.n_iterations / self.n_parts * given.n_frames * self.frame_seconds
+        n_weights = self.frame_seconds / PRODUCT_SECONDS + self.n_dims * (6 * self.n_channels + given.n_speakers)
+        return FitCost(alone=seconds, nbytes=12 * n_weights, held=_TORCH_BYTES + given.nbytes / self.n_parts)
 
     def start(self, data: Background, fitted: Fitted) -> Arrays:
         from bbfdask.models import tdnn
@@ -98,6 +110,9 @@ class Xvectors(Embed):
         from bbfdask.models import tdnn
 
         return fitted[self.trained].prepared(tdnn.extractor)
+
+    def work(self, seconds: float) -> float:
+        return 2 * self.n_frames(seconds) * self.trained.frame_seconds
 
 
 class Xvector(System, VadSettings, VariantSettings, BackendSettings):

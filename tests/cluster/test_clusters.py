@@ -119,10 +119,15 @@ def test_a_paused_worker_is_an_error_and_no_wait(tmp_path, monkeypatch):
 
 
 def test_a_worker_behind_a_firewall_is_named(tmp_path):
-    (plan := Plan()).step("never").add(print)
+    (plan := Plan()).step("fetched").add(str, answers=True)
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        free = spare.getsockname()[1]
     with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
         closed.bind(("127.0.0.1", 0))
-        flags = ["--listen-address=tcp://127.0.0.1:0", f"--contact-address=tcp://127.0.0.1:{closed.getsockname()[1]}"]
+        flags = [
+            f"--listen-address=tcp://127.0.0.1:{free}",
+            f"--contact-address=tcp://127.0.0.1:{closed.getsockname()[1]}",
+        ]
         with (
             scheduler([], flags=flags) as remote,
             Executor(remote, tmp_path, Progress(quiet=True), timeout=60) as executor,
