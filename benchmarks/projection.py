@@ -128,7 +128,7 @@ def planned_phases(folder, experiment, system, n_workers):
     edges.append(len(planner.plan.tasks))
     pairing = Pairing.of(experiment.protocol.lists, experiment)
     plan_enrolments(planner, 16000, pairing.specs)
-    plan_systems(planner, [Request(system, experiment, pairing)])
+    plan_systems(planner, [Request("", system, experiment, pairing)])
     all_tasks = planner.plan.tasks
     phases = [all_tasks[start:stop] for start, stop in zip(edges, [*edges[1:], None], strict=True)]
     return phases, time.process_time() - began

@@ -157,7 +157,7 @@ def ivector(folder):
     utterances = [Utterance(key, speaker) for speaker, key in enumerate(keys)]
     data, plan = StoredBackground.of(utterances, PackIndex(folder).places(keys), keep=False), Plan()
     # Real blocks have thousands of utterances. These small ones are said to be as large, and give the same sums.
-    plan_fit(plan, folder / "fit/fit.zarr", stage, {}, data, np.full(n_utterances, stage.sums_bytes / 50))
+    plan_fit(plan, folder / "fits/loadings/fit.zarr", stage, {}, data, np.full(n_utterances, stage.sums_bytes / 50))
     assert plan.totals()[stage.name] == 3 + 1
     with Executor(Local(2), folder, Progress(quiet=True), timeout=60) as executor, child_peaks() as peaks:
         warm_up = Plan()
@@ -166,7 +166,7 @@ def ivector(folder):
         before, began = bytes_on_sockets() + bytes_in_files(), time.monotonic()
         executor.run(plan)
         moved = bytes_on_sockets() + bytes_in_files() - before
-    assert read_group(folder / "fit/fit.zarr")["loadings"].shape == (400, 2048 * 60)
+    assert read_group(folder / "fits/loadings/fit.zarr")["loadings"].shape == (400, 2048 * 60)
     print(
         f"An i-vector iteration on 2 workers: {time.monotonic() - began:.0f} s, {max(peaks.values()):.1f} GB a worker, "
         f"3 sums of {stage.sums_bytes / 1e6:.0f} MB"

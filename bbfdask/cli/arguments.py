@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from bbfdask.errors import InputError
@@ -44,7 +43,7 @@ Columns = Annotated[
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out unusable files, and count them.")]
 AllowOverlap = Annotated[bool, Option("--allow-overlap", help="Accept, and record, leaks between lists.")]
 Profile = Annotated[Path | None, Option(help="A profile for Slurm, SGE, PBS or LSF jobs.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Print the job script of --cluster, and stop.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Only check, and forecast the time, disk and memory.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Join a running Dask scheduler.")]
 TlsCaFile = Annotated[Path | None, Option(help="The certificate authority of --scheduler.")]
 TlsCert = Annotated[Path | None, Option(help="This client's certificate.")]
@@ -71,10 +70,8 @@ def cluster_of(
     tls_ca_file: Path | None,
     tls_cert: Path | None,
     tls_key: Path | None,
-    *,
-    dry_run: bool = False,
 ) -> "Cluster":
-    """Choose where the work runs. With `dry_run`, print the job script and end the command."""
+    """Choose where the work runs."""
     from bbfdask.cluster.batch import Jobs
     from bbfdask.cluster.clusters import Local, Remote
 
@@ -82,11 +79,6 @@ def cluster_of(
         raise InputError("Give only one of --workers, --cluster and --scheduler.")
     if (tls_ca_file or tls_cert or tls_key) and not scheduler:
         raise InputError("The --tls options go with --scheduler. Other clusters get their own keys.")
-    if dry_run:
-        if not profile:
-            raise InputError("--dry-run prints a job script, so it needs --cluster.")
-        print(Jobs(profile, out).profile.script())
-        raise typer.Exit
     if profile:
         return Jobs(profile, out)
     if scheduler:

@@ -1,5 +1,6 @@
 """The commands that run experiments and look after their workspaces."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,7 +35,7 @@ from bbfdask.cli.arguments import (
     cluster_of,
     settings_of,
 )
-from bbfdask.cli.output import AsJson, print_json, print_run, print_table
+from bbfdask.cli.output import AsJson, print_forecast, print_json, print_run, print_table
 from bbfdask.report import summary
 
 app = typer.Typer()
@@ -62,19 +63,26 @@ def run(
     workers: Workers = None, cluster: Profile = None, dry_run: DryRun = False, scheduler: Scheduler = None,
     tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None,
     performance_report: Annotated[Path | None, Option(help="Save Dask's performance report as HTML.")] = None,
+    as_json: AsJson = False,
 ) -> None:  # fmt: skip
     """Train systems, score trials, and write a report.
 
     Lists that are not given are made. `bbfdask settings` shows what --set takes.
     """
-    place = cluster_of(out, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key, dry_run=dry_run)
-    metrics = bbfdask.run(
+    place = cluster_of(out, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key)
+    found = bbfdask.run(
         corpus, out, systems=system or (), settings=settings_of(sets, seed=seed, pattern=pattern), config=config,
         background=background, enroll=enroll, trials=trials or (), key=key, dev_trials=dev_trials, cluster=place,
         skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands,
-        columns=columns or (), performance_report=performance_report,
+        columns=columns or (), performance_report=performance_report, dry_run=dry_run,
+        quiet=dry_run and as_json,
     )  # fmt: skip
-    print_run(metrics, out)
+    if dry_run:
+        print_forecast(found, as_json=as_json)
+    elif as_json:
+        print_json(found)
+    else:
+        print_run(found, out)
 
 
 @app.command()
@@ -87,15 +95,20 @@ def sweep(
     columns: Columns = None,
     skip_bad: SkipBad = False, allow_overlap: AllowOverlap = False, allow_commands: AllowCommands = False,
     workers: Workers = None, cluster: Profile = None, dry_run: DryRun = False, scheduler: Scheduler = None,
-    tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None,
+    tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
     """Measure a grid of settings, and plot the errors."""
-    place = cluster_of(out, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key, dry_run=dry_run)
+    place = cluster_of(out, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key)
     table = bbfdask.sweep(
         grid, corpus, out, settings=settings_of(sets, seed=seed, pattern=pattern), background=background,
         enroll=enroll, trials=trials or (), key=key, cluster=place, skip_bad=skip_bad, allow_overlap=allow_overlap,
-        allow_commands=allow_commands, clients=clients, columns=columns or (),
+        allow_commands=allow_commands, clients=clients, columns=columns or (), dry_run=dry_run,
+        quiet=dry_run and as_json,
     )  # fmt: skip
+    if dry_run:
+        return print_forecast(table, as_json=as_json)
+    if as_json:
+        return print_json({"rows": json.loads(summary.as_rows(table).to_json(orient="records"))})
     print(f"\n{table.attrs['title']}")
     print_table(summary.sweep_rows(table))
     print(*summary.sweep_notes(table.attrs), f"The table and its plots are in {out / 'sweeps' / grid.stem}", sep="\n")

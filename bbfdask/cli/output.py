@@ -1,7 +1,10 @@
 """Printing results."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
@@ -39,3 +42,35 @@ def print_run(metrics: Mapping[str, Any], out: object) -> None:
     for line in [*summary.training_notes(metrics), *summary.run_warnings(metrics)]:
         print(line)
     print(f"Scores, metrics.json and report.html are in {out}")
+
+
+def _size(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:,.1f} MB"
+
+
+def _print_forecast_in_words(found: Mapping[str, Any]) -> None:
+    if found["tasks"]:
+        rows = [
+            [name, f"{found['tasks'][name]:,}", f"{stage['seconds']:,.1f}", _size(stage["bytes"])]
+            for name, stage in found["stages"].items()
+        ]
+        print_table([["stage", "tasks", "core seconds", "disk"], *rows])
+    for name, parts in found["stored"].items():
+        counts = (f"{count['done']:,} of {count['done'] + count['left']:,} {part}" for part, count in parts.items())
+        print(f"{name} has stored {' and '.join(counts)}.")
+    time = timedelta(seconds=round(found["seconds"]))
+    print(f"The run would take about {time} of one core's time, and {_size(found['bytes'])} more of the disk.")
+    if found["tasks"]:
+        print(f"A worker needs about {_size(found['memory'])}. Up to {found['jobs']:,} job(s) would be kept busy.")
+    print(*found["notes"], "Nothing was trained or written.", sep="\n")
+
+
+def print_forecast(found: Mapping[str, Any], *, as_json: bool) -> None:
+    """Print what a dry run has found. If it has a job script, standard output gets that alone."""
+    if found["script"]:
+        print(found["script"], flush=True)
+    with redirect_stdout(sys.stderr if found["script"] else sys.stdout):
+        if as_json:
+            print_json(found)
+        else:
+            _print_forecast_in_words(found)

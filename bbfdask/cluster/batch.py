@@ -135,7 +135,10 @@ class Jobs(Cluster):
         self.profile.driver_address()
         self.size = self.profile.file.jobs * self.profile.file.cores
         self.workers_a_job, self.worker_memory = self.profile.file.cores, self.profile.worker_memory
-        self.memory_remedy = f"Raise `memory` in {path}; --dry-run tells how much a worker needs."
+        self.memory_remedy = f"Raise `memory` in {path}."
+
+    def script(self) -> str:
+        return self.profile.script()
 
     @contextmanager
     def connect(self, say: Say) -> Iterator["Client"]:

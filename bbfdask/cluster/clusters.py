@@ -2,9 +2,11 @@
 
 import logging
 import os
+import signal
 import socket
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -31,10 +33,14 @@ class Cluster:
     is_local = False  # its processes have the driver's own code and files
     workers_a_job = 1
     worker_memory: int | None = None  # the bytes that a worker may use, where that is known
-    memory_remedy = "Start them with a higher --memory-limit; --dry-run tells how much a worker needs."
+    memory_remedy = "Start them with a higher --memory-limit."
 
     def connect(self, say: Say) -> AbstractContextManager["Client"]:
         raise NotImplementedError
+
+    def script(self) -> str | None:
+        """Return a job's script, with stand-ins for what is known only once the run starts, if there are jobs."""
+        return None
 
     def advice(self) -> str:
         """Return what to tell a user who is waiting for a worker."""
@@ -77,6 +83,25 @@ def announce(link: str, say: Say) -> None:
     say(f"  from another machine: ssh -N -L {port}:127.0.0.1:{port} {user}@{socket.gethostname()}")
 
 
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """The threads that start in the block never get SIGINT, and nor do the processes that they start.
+
+    A terminal sends it to the workers too. It is for the driver to stop them.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # which, when it starts, would let the signal through again
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class Local(Cluster):
     """Single-threaded worker processes on this machine, on loopback, under TLS keys that last for the run."""
 
@@ -103,7 +128,10 @@ class Local(Cluster):
             "dashboard_address": PAGES, "worker_dashboard_address": PAGES, "silence_logs": logging.CRITICAL,
             "memory_limit": 0,  # one long recording may need more than an even share
         }  # fmt: skip
-        with own_scheduler(), LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+        with own_scheduler(), ExitStack() as stack:
+            with _deaf_to_ctrl_c():
+                cluster = stack.enter_context(LocalCluster(**options))
+            client = stack.enter_context(Client(cluster, set_as_default=False))
             announce(cluster.dashboard_link, say)
             yield client
 

@@ -59,9 +59,15 @@ class Connection:
 
     def take_reports(self) -> None:
         """Take in what the workers have reported."""
+        progress = self._progress
         while self._reports:
             report = TaskReport(*self._reports.popleft())
-            self._progress.count(report.stage, seconds=report.seconds)
+            progress.count(report.stage, seconds=report.seconds)
+            if report.compiling:
+                progress.count("compile", seconds=report.compiling)
+            if report.expected_seconds:
+                progress.remaining.learn(report.stage, expected=report.expected_seconds, taken=report.seconds)
+            progress.worker_memory = max(progress.worker_memory, report.peak_memory)
             self._health.task_ended(report.worker)
         while self._restarts:
             restart = self._restarts.popleft()
@@ -102,6 +108,8 @@ class Connection:
         self._check_new(workers)
         self.take_reports()
         self._health.check(workers)
+        self._progress.n_workers = sum(each["nthreads"] for each in workers.values())
+        self._progress.refresh()
         return bool(workers)
 
     def wait_for_worker(self, n_ready: int) -> None:

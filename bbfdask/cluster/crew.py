@@ -6,6 +6,7 @@ from typing import Any
 
 from bbfdask.cluster.connection import DEATHS_REMEDY, Connection
 from bbfdask.cluster.workers import Call
+from bbfdask.engine.plan import Task
 from bbfdask.errors import WorkersLostError
 from bbfdask.progress import Board
 
@@ -13,15 +14,16 @@ _TRIES = 4
 
 
 class PinnedCrew:
-    """The `Crew` of a task of `stage`."""
+    """The `Crew` of `task`."""
 
-    def __init__(self, connection: Connection, n_workers: int, board: Board, stage: str) -> None:
-        self.n_workers, self._connection, self._board, self._stage = n_workers, connection, board, stage
+    def __init__(self, connection: Connection, n_workers: int, board: Board, task: Task) -> None:
+        self.n_workers, self._connection, self._board, self._task = n_workers, connection, board, task
+        self._stage = f"{task.stage}-search"
         self._token, self._rounds = connection.new_token(), count()
         connection.wait_for_worker(n_workers)
 
     def advance(self) -> None:
-        self._board.advance(self._stage)
+        self._board.advance(self._task)
 
     def _try_round(self, function: Callable[..., Any], calls: dict[int, tuple]) -> list[Any]:
         from distributed import as_completed
@@ -31,8 +33,8 @@ class PinnedCrew:
         for number, arguments in calls.items():
             place = [workers[number % len(workers)]] if workers else []
             pinned.update(place)
-            call = Call(connection.terms, f"{self._stage}-search", function, arguments)
-            key = f"{self._stage}-search-{self._token}", round_number, number
+            call = Call(connection.terms, self._stage, function, arguments)
+            key = f"{self._stage}-{self._token}", round_number, number
             where = {"workers": place, "allow_other_workers": True} if place else {}
             futures.append(connection.client.submit(call, key=key, **where))
         pending, results = as_completed(futures, loop=connection.client.loop), dict[Any, Any]()

@@ -41,6 +41,8 @@ class Executor:
         Where to write Dask's performance report.
     """
 
+    is_dry = False
+
     def __init__(
         self, cluster: Cluster, marker: Path, progress: Progress, *, timeout: float, report: Path | None = None
     ) -> None:
@@ -53,6 +55,7 @@ class Executor:
         return self
 
     def __exit__(self, *error: Any) -> None:
+        self.progress.stop_bar()
         self._stack.__exit__(*error)
 
     def close(self) -> None:
@@ -84,15 +87,15 @@ class Executor:
             raise ClusterError(f"The worker on {unseen.host} cannot see the audio ({unseen.path}). {remedy}")
 
     def _run_here(self, task: Task, board: Board) -> None:
-        board.begin(task.stage)
+        board.begin(task)
         if task.runs_on == "crew":
-            crew = PinnedCrew(self._connection, self.count_workers(), board, task.stage)
+            crew = PinnedCrew(self._connection, self.count_workers(), board, task)
             with self.progress.timing(task.stage):
                 task.function(crew, *task.arguments)
         else:
             with self.progress.timing(task.stage):
                 task.function(*task.arguments)
-            board.advance(task.stage)
+            board.advance(task)
 
     def answers(self, plan: Plan) -> Iterator[tuple[Task, Any]]:
         """Run `plan`. Yield the tasks that answer, with their results, as they end.
@@ -101,18 +104,18 @@ class Executor:
         """
         if not (left := plan.tasks):
             return
+        board = Board(self.progress, left)
         try:
-            with self.progress.board(plan.totals()) as board:
-                while left:
-                    undone = set(left)
-                    turn = [task for task in left if task.runs_on != "worker" and undone.isdisjoint(task.dependencies)]
-                    for task in turn:
-                        self._run_here(task, board)
-                    if not turn:
-                        turn = _before_the_driver(left)
-                        yield from GraphRun(turn, self._connection, board).results()
-                    undone.difference_update(turn)
-                    left = [task for task in left if task in undone]
+            while left:
+                undone = set(left)
+                turn = [task for task in left if task.runs_on != "worker" and undone.isdisjoint(task.dependencies)]
+                for task in turn:
+                    self._run_here(task, board)
+                if not turn:
+                    turn = _before_the_driver(left)
+                    yield from GraphRun(turn, self._connection, board).results()
+                undone.difference_update(turn)
+                left = [task for task in left if task in undone]
         except UnseenFileError as unseen:
             self.require_shared(unseen)
             raise
@@ -121,3 +124,25 @@ class Executor:
         """Run `plan`, whose results go to the store."""
         for _ in self.answers(plan):
             pass
+
+
+class DryExecutor(Executor):
+    """Runs nothing and reaches no cluster. It only collects the plans that it is given."""
+
+    is_dry = True
+
+    def __init__(self, cluster: Cluster, marker: Path, progress: Progress) -> None:
+        super().__init__(cluster, marker, progress, timeout=0)
+        self._plans: list[Plan] = []
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [task for plan in self._plans for task in plan.tasks]
+
+    def count_workers(self) -> int:
+        return self.cluster.size or 1
+
+    def answers(self, plan: Plan) -> Iterator[tuple[Task, Any]]:
+        if plan not in self._plans:
+            self._plans.append(plan)
+        return iter(())

@@ -45,10 +45,10 @@ class GraphRun:
         from dask import task_spec
 
         wave = [self._unsent.popleft() for _ in range(min(_WAVE_TASKS, len(self._unsent)))]
-        sent, graph = {*wave, *self._running.values(), *self._held}, {}
+        sent, graph, terms = {*wave, *self._running.values(), *self._held}, {}, self._connection.terms
         for task in wave:
             references = [task_spec.TaskRef(self._key(each)) for each in task.dependencies if each in sent]
-            call = Call(self._connection.terms, task.stage, task.function, task.arguments, len(task.inputs))
+            call = Call(terms, task.stage, task.function, task.arguments, len(task.inputs), task.cost.seconds)
             graph[self._key(task)] = task_spec.Task(self._key(task), call, *references)
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             futures = self._connection.client.get(graph, list(graph), sync=False)
@@ -64,18 +64,18 @@ class GraphRun:
         self._ready.discard(task)
         self._n_awaited[task] = -1  # its end may be heard of before that of a dependency
         if task.size:
-            self._board.advance(task.stage)
+            self._board.advance(task)
         for dependent in self._dependents.pop(task, ()):
             self._n_awaited[dependent] -= 1
             if not self._n_awaited[dependent]:
                 self._ready.add(dependent)
-                self._board.begin(dependent.stage)
+                self._board.begin(dependent)
 
     def results(self) -> Iterator[tuple[Task, Any]]:
         """Run the tasks. Yield those that answer, with their results, as they end."""
         connection = self._connection
         for task in self._first_ready:
-            self._board.begin(task.stage)
+            self._board.begin(task)
         connection.wait_for_worker(len(self._ready))
         try:
             while self._unsent or self._running:

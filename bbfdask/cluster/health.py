@@ -69,7 +69,7 @@ class Health:
     def _out_of_memory(self, n_bytes: int) -> NoReturn:
         raise ClusterError(
             f"The workers have too little memory: one was stopped at {n_bytes / 1e6:,.0f} MB. "
-            f"{self._cluster.memory_remedy} Finished work is kept."
+            f"{self._cluster.memory_remedy} --dry-run tells how much a worker needs. Finished work is kept."
         )
 
     def blame_memory(self, worker: str) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bbfdask.errors import ClusterError
+from bbfdask.usage import COMPILING, peak_memory
 
 
 class Terms(NamedTuple):
@@ -17,11 +18,14 @@ class Terms(NamedTuple):
 
 
 class TaskReport(NamedTuple):
-    """What a worker sends to the topic when it has done a task."""
+    """What a worker sends to the topic when it has done a task. Its `seconds` are those besides `compiling`."""
 
     stage: str
+    expected_seconds: float
     seconds: float
+    compiling: float
     worker: str
+    peak_memory: int
 
 
 def make_check() -> Callable[[str, str, str | None], str | None]:
@@ -61,6 +65,7 @@ class Call:
     function: Callable[..., Any]
     arguments: tuple
     n_inputs: int = 0
+    expected_seconds: float = 0
 
     def __dask_tokenize__(self) -> tuple[str, int]:
         return self.terms.topic, id(self)  # or Dask would hash all the arguments, for a name that nothing uses
@@ -70,8 +75,10 @@ class Call:
 
         if fault := make_check()("worker", self.terms.build, self.terms.marker):
             raise ClusterError(fault)
-        began = time.monotonic()
+        began, compiled_before = time.monotonic(), COMPILING.seconds
         result = self.function(*self.arguments, *dependencies[: self.n_inputs])
-        worker = get_worker()
-        worker.log_event(self.terms.topic, list(TaskReport(self.stage, time.monotonic() - began, worker.address)))
+        worker, compiling = get_worker(), COMPILING.seconds - compiled_before
+        seconds = max(time.monotonic() - began - compiling, 0)
+        report = TaskReport(self.stage, float(self.expected_seconds), seconds, compiling, worker.address, peak_memory())
+        worker.log_event(self.terms.topic, list(report))
         return result

@@ -11,6 +11,8 @@ from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.vectors import check_target, write_vectors
+from bbfdask.engine.applying import require_audio
+from bbfdask.engine.estimates import Estimator
 from bbfdask.engine.plan import Plan
 from bbfdask.engine.sizing import by_duration, in_file_order
 from bbfdask.engine.tasks import extract_vectors
@@ -28,7 +30,8 @@ def _vectors(executor: Executor, stored: StoredSystem, clips: Sequence[Clip], ra
     """Return the vector of each of `clips` that has speech, by its content."""
     clips, step = in_file_order(clips), Plan().step("embed")
     for part in by_duration(clips, executor.count_workers()):
-        step.add(extract_vectors, stored.scorer, stored.fit_paths, clips[part], raw, answers=True)
+        cost = Estimator().reading([require_audio(stored.scorer.source)], clips[part])
+        step.add(extract_vectors, stored.scorer, stored.fit_paths, clips[part], raw, answers=True, cost=cost)
     return {content: vector for _, found in executor.answers(step.plan) for content, vector in found.items()}
 
 

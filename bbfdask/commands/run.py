@@ -1,7 +1,6 @@
 """A whole experiment: from a corpus to scores, metrics and a report."""
 
 import platform
-import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
@@ -17,7 +16,7 @@ from bbfdask.experiment.protocols import Lists
 from bbfdask.experiment.records import keep_trained
 from bbfdask.experiment.results import measure
 from bbfdask.experiment.superseding import supersede
-from bbfdask.experiment.training import train_and_score
+from bbfdask.experiment.training import plan_entries, train_and_score
 from bbfdask.experiment.trial_lists import ListNames, TrackLists
 from bbfdask.files import File, optional_path, write_json
 from bbfdask.version import build_id
@@ -73,6 +72,7 @@ def run(
     performance_report: File | None = None,
     note: str | None = None,
     quiet: bool = False,
+    dry_run: bool = False,
 ) -> dict[str, Any]:
     """Train speaker-verification systems, score trials, and write scores, metrics.json and report.html.
 
@@ -109,25 +109,32 @@ def run(
         A line to head the report.
     quiet : bool
         Whether to keep the progress off standard error.
+    dry_run : bool
+        Whether only to check all this and to forecast its cost. Nothing is then trained or written.
 
     Returns
     -------
     dict
-        What metrics.json holds.
+        What metrics.json holds. A dry run gives the `seconds` of one core, the `bytes` of disk that would be added,
+        the `memory` in bytes that a worker needs, a fitting number of `jobs`, the `tasks` of each stage and their cost
+        (`stages`), the models and scores that are `stored` already, any job `script`, and `notes`.
 
     Examples
     --------
     >>> metrics = bbfdask.run("recordings", "work", systems=["bbf-vector", "ivector"])  # doctest: +SKIP
     >>> metrics["lists"]["trials"]["systems"]["fusion"]["eer"]  # doctest: +SKIP
     """
-    began = time.monotonic()
     options, chosen = resolve([systems] if isinstance(systems, str) else systems, settings, optional_path(config))
     lists = Lists.of(background, enroll, trials, dev_trials, key, columns)
     with open_job(
         corpus, out, chosen, options, lists, cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap,
-        allow_commands=allow_commands, quiet=quiet, performance_report=performance_report,
+        allow_commands=allow_commands, quiet=quiet, dry_run=dry_run, performance_report=performance_report,
     ) as job:  # fmt: skip
         tracks, entries = _settle_lists(job)
+        if dry_run:
+            planned = plan_entries(job.planner(), [entry for own in entries for entry in in_conditions(job, own)])
+            return job.forecast(planned.runs, planned.after)
+
         fused = list(job.tracks[0].systems) if len(job.tracks[0].systems) > 1 and tracks[0].dev_name else []
         earlier = supersede(job.workspace, tracks, fused, {"by": options.by, "costs": options.costs, "note": note})
         if job.workspace.superseded.exists():
@@ -162,12 +169,11 @@ def run(
             "options": options.model_dump(mode="json"),
             "systems": {name: feasible[name].model_dump(mode="json") for name in chosen},
             "versions": _versions(),
-            "stages": job.progress.stages,
         }
         with job.progress.timing("report"):
             from bbfdask.report.page import write_report  # Matplotlib is slow to import
 
             write_report(job.workspace.root, metrics, measured.drawn, feature_maps(job.workspace, records))
-        metrics["seconds"] = round(time.monotonic() - began, 3)
+        metrics |= job.attempts.totals()
         write_json(job.workspace.root / "metrics.json", metrics)
     return metrics

@@ -1,18 +1,11 @@
 """Looking at a workspace."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from bbfdask.files import File, size_on_disk
 from bbfdask.store.records import RUN, RunRecord
 from bbfdask.store.workspace import Workspace
-
-
-def _count(root: Path, groups: Mapping[str, int]) -> dict[str, int]:
-    """Return how much is done and left, given how much each of some `groups` holds once it is there."""
-    done = sum(count for path, count in groups.items() if (root / path).exists())
-    return {"done": done, "left": sum(groups.values()) - done}
 
 
 def status(folder: File) -> dict[str, Any]:
@@ -39,8 +32,7 @@ def status(folder: File) -> dict[str, Any]:
     if state not in ("finished", "none"):
         state = f"running: {state}" if workspace.is_busy() else f"stopped while {state}; the same command resumes it"
     systems = {
-        name: {part: _count(workspace.root, each) for part, each in plan.items()}
-        for name, plan in record.systems.items()
+        name: {part: workspace.count_done(each) for part, each in plan.items()} for name, plan in record.systems.items()
     }
     sizes = {name: size_on_disk(workspace.store / name) for name in ("features", "fits", "cohorts", "models", "scores")}
     sizes["score files"] = size_on_disk(workspace.root / "scores")

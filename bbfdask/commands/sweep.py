@@ -15,6 +15,7 @@ from bbfdask.corpus.lists.sides import Sides
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.experiment.experiment import Experiment
+from bbfdask.experiment.forecast import DriverWork
 from bbfdask.experiment.grid import Grid, Point, read_grid
 from bbfdask.experiment.job import Job, open_job, refuse_shortened_vectors
 from bbfdask.experiment.pairing import Pairing
@@ -74,20 +75,32 @@ def _label(i: int) -> str:
     return f"point {i + 1}"
 
 
-def _measure(job: Job, grid: Grid, lists: Sequence[TrialList]) -> xr.Dataset:
-    """Plan all the points as one job, run it, and measure each."""
+def _requests(job: Job, grid: Grid, lists: Sequence[TrialList]) -> list[Request]:
     requests, pairings = [], dict[tuple, Pairing]()
     for position, point in enumerate(grid.points):
         experiment = _under(base := job.tracks[0].experiments[_label(position)], point)
         if (likeness := (id(base), point.options.model_dump_json())) not in pairings:
             pairings[likeness] = Pairing.of([each.trials for each in lists], experiment)
-        requests.append(Request(experiment.with_feasible_norm(point.system), experiment, pairings[likeness]))
+        system = experiment.with_feasible_norm(point.system)
+        requests.append(Request(_label(position), system, experiment, pairings[likeness]))
+    return requests
+
+
+def _forecast(job: Job, requests: Sequence[Request]) -> dict[str, Any]:
+    runs = dict(zip((each.name for each in requests), plan_systems(job.planner(), requests), strict=True))
+    return job.forecast(runs, DriverWork.of((each.pairing for each in requests), line_bytes=0))
+
+
+def _measure(job: Job, grid: Grid, lists: Sequence[TrialList]) -> xr.Dataset:
+    """Plan all the points as one job, run it, and measure each."""
+    requests = _requests(job, grid, lists)
+    job.progress.remaining.expect(0, DriverWork.of(each.pairing for each in requests).seconds)
     with job.progress.timing("plan"):
         runs = plan_systems(planner := job.planner(), requests)
     groups = {_label(position): run.groups() for position, run in enumerate(runs)}
     job.workspace.record(RUN, RunRecord(state=f"at a sweep of {len(runs)} points", systems=groups))
 
-    with naming_silent_clips(pairings.values()):
+    with naming_silent_clips(each.pairing for each in requests):
         job.executor.run(planner.plan)
 
     table = SweepTable(grid, lists)
@@ -131,7 +144,8 @@ def sweep(
     allow_overlap: bool = False,
     allow_commands: bool = False,
     quiet: bool = False,
-) -> xr.Dataset:
+    dry_run: bool = False,
+) -> Any:
     """Measure every point of a grid of settings, and write the table and its plots to `out`/sweeps/<the grid's stem>.
 
     Parameters
@@ -144,13 +158,14 @@ def sweep(
         Keep only so many speaker models of each list, where all would be too slow.
     settings : mapping, optional
         Values for ``[SYSTEM.]KEY`` that hold at every point.
-    background, enroll, trials, key, columns, cluster, skip_bad, allow_overlap, allow_commands, quiet
+    background, enroll, trials, key, columns, cluster, skip_bad, allow_overlap, allow_commands, quiet, dry_run
         As for `run`.
 
     Returns
     -------
     xarray.Dataset
-        The metrics, with a dimension for each axis of the grid and one for the lists.
+        The metrics, with a dimension for each axis of the grid and one for the lists. A dry run gives a dict, as
+        that of `run` does.
 
     Examples
     --------
@@ -164,10 +179,12 @@ def sweep(
         refuse_shortened_vectors(point.options, point.system)
     systems = {_label(i): point.system for i, point in enumerate(chosen.points)}
     with open_job(
-        corpus, out, systems, chosen.options, lists, one_track=True,
+        corpus, out, systems, chosen.options, lists, one_track=True, dry_run=dry_run,
         cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands, quiet=quiet,
     ) as job:  # fmt: skip
         measured = _labelled_lists(job, clients)
+        if dry_run:
+            return _forecast(job, _requests(job, chosen, measured))
         table = job.retrying(partial(_measure, job, chosen, measured))
         job.executor.close()
         experiments = {id(each): each for each in job.tracks[0].experiments.values()}.values()

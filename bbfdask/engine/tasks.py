@@ -24,12 +24,14 @@ from bbfdask.store.packs import Places, write_pack
 from bbfdask.store.scores import KeyedTrials, write_scores
 
 
-def probe_files(sources: Sequence[Source]) -> list[Probe | str | UnseenFileError]:
-    """Return each source's facts, or what is wrong with it."""
+def probe_files(
+    sources: Sequence[Source], look: Callable[[Source], Probe] = probe
+) -> list[Probe | str | UnseenFileError]:
+    """Return each source's facts, as `look` finds them, or what is wrong with it."""
     found: list[Probe | str | UnseenFileError] = []
     for source in sources:
         try:
-            found.append(probe(source))
+            found.append(look(source))
         except MissingError:
             found.append(UnseenFileError.here(str(source)))
         except AudioError as error:

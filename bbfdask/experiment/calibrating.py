@@ -19,7 +19,6 @@ from bbfdask.frontend.description import Descriptions
 from bbfdask.stages.system import System
 
 _MOST_LESSONS = 50_000  # of the development list's targets, and of its nontargets, for a conditional calibration
-_CONDITIONS_A_SPEAKER, _MOST_CONDITIONS = 10, 200
 
 
 class Development(NamedTuple):
@@ -39,10 +38,9 @@ class Development(NamedTuple):
                 return cls(lessons, *(numbers[order] for numbers in each.sides.speaker_numbers()))
         return None
 
-    def n_conditions(self, options: Options) -> int:
-        if options.calibration_conditions is not None:
-            return options.calibration_conditions
-        return min(_CONDITIONS_A_SPEAKER * len(np.unique(self.model_speaker)), _MOST_CONDITIONS)
+    @property
+    def n_speakers(self) -> int:
+        return len(np.unique(self.model_speaker))
 
     def false_alarms(self, ratios: Ratios, seed: int) -> FalseAlarms:
         mine = ratios.part(self.lessons.rows)

@@ -9,7 +9,7 @@ from bbfdask.experiment import describing
 from bbfdask.experiment.calibrating import Development
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.job import Job
-from bbfdask.experiment.pairing import Lessons, Pairing, with_conditions, without_silence
+from bbfdask.experiment.pairing import Lessons, Pairing, count_conditions, with_conditions, without_silence
 from bbfdask.experiment.trial_lists import TrackLists, TrialList
 from bbfdask.stages.system import System
 
@@ -77,7 +77,8 @@ def _with_conditions(entry: Entry) -> Entry:
     if not entry.dev or not entry.reads_audio:
         return entry
     options = entry.experiment.options
-    pairing, lessons = with_conditions(entry.pairing, entry.dev.lessons, entry.dev.n_conditions(options), options.seed)
+    how_many = count_conditions(options, entry.dev.n_speakers)
+    pairing, lessons = with_conditions(entry.pairing, entry.dev.lessons, how_many, options.seed)
     return entry._replace(pairing=pairing, lessons=lessons)
 
 
@@ -94,6 +95,8 @@ def in_conditions(job: Job, entries: Sequence[Entry]) -> list[Entry]:
             fronts = entry.experiment.front_ends(entry.systems.values())
             heard[position] = made, describing.plan_recordings(planner, entry.experiment.rate, made, fronts)
     job.executor.run(planner.plan)
+    if job.executor.is_dry:
+        return entries
     for position, (made, planned) in heard.items():
         seconds, entry = describing.read_descriptions(planned).seconds, entries[position]
         silent = {clip.content for clip, speech in zip(made, seconds, strict=True) if speech < _LEAST_SECONDS}

@@ -1,30 +1,37 @@
 """What `run` and `sweep` both start with: a locked workspace, a cluster, and experiments that are ready."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from bbfdask.cluster.clusters import Workers, as_cluster
-from bbfdask.cluster.executor import Executor
+from bbfdask.cluster.executor import DryExecutor, Executor
 from bbfdask.config import unknown
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.reading import read_corpus
+from bbfdask.engine.estimates import SamplingEstimator
 from bbfdask.engine.planner import Planner
 from bbfdask.errors import InputError, WorkersLostError
+from bbfdask.experiment.attempts import Attempts
 from bbfdask.experiment.experiment import Experiment
+from bbfdask.experiment.forecast import DriverWork, forecast
 from bbfdask.experiment.needs import PHRASE_PREFIX, Needs
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.preparation import Preparation
 from bbfdask.experiment.protocols import ListKeeper, Lists
 from bbfdask.experiment.survey import bandwidth_notes
+from bbfdask.experiment.system_run import SystemRun
 from bbfdask.experiment.unused import has_phrases, idle_cohort_notes, makes_trials, refuse_unused
 from bbfdask.files import File, optional_path
 from bbfdask.progress import Progress
 from bbfdask.stages.system import System
 from bbfdask.store.groups import DamagedError
 from bbfdask.store.records import RUN, RunRecord
-from bbfdask.store.workspace import Workspace
+from bbfdask.store.workspace import DryWorkspace, Workspace
 
 T = TypeVar("T")
 _FRUITLESS_TRIES = 3
@@ -59,10 +66,15 @@ class Track(NamedTuple):
 
 
 class Job(NamedTuple):
-    """There is a second track only for text-dependent systems beside others. `notes` are for the user."""
+    """There is a second track only for text-dependent systems beside others. `notes` are for the user.
+
+    `planner` gives a planner with an empty plan or, in a dry run, always the same one.
+    """
 
     workspace: Workspace
     executor: Executor
+    planner: Callable[[], Planner]
+    attempts: Attempts
     tracks: list[Track]
     notes: list[str]
 
@@ -78,9 +90,13 @@ class Job(NamedTuple):
     def retrying(self, attempt: Callable[[], T]) -> T:
         return retry_while_progressing(attempt, self.workspace, self.progress)
 
-    def planner(self) -> Planner:
-        """Return a planner with an empty plan."""
-        return Planner(self.workspace, self.executor.count_workers)
+    def forecast(self, runs: Mapping[str, SystemRun], after: DriverWork) -> dict[str, Any]:
+        """Return what a dry run has found, once these `runs` are planned."""
+        planner, executor = self.planner(), self.executor
+        assert isinstance(executor, DryExecutor)
+        executor.run(planner.plan)
+        groups = {name: run.groups() for name, run in runs.items()}
+        return forecast(executor.tasks, after, groups, self.workspace, executor.cluster, planner.estimator.slowness)
 
 
 def refuse_shortened_vectors(options: Options, system: System) -> None:
@@ -123,9 +139,10 @@ def open_job(
     allow_overlap: bool,
     allow_commands: bool,
     quiet: bool,
+    dry_run: bool,
     performance_report: File | None = None,
 ) -> Iterator[Job]:
-    """With `one_track`, text-dependent systems take the same lists as the others."""
+    """With `one_track`, text-dependent systems take the same lists as the others. A `dry_run` changes nothing."""
     progress, reads_audio = Progress(quiet=quiet), Needs.of(systems.values(), options).audio
     for system in systems.values():
         refuse_shortened_vectors(options, system)
@@ -140,27 +157,38 @@ def open_job(
             f"{', '.join(groups[PHRASE_PREFIX])} is measured on lists by phrase, and the other systems on their own. "
             "To compare and fuse them all on the same lists, set by_phrase to true or false."
         )
-    workers, workspace = as_cluster(cluster), Workspace.open(Path(out), create=True)
-    report = optional_path(performance_report)
-    executor = Executor(workers, workspace.marker, progress, timeout=options.worker_timeout, report=report)
-    with workspace.locked(progress.say):
+    workers, workspace = as_cluster(cluster), (DryWorkspace if dry_run else Workspace).open(Path(out), create=True)
+    with workspace.locked(progress.say), ExitStack() as stack:
+        attempts = Attempts(workspace, progress)
+        if dry_run:
+            stack.enter_context(threadpool_limits(1))  # the samples are timed as a worker would run them
+            executor: Executor = DryExecutor(workers, workspace.marker, progress)
+            new_planner: Callable[[], Planner] = cache(
+                partial(Planner, workspace, executor.count_workers, SamplingEstimator())
+            )
+        else:
+            stack.enter_context(attempts.followed(f"{', '.join(systems)} on {corpus}"))
+            report = optional_path(performance_report)
+            executor = Executor(workers, workspace.marker, progress, timeout=options.worker_timeout, report=report)
+            new_planner = partial(Planner, workspace, executor.count_workers)
         preparations = []
         for prefix, group in groups.items():
             needs = Needs.of(group.values(), options, prefix)
             preparations.append(
                 Preparation(
                     systems=group, options=options, needs=needs, workspace=workspace, executor=executor,
-                    lists=ListKeeper(source, lists, options, needs, workspace, allow_commands),
+                    new_planner=new_planner, lists=ListKeeper(source, lists, options, needs, workspace, allow_commands),
                     has_given_background=bool(lists.background), skip_bad=skip_bad, allow_overlap=allow_overlap,
                 )
             )  # fmt: skip
         source.require_speakers()  # after the lists are read, whose labels may show the cause better
         workspace.record(RUN, RunRecord(state="checking the audio"))
+        progress.remaining.is_whole = False
         with executor:
             tracks = [_settled(each, progress) for each in preparations]
             notes = list(dict.fromkeys([*notes, *(line for each in preparations for line in each.lists.notes)]))
             for line in notes:
                 progress.say(line)
-            yield Job(workspace, executor, tracks, notes)
+            yield Job(workspace, executor, new_planner, attempts, tracks, notes)
         last = workspace.recall(RUN)
         workspace.record(RUN, RunRecord(state="finished", systems=last.systems if last else {}))

@@ -17,12 +17,14 @@ from bbfdask.engine.alterations import InCondition, altered
 from bbfdask.engine.keys import ModelSpec
 from bbfdask.evaluation.conditional import Kind
 from bbfdask.experiment.experiment import Experiment
+from bbfdask.experiment.options import Options
 from bbfdask.frontend.channels import log_uniform
 from bbfdask.keys import number
 
 _N_TARGETS, _N_NONTARGETS = 2, 4  # tests in one condition
 _MOST_SECONDS, _LEAST_ENROLMENT_SECONDS, _LEAST_TEST_SECONDS = 30, 2, 0.6
 _SHORTENED_TESTS = 0.3
+_CONDITIONS_A_SPEAKER, _MOST_CONDITIONS = 10, 200
 
 
 class Pairing(NamedTuple):
@@ -97,6 +99,13 @@ def _tested_in(clip: Clip, condition: InCondition, rng: np.random.Generator) -> 
     return altered(
         clip.head(_any_length(_LEAST_TEST_SECONDS, clip.seconds, rng) if is_short else _MOST_SECONDS), condition
     )
+
+
+def count_conditions(options: Options, n_speakers: int) -> int:
+    """Return in how many random conditions the trials of so many development speakers are heard."""
+    if options.calibration_conditions is not None:
+        return options.calibration_conditions
+    return min(_CONDITIONS_A_SPEAKER * n_speakers, _MOST_CONDITIONS)
 
 
 def with_conditions(pairing: Pairing, dev: Lessons, n_conditions: int, seed: int) -> tuple[Pairing, Lessons]:

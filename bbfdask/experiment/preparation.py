@@ -5,7 +5,7 @@ A system's experiment is the one that it would have alone: what only another sys
 
 import math
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -19,18 +19,24 @@ from bbfdask.corpus.ids import release_spare_memory
 from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.engine.planner import Planner
 from bbfdask.errors import InputError
+from bbfdask.evaluation.conditional import Kind
 from bbfdask.experiment.describing import plan_recordings, read_descriptions
 from bbfdask.experiment.experiment import Experiment
+from bbfdask.experiment.forecast import DriverWork
 from bbfdask.experiment.needs import Needs, needs_background
 from bbfdask.experiment.options import Options
+from bbfdask.experiment.pairing import Lessons, Pairing, count_conditions, with_conditions
 from bbfdask.experiment.protocols import ListKeeper
 from bbfdask.experiment.supplied import SuppliedVectors
 from bbfdask.experiment.survey import choose_rate, find_clips, no_speech, refuse_bad
+from bbfdask.experiment.system_run import Request, plan_systems
 from bbfdask.files import file_hash
 from bbfdask.stages.describing import Describe
 from bbfdask.stages.kinds import Fit, FromAudio, PerUtterance, front_end, resources, upstream
 from bbfdask.stages.system import System
 from bbfdask.store.workspace import Workspace
+
+_MOST_PLANNED_TWICE = 100_000  # utterances, times systems
 
 
 class _Source(NamedTuple):
@@ -56,6 +62,18 @@ def _all_problems(*parts: Mapping[str, str]) -> dict[str, str]:
     return {line: line for part in parts for line in part.values()}
 
 
+def _likely_pairing(experiment: Experiment) -> tuple[Pairing, bool]:
+    """Return about the trials that a run will score, and whether some of them are in random conditions."""
+    lists = experiment.protocol.lists
+    pairing, options, dev = Pairing.of(lists, experiment), experiment.options, lists[-1]
+    if experiment.protocol.dev_trials is None or dev.label is None:
+        return pairing, False
+    rows = np.arange(len(pairing.model) - len(dev), len(pairing.model))
+    lessons = Lessons(rows, dev.label, np.full(len(rows), Kind.AS_RECORDED))
+    longer, _ = with_conditions(pairing, lessons, count_conditions(options, len(dev.model.unique())), options.seed)
+    return longer, longer is not pairing
+
+
 @dataclass(frozen=True)
 class Preparation:
     systems: Mapping[str, System]
@@ -64,6 +82,7 @@ class Preparation:
     lists: ListKeeper
     workspace: Workspace
     executor: Executor
+    new_planner: Callable[[], Planner]
     has_given_background: bool
     skip_bad: bool
     allow_overlap: bool
@@ -77,7 +96,7 @@ class Preparation:
                 clips = {name: with_vowels(clip) for name, clip in clips.items()}
             sources[None] = _Source(clips, problems, None)
         for path in dict.fromkeys(system.supplied for system in self.systems.values() if system.supplied):
-            vectors = SuppliedVectors(path, needed.index, self.workspace.store)
+            vectors = SuppliedVectors(path, needed.index, None if self.workspace.is_dry else self.workspace.store)
             sources[path] = _Source(vectors.clips, vectors.problems, vectors)
         release_spare_memory()
         return sources
@@ -107,18 +126,20 @@ class Preparation:
         return bound
 
     def _state_size(self, bound: Mapping[Path | None, Experiment]) -> None:
-        recipes = [system.recipe(bound[system.supplied].context) for system in self.systems.values()]
-        stages = {stage for recipe in recipes for stage in upstream(recipe) if isinstance(stage, PerUtterance)}
-        experiment, say = next(iter(bound.values())), self.executor.progress.say
+        experiment = next(iter(bound.values()))
         seconds = [clip.seconds for clip in experiment.used_clips]
         n_trials = sum(len(each) for each in experiment.protocol.lists)
-        needed = sum(stage.nbytes(float(np.mean(seconds))) for stage in stages) * len(seconds)
         audio = f" ({sum(seconds) / 3600:.2f} h at {experiment.rate} Hz)" if self.needs.audio else ""
-        say(
+        self.executor.progress.say(
             f"{len(seconds):,} utterances{audio}, {len(experiment.specs):,} models, {n_trials:,} trials, "
             f"{experiment.context.n_speakers:,} background speakers."
         )
-        say(
+        if self.executor.is_dry:
+            return
+        recipes = [system.recipe(bound[system.supplied].context) for system in self.systems.values()]
+        stages = {stage for recipe in recipes for stage in upstream(recipe) if isinstance(stage, PerUtterance)}
+        needed = sum(stage.nbytes(float(np.mean(seconds))) for stage in stages) * len(seconds)
+        self.executor.progress.say(
             f"Disk: needs up to about {(needed + 100 * n_trials * len(recipes)) / 1e9:.2f} GB in all; "
             f"{shutil.disk_usage(self.workspace.root).free / 1e9:.1f} GB is free."
         )
@@ -145,12 +166,15 @@ class Preparation:
         faults = {name: self._past_limits(system, heard) for name, system in systems.items()}
         if any(faults.values()) and not self.skip_bad:
             refuse_bad(_all_problems(known, *faults.values()))
-        planner, evaluated = Planner(self.workspace, self.executor.count_workers), heard.evaluated
+        planner, evaluated = self.new_planner(), heard.evaluated
         evaluated_clips, used_clips = [heard.clips[name] for name in evaluated], heard.used_clips
         fronts = self._fronts_wanted(planner, heard, list(systems.values()))
         planner.read_audio({**fronts, Describe(heard.rate): used_clips})
         described = plan_recordings(planner, heard.rate, used_clips)
+        self._expect_the_rest(planner, heard, faults)
         self.executor.run(planner.plan)
+        if self.executor.is_dry:
+            return faults
 
         silent = {
             name for name, seconds in zip(heard.used, read_descriptions(described).seconds, strict=True) if not seconds
@@ -161,6 +185,19 @@ class Preparation:
             empty = {evaluated[position] for position in np.flatnonzero(n_rows == 0)}
             faults[name] |= {utterance: no_speech(utterance, heard.clips[utterance]) for utterance in silent | empty}
         return faults
+
+    def _expect_the_rest(self, survey: Planner, heard: Experiment, faults: Mapping[str, Mapping[str, str]]) -> None:
+        """Plan the run as if all its audio held speech, so that the progress can show the whole job from here on."""
+        n_trials = sum(map(len, heard.protocol.lists))
+        is_large = len(faults) * (len(heard.clips) + n_trials / 10) > _MOST_PLANNED_TWICE
+        if self.executor.is_dry or not survey.plan.tasks or is_large or heard.problems or any(faults.values()):
+            return
+        pairing, has_conditions = _likely_pairing(heard)
+        systems = {name: heard.with_feasible_norm(self.systems[name]) for name in faults}
+        requests = [Request(name, system, heard, pairing, has_conditions) for name, system in systems.items()]
+        plan_systems(planner := survey.following(), requests)
+        later = sum(task.cost.seconds for task in planner.plan.tasks)
+        self.executor.progress.remaining.expect(later, DriverWork.of([pairing] * len(requests)).seconds)
 
     @staticmethod
     def _fronts_wanted(planner: Planner, heard: Experiment, systems: list[System]) -> dict[FromAudio, list[Clip]]:

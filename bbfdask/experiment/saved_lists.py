@@ -119,6 +119,8 @@ class SavedLists:
                 f"{clashes[0]} was edited, but this run has other lists or settings and would replace it. "
                 "Move it away, or name it on the command line."
             )
+        if self._workspace.is_dry:
+            return protocol
         hashes = dict(self._record.hashes)
         self._workspace.record(self._kind, ListsRecord(hashes=hashes))  # no list is reused until all are written
         # Lists that are not made again go too if the trials are replaced, since they went with those.

@@ -1,6 +1,7 @@
 """From a table of utterances to clips: reading each file once, and finding all that is wrong before any training."""
 
 import math
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,20 +11,24 @@ import pandas as pd
 
 from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
-from bbfdask.corpus.audio.probe import Probe, prober_id
+from bbfdask.corpus.audio.probe import Probe, glance, prober_id
 from bbfdask.corpus.audio.regions import read_regions
 from bbfdask.corpus.audio.sources import MISSING, AudioError, Command, Source, stamp
-from bbfdask.engine.plan import Plan
+from bbfdask.engine.plan import Plan, Task
 from bbfdask.engine.sizing import shares
 from bbfdask.engine.tasks import probe_files
 from bbfdask.errors import InputError, UnseenFileError, listing
 from bbfdask.experiment.options import Options
 from bbfdask.matrices import stretches
+from bbfdask.progress import Progress
 from bbfdask.store.journal import Journal
 from bbfdask.store.workspace import Workspace
+from bbfdask.usage import Cost
 
 _BATCH_BYTES = 2**24
 _OPENING_BYTES = 2**15  # what opening a file costs, as so much more to read
+_BYTE_SECONDS = 7e-8  # to check a byte of compressed audio
+_DRY_SECONDS = 30
 
 
 class Facts(NamedTuple):
@@ -38,7 +43,7 @@ class _Remembered:
 
     def __init__(self, workspace: Workspace) -> None:
         self._journal = Journal(workspace.store / "audio.jsonl")
-        self._entries = self._journal.read()
+        self._entries = self._journal.read(tidy=not workspace.is_dry)
 
     def get(self, source: Source, now: list[int]) -> Facts | None:
         """Return the facts about `source`, if it had the stamp `now` when they were found."""
@@ -53,13 +58,33 @@ class _Remembered:
         self._journal.add({str(path): [prober_id(), *facts] for path, facts in files.items()})
 
 
+def _checked_here(batches: Mapping[Task, list[Source]], progress: Progress) -> Iterator[tuple[Task, list]]:
+    """Do the tasks of a dry run, for as long as one may wait for it. Of the other files, read only the headers."""
+    until, n_unread = time.monotonic() + _DRY_SECONDS, 0
+    for task, sources in batches.items():
+        results = []
+        for source in sources:
+            if time.monotonic() < until:
+                results += probe_files([source])
+            else:
+                results += probe_files([source], glance)
+                n_unread += 1
+        yield task, results
+    if n_unread:
+        progress.say(f"Of {n_unread:,} files, only the headers were read. `bbfdask check` decodes them all.")
+
+
 def _probed(executor: Executor, stamps: Mapping[Source, list[int]]) -> Iterator[dict[Source, Facts | str]]:
     """Yield what the workers find in the sources that have these `stamps`, a batch at a time."""
     sources, plan = list(stamps), Plan()
     sizes = np.array([each[0] + _OPENING_BYTES if each else _BATCH_BYTES / 8 for each in stamps.values()])
     step, parts = plan.step("check-audio"), stretches(shares(sizes, _BATCH_BYTES, executor.count_workers()), 1)
-    batches = {step.add(probe_files, sources[part], answers=True): sources[part] for part in parts}
-    for task, results in executor.answers(plan):
+    batches = {
+        step.add(probe_files, sources[part], answers=True, cost=Cost(sizes[part].sum() * _BYTE_SECONDS)): sources[part]
+        for part in parts
+    }
+    answers = executor.answers(plan)
+    for task, results in _checked_here(batches, executor.progress) if executor.is_dry else answers:
         found: dict[Source, Facts | str] = {}
         for source, result in zip(batches[task], results, strict=True):
             if isinstance(result, UnseenFileError):
@@ -83,7 +108,8 @@ def _probe_all(workspace: Workspace, executor: Executor, sources: Sequence[Sourc
         else:
             unread[source] = now
     for batch in _probed(executor, unread) if unread else ():
-        remembered.add(batch)
+        if not workspace.is_dry:
+            remembered.add(batch)
         found |= batch
     return found
 

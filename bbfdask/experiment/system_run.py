@@ -35,8 +35,9 @@ class Scores(NamedTuple):
 
 
 class Request(NamedTuple):
-    """The trials of `pairing`, for `system` to score. With `decoys`, each model also meets the decoy of its test."""
+    """The trials of `pairing`, for the `system` of this `name`. With `decoys`, each test's decoy is scored too."""
 
+    name: str
     system: System
     experiment: Experiment
     pairing: Pairing
@@ -50,7 +51,7 @@ class SystemRun:
     """
 
     def __init__(self, request: Request, planner: Planner, n_sharing: int) -> None:
-        system, experiment, pairing, decoys = request
+        planner.plan.system, system, experiment, pairing, decoys = request
         self._system, self._experiment, self._pairing, self._decoys = system, experiment, pairing, decoys
         self._scorer = scorer = system.recipe(experiment.context)
         training, cohort = experiment.divide(system)

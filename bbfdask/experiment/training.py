@@ -12,6 +12,7 @@ from bbfdask.errors import InputError
 from bbfdask.evaluation.evidence import Evidence
 from bbfdask.experiment import describing
 from bbfdask.experiment.entries import Entry
+from bbfdask.experiment.forecast import DriverWork
 from bbfdask.experiment.job import Job
 from bbfdask.experiment.pairing import Pairing
 from bbfdask.experiment.system_run import Request, SystemRun, plan_systems
@@ -69,25 +70,40 @@ def naming_silent_clips(pairings: Iterable[Pairing]) -> Iterator[None]:
         raise InputError(f"{source} has no speech in the part that is used. Trim its silence, or use more.") from None
 
 
-def plan_entries(planner: Planner, entries: Sequence[Entry]) -> dict[str, SystemRun]:
-    """Add the systems of `entries` to the plan of `planner`, and return them by name."""
-    requests = {
-        name: Request(system, entry.experiment, entry.pairing, entry.has_conditions)
+class _Planned(NamedTuple):
+    """Where each entry's descriptions will lie, each system's run by its name, and the driver's work after them."""
+
+    descriptions: list[_Described | None]
+    runs: dict[str, SystemRun]
+    after: DriverWork
+
+
+def plan_entries(planner: Planner, entries: Sequence[Entry]) -> _Planned:
+    """Add all the work that is left of `entries` to the plan of `planner`."""
+    descriptions = [_plan_descriptions(planner, entry) if entry.reads_audio else None for entry in entries]
+    requests = [
+        Request(name, system, entry.experiment, entry.pairing, entry.has_conditions)
         for entry in entries
         for name, system in entry.systems.items()
-    }
-    return dict(zip(requests, plan_systems(planner, list(requests.values())), strict=True))
+    ]
+    runs = {request.name: run for request, run in zip(requests, plan_systems(planner, requests), strict=True)}
+    trials = entries[0].lists[0].trials
+    after = DriverWork.of(
+        (request.pairing for request in requests),
+        line_bytes=len(f"{trials.model[0]} {trials.test[0]} -0.123456\n"),
+        calibrates=any(entry.dev for entry in entries),
+    )
+    return _Planned(descriptions, runs, after)
 
 
 def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]:
     """Plan all the work that is left, run it, and read each system's outcome."""
     release_spare_memory()
     with job.progress.timing("plan"):
-        planner = job.planner()
-        places = [_plan_descriptions(planner, entry) if entry.reads_audio else None for entry in entries]
-        runs = plan_entries(planner, entries)
+        places, runs, after = plan_entries(planner := job.planner(), entries)
     groups = {name: run.groups() for name, run in runs.items()}
     job.workspace.record(RUN, RunRecord(state="training and scoring", systems=groups))
+    job.progress.remaining.expect(0, after.seconds)
 
     with naming_silent_clips(entry.pairing for entry in entries):
         job.executor.run(planner.plan)

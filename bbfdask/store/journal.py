@@ -15,8 +15,8 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def read(self) -> dict[str, Any]:
-        """Return the entries. A file that mostly holds replaced ones is written anew."""
+    def read(self, *, tidy: bool = True) -> dict[str, Any]:
+        """Return the entries. With `tidy`, a file that mostly holds replaced ones is written anew."""
         entries, n_written = dict[str, Any](), 0
         with suppress(FileNotFoundError), self._path.open("rb") as file:
             for line in file:
@@ -24,7 +24,7 @@ class Journal:
                     added = dict(json.loads(line))
                     entries |= added
                     n_written += len(added)
-        if n_written > 2 * len(entries):
+        if tidy and n_written > 2 * len(entries):
             write_text(self._path, json.dumps(entries))
         return entries
 

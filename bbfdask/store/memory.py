@@ -17,8 +17,8 @@ class _Sized(Protocol):
 
 
 T = TypeVar("T", bound=_Sized)
-_MOST_BYTES = 2**29
-_remembered: LRUCache[Hashable, Any] = LRUCache(_MOST_BYTES, getsizeof=lambda value: value.nbytes)
+MOST_BYTES = 2**29
+_remembered: LRUCache[Hashable, Any] = LRUCache(MOST_BYTES, getsizeof=lambda value: value.nbytes)
 _lock = threading.Lock()
 
 

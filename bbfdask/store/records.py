@@ -109,6 +109,17 @@ class RunRecord(BaseModel):
     systems: dict[str, dict[str, dict[str, int]]] = {}
 
 
+class AttemptRecord(BaseModel):
+    """One start of a run. Its `ending` is finished, interrupted, failed or killed, and `peak_memory` is in bytes."""
+
+    started: str
+    ending: str
+    log: str
+    seconds: float
+    stages: dict[str, dict[str, int | float]]
+    peak_memory: dict[str, int]
+
+
 class SpeakerRecord(BaseModel):
     name: str
     folder: str
@@ -157,6 +168,8 @@ MARKER = RecordKind[MarkerRecord]("bbfdask", MarkerRecord)
 SPEAKER = RecordKind[SpeakerRecord]("speaker", SpeakerRecord)
 SYSTEMS = RecordKind[TrainedSystems]("systems", TrainedSystems)
 RUN = RecordKind[RunRecord]("run", RunRecord)
+# The attempts since the last run that finished.
+ATTEMPTS = RecordKind[list[AttemptRecord]]("attempts", list[AttemptRecord])
 MADE_LISTS = RecordKind[ListsRecord]("protocol", ListsRecord)
 # For each name under scores/, the paths and the hash of the trial list that has it.
 LIST_NAMES = RecordKind[dict[str, dict[str, str]]]("lists", dict[str, dict[str, str]])

@@ -1,16 +1,17 @@
 """The output folder: its format version, its lock and its layout."""
 
 import errno
+import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from bbfdask.errors import WorkspaceError
 from bbfdask.migrations import RETIRED_FILES, upgraded
@@ -18,6 +19,7 @@ from bbfdask.store.fits import FIT_NAME, note_made
 from bbfdask.store.locks import Lock
 from bbfdask.store.privacy import private_folder
 from bbfdask.store.records import (
+    ATTEMPTS,
     BACKGROUND,
     LIST_NAMES,
     MADE_LISTS,
@@ -49,19 +51,24 @@ def explaining_disk_errors(root: Path) -> Iterator[None]:
         raise
 
 
+def _refuse_taken(root: Path) -> None:
+    taken = [name for name in _OUTPUTS if (root / name).exists()]
+    if taken and not MARKER.path_in(root).exists():  # another run may have made both just now
+        raise WorkspaceError(
+            f"{root} is not a workspace, and a run would overwrite its {taken[0]}. Choose another --out."
+        )
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
+    is_dry: ClassVar[bool] = False
 
     @classmethod
     def open(cls, root: Path, *, create: bool = False) -> "Workspace":
         root = root.absolute()
         if create and not MARKER.path_in(root).exists():
-            taken = [name for name in _OUTPUTS if (root / name).exists()]
-            if taken and not MARKER.path_in(root).exists():  # another run may have made both just now
-                raise WorkspaceError(
-                    f"{root} is not a workspace, and a run would overwrite its {taken[0]}. Choose another --out."
-                )
+            _refuse_taken(root)
             with explaining_disk_errors(root):
                 MARKER.write(root, MarkerRecord(format=FORMAT))
                 private_folder(root, "store")
@@ -96,6 +103,11 @@ class Workspace:
         """Where the artifacts of one stage lie."""
         return self.store / kind / f"{name}-{key[:16]}"
 
+    def count_done(self, groups: Mapping[str, int]) -> dict[str, int]:
+        """Return how much is done and left, given how much each of some `groups` holds once it is there."""
+        done = sum(count for path, count in groups.items() if (self.root / path).exists())
+        return {"done": done, "left": sum(groups.values()) - done}
+
     def recall(self, kind: RecordKind[T]) -> T | None:
         """Return one of the workspace's own records, or None if there is none."""
         stored_format = self.format
@@ -129,7 +141,7 @@ class Workspace:
         made_lists = [MADE_LISTS.named(path.stem) for path in self.store.glob(f"*{MADE_LISTS.name}.json")]
         backgrounds = [BACKGROUND.named(path.stem) for path in self.store.glob(f"{BACKGROUND.name}-*.json")]
         needed: list[RecordKind] = [SYSTEMS, LIST_NAMES, RESULTS, *made_lists]
-        made_again: list[RecordKind] = [RUN, *backgrounds]
+        made_again: list[RecordKind] = [RUN, ATTEMPTS, *backgrounds]
         for kind in needed:
             self.recall(kind)
         for kind in made_again:
@@ -167,3 +179,28 @@ class Workspace:
             if self.format < FORMAT:
                 self._upgrade()
             yield
+
+
+class DryWorkspace(Workspace):
+    """A workspace as a dry run sees it. It need not exist yet, and what is recorded in it is forgotten."""
+
+    is_dry = True
+
+    @classmethod
+    def open(cls, root: Path, *, create: bool = False) -> Workspace:
+        _refuse_taken(root := root.absolute())
+        nearest = next(path for path in (root, *root.parents) if path.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise WorkspaceError(f"Cannot write in {nearest}. Choose another --out.")
+        return super().open(root)
+
+    @property
+    def format(self) -> int:
+        return super().format if self.marker.exists() else FORMAT
+
+    def record(self, kind: RecordKind[T], record: T) -> None:
+        pass
+
+    @contextmanager
+    def locked(self, say: Callable[[str], None]) -> Iterator[None]:
+        yield

@@ -1,8 +1,10 @@
 """One pass over a recording: what identifies its content, and what is wrong with it."""
 
 import hashlib
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,8 @@ from bbfdask.corpus.audio.decode import InPlace, NotPlainError, decoded, open_in
 from bbfdask.corpus.audio.decoded import Decoded
 from bbfdask.corpus.audio.mixing import Levels, choose
 from bbfdask.corpus.audio.sources import AudioError, Source
-from bbfdask.corpus.audio.spectra import Spectra, power_of
+from bbfdask.corpus.audio.spectra import WIDEBAND_HERTZ, Spectra, power_of
+from bbfdask.keys import digest
 
 MIN_RATE = 4000
 _VERSION = 3  # raise it with any change to what `probe` finds, so that no workspace trusts what it found before
@@ -75,6 +78,18 @@ def probe(source: Source) -> Probe:
             return _measure(audio)
     except NotPlainError:
         return _measure(decoded(source, afresh=True))
+
+
+def glance(source: Source) -> Probe:
+    """Return a guess at the facts of a recording, from its header alone if that can be read. Only forecasts use it."""
+    if isinstance(source, Path):
+        with suppress(sf.LibsndfileError, TypeError, ValueError):
+            header = sf.info(source)
+            if header.frames and header.samplerate >= MIN_RATE:
+                names = [digest(str(source), channel) for channel in range(header.channels)]
+                bandwidths = [min(header.samplerate // 2, WIDEBAND_HERTZ)] * header.channels
+                return Probe(header.samplerate, header.frames, names, bandwidths, False, [0], False)
+    return probe(source)
 
 
 def _measure(audio: InPlace | Decoded) -> Probe:
