@@ -27,8 +27,6 @@ SPEECH = LIBRI.parent
 CORPORA = {
     "an4": [SPEECH / "an4"],
     "libri": with_lists(LIBRI, "cross-eval.trials", "cross-dev.trials"),
-    # The stages' figures were not set on this one.
-    "crowd": [SPEECH / "crowd", f"--trials={SPEECH}/crowd/eval.trials", f"--background={SPEECH}/an4"],
 }
 
 
