@@ -46,8 +46,8 @@ def identified(out, system):
 
 
 def tasks(metrics):
-    """The number of tasks in each stage that had any."""
-    return {name: stage["tasks"] for name, stage in metrics["stages"].items() if stage["tasks"]}
+    """The number of tasks in each stage that had any in the last attempt."""
+    return {name: stage["tasks"] for name, stage in metrics["attempts"][-1]["stages"].items() if stage["tasks"]}
 
 
 def cli(*args, prefix=()):

@@ -78,7 +78,7 @@ def test_one_bar_and_ctrl_c_and_the_attempts_added_up(voices, finished, run_list
     assert score_text(tmp_path) == score_text(finished)
     assert [each["ending"] for each in metrics["attempts"]] == ["interrupted", "interrupted", "finished"]
     assert metrics["seconds"] == pytest.approx(sum(each["seconds"] for each in metrics["attempts"]))
-    assert "negatives" in tasks(metrics) and "check-audio" in tasks(metrics).keys() - tasks(metrics["attempts"][-1])
+    assert metrics["stages"]["check-audio"]["tasks"] > 0 and "check-audio" not in tasks(metrics)
     assert all(5e7 < n_bytes < 5e10 for n_bytes in metrics["peak_memory"].values())
     assert json.loads((tmp_path / "metrics.json").read_text())["attempts"] == metrics["attempts"]
     logs = [(tmp_path / each["log"]).read_text() for each in metrics["attempts"]]
