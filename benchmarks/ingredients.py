@@ -24,7 +24,8 @@ WITHOUT = {
     | {"Balanced classes": 'client_share = "none"', "The refit": "refit = false", "Rounds past 512": "n_rounds = 512"},
     "bbf-vector": SHARED
     | {
-        "Selection by boosting": "candidates = 1",
+        "Near bands": "reach = 256",
+        "Short frames": "window_ms = 25, context_step = 3",
         "Sound classes": "n_classes = 1",
         "Damping": "nuisance_rank = 0",
         "Adaptive S-norm": 'norm = "none"',

@@ -45,13 +45,22 @@ def _find_centres(spectra: np.ndarray, n_classes: int) -> np.ndarray:
     return centres[np.unique(sound)]
 
 
+def _partners(k1: np.ndarray, n_bins: int, n_columns: int, reach: int | None, rng: np.random.Generator) -> np.ndarray:
+    """Draw another column for each of `k1`: in any frame, and within `reach` bins of it if there is a reach."""
+    columns = np.arange(n_columns)
+    distance = np.abs(columns % n_bins - np.arange(n_bins)[:, None])
+    is_allowed = (distance <= (reach or n_bins)) & (columns != np.arange(n_bins)[:, None])
+    allowed_first = np.argsort(~is_allowed, axis=1, kind="stable")
+    return allowed_first[k1, rng.integers(is_allowed.sum(axis=1)[k1])]
+
+
 def _draw_features(
-    frames: np.ndarray, n_bins: int, n_wanted: int, rng: np.random.Generator
+    frames: np.ndarray, n_bins: int, n_wanted: int, reach: int | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return random features (n_wanted, 3) for one class's `frames`, and their firing rates on those."""
     n_drawn, n_columns = 2 * n_wanted + 8, frames.shape[1]  # with spares, to stand in for those that say too little
     k1 = rng.integers(n_bins, size=n_drawn)
-    k2 = (k1 + rng.integers(1, n_columns, size=n_drawn)) % n_columns
+    k2 = _partners(k1, n_bins, n_columns, reach, rng)
     frame = rng.integers(len(frames), size=n_drawn)  # a random frame's difference is a threshold at a random quantile
     features = np.column_stack([k1, k2, frames[frame, k1] - frames[frame, k2]])
     rates = Features(features).count(frames) / len(frames)
@@ -60,7 +69,9 @@ def _draw_features(
     return features[kept], rates[kept]
 
 
-def draw(frames: np.ndarray, n_bins: int, n_features: int, n_classes: int, seed: int) -> dict[str, np.ndarray]:
+def draw(
+    frames: np.ndarray, n_bins: int, n_features: int, n_classes: int, seed: int, reach: int | None = None
+) -> dict[str, np.ndarray]:
     """Find the sound classes of the background, and draw random features for each.
 
     Parameters
@@ -74,6 +85,9 @@ def draw(frames: np.ndarray, n_bins: int, n_features: int, n_classes: int, seed:
     n_classes : int
         The most sound classes.
     seed : int
+    reach : int, optional
+        How many bins apart a feature's two may lie. Near ones see the slopes of the spectrum, which a channel's smooth
+        curve moves little.
 
     Returns
     -------
@@ -84,7 +98,7 @@ def draw(frames: np.ndarray, n_bins: int, n_features: int, n_classes: int, seed:
     centres = _find_centres(frames[:, :n_bins], n_classes)
     sound = _nearest_centre(frames, centres)
     sizes = [len(part) for part in np.array_split(range(n_features), len(centres))]
-    drawn = [_draw_features(frames[sound == c], n_bins, size, rng) for c, size in enumerate(sizes)]
+    drawn = [_draw_features(frames[sound == c], n_bins, size, reach, rng) for c, size in enumerate(sizes)]
     return {
         "centres": centres,
         "shares": np.bincount(sound) / len(sound),

@@ -39,6 +39,8 @@ def _system(name: str, record: Record) -> Record:
         settings["vad"] = "energy"
     if "augment" in settings:
         settings["conditions"] = "mild"
+    if name == "bbf-vector":
+        settings["reach"] = settings["n_mels"]
     if name == "onnx":  # whatever the file's family
         settings |= {"model_window": "hamming", "model_scale": "16-bit", "model_norm": "mean"}
     kept = {key: value for key, value in record.items() if key != "versions"}
