@@ -30,7 +30,7 @@ def _cache_folder(package: Path) -> str:
     # A folder for each state of the sources and each CPU avoids both.
     cpu = (numba.config.CPU_NAME, numba.config.CPU_FEATURES, llvm.get_host_cpu_features().flatten())  # type: ignore[attr-defined]
     digest = hashlib.sha256(repr((llvm.get_host_cpu_name(), cpu, numba.__version__)).encode())
-    for source in sorted(package.glob("*.py")):
+    for source in [*sorted(package.glob("*.py")), Path(__file__).with_name("llvm.py")]:
         digest.update(source.read_bytes())
     return str(user_cache_path("bbfdask") / digest.hexdigest()[:16])
 

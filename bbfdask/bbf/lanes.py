@@ -10,12 +10,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic as _intrinsic
+
+from bbfdask.llvm import F32, I8, I16, I32, I64, broadcast, call, intrinsic, unpack
 
 LANES = 64
 ROW_PADDING = 16  # floats that make a row an odd number of cache lines, so that rows do not compete for cache sets
-intrinsic: Any = _intrinsic  # callers pass no typing context, which its own annotation does not know
-I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 
 
 def _vector(element: Any, n: int = LANES) -> Any:
@@ -23,9 +22,7 @@ def _vector(element: Any, n: int = LANES) -> Any:
 
 
 def _broadcast(builder: Any, value: Any, n: int = LANES) -> Any:
-    """Return a vector with `value` in each of its `n` lanes."""
-    first = builder.insert_element(_vector(value.type, n)(ir.Undefined), value, I32(0))
-    return builder.shuffle_vector(first, first, _vector(I32, n)(None))
+    return broadcast(builder, value, n)
 
 
 def _address(builder: Any, data: Any, index: Any, element: Any, n: int = LANES) -> Any:
@@ -35,12 +32,6 @@ def _address(builder: Any, data: Any, index: Any, element: Any, n: int = LANES) 
 
 def _load(builder: Any, data: Any, index: Any, element: Any, n: int = LANES) -> Any:
     return builder.load(_address(builder, data, index, element, n), align=1)
-
-
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    """Call the LLVM function `name`, which returns the type `result`."""
-    signature = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: range) -> Any:
@@ -66,18 +57,6 @@ def _add_across(builder: Any, vectors: list[Any]) -> Any:
     return builder.zext(_shuffle(builder, vectors[0], vectors[0], range(n)), ir.VectorType(I32, n))
 
 
-def _unpack(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    """Return the arguments with arrays as pointers to their data, and integers as 64 bits."""
-    values = []
-    for kind, value in zip(signature.args, args, strict=True):
-        if isinstance(kind, types.Array):
-            value = context.make_array(kind)(context, builder, value).data
-        elif isinstance(kind, types.Integer):
-            value = context.cast(builder, value, kind, types.int64)
-        values.append(value)
-    return values
-
-
 def _difference(builder: Any, data: Any, first: Any, second: Any, index: Any) -> Any:
     """Return ``data[first + i] - data[second + i]`` for the LANES values of i from `index`."""
     return builder.fsub(*(_load(builder, data, builder.add(row, index), F32) for row in (first, second)))
@@ -91,13 +70,13 @@ def encode(_: Any, values: Any, first: Any, second: Any, n: Any, floor: Any, cod
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        values, first, second, n, floor, codes = _unpack(context, builder, signature, args)
+        values, first, second, n, floor, codes = unpack(context, builder, signature, args)
         words, floors = _vector(I16), _broadcast(builder, builder.trunc(floor, I16))
         with cgutils.for_range_slice(builder, I64(0), n, I64(LANES)) as (i, _):
             high = _every_other(builder, _difference(builder, values, first, second, i), I16, 1)
             size = builder.lshr(builder.and_(high, _broadcast(builder, I16(0x7FFF))), _broadcast(builder, I16(4)))
-            size = _call(builder, f"llvm.usub.sat.v{LANES}i16", words, size, floors)
-            size = _call(builder, f"llvm.umin.v{LANES}i16", words, size, _broadcast(builder, I16(127)))
+            size = call(builder, f"llvm.usub.sat.v{LANES}i16", words, size, floors)
+            size = call(builder, f"llvm.umin.v{LANES}i16", words, size, _broadcast(builder, I16(127)))
             size, zero = _every_other(builder, size, I8, 0), _vector(I8)(None)
             negative = builder.icmp_signed("<", _every_other(builder, high, I8, 1), zero)
             code = builder.select(negative, builder.sub(zero, size), size)
@@ -116,7 +95,7 @@ def make_counter(n_cuts: int) -> Any:
     @intrinsic
     def count(_: Any, codes: Any, weights: Any, start: Any, stop: Any, cuts: Any, at: Any, sums: Any, to: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            codes, weights, start, stop, cuts, at, sums, to = _unpack(context, builder, signature, args)
+            codes, weights, start, stop, cuts, at, sums, to = unpack(context, builder, signature, args)
             cuts, sums = builder.gep(cuts, [at]), builder.gep(sums, [to])
             limits = [_broadcast(builder, builder.load(builder.gep(cuts, [I64(c)]))) for c in range(n_cuts)]
             totals = [cgutils.alloca_once_value(builder, _vector(I8)(None)) for _ in limits]
@@ -146,7 +125,7 @@ def make_bounder(n_cuts: int) -> Any:
     @intrinsic
     def bound(_: Any, sums: Any, bounds: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            sums, bounds = _unpack(context, builder, signature, args)
+            sums, bounds = unpack(context, builder, signature, args)
             side = n_cuts + 2
             totals = [builder.load(builder.gep(sums, [I64(end)])) for end in (side - 1, 2 * side - 1)]
 
@@ -156,8 +135,8 @@ def make_bounder(n_cuts: int) -> Any:
                     misses = _load(builder, sums, I64(missed * side + low), I32, n)
                     quiet = _load(builder, sums, I64(fired * side + high), I32, n)
                     orders.append(builder.add(misses, builder.sub(_broadcast(builder, totals[fired], n), quiet)))
-                each = _call(builder, f"llvm.smin.v{n}i32", _vector(I32, n), *orders)
-                return each, _call(builder, f"llvm.vector.reduce.smin.v{n}i32", I32, each)
+                each = call(builder, f"llvm.smin.v{n}i32", _vector(I32, n), *orders)
+                return each, call(builder, f"llvm.vector.reduce.smin.v{n}i32", I32, each)
 
             each, least = errors(0, 1, n_cuts + 1)
             builder.store(each, _address(builder, bounds, I64(0), I32, n_cuts + 1), align=1)
@@ -178,14 +157,14 @@ def make_nudger(n_cuts: int) -> Any:
     @intrinsic
     def nudge(_: Any, cuts: Any, at: Any, sums: Any, targets: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            cuts, at, sums, targets = _unpack(context, builder, signature, args)
+            cuts, at, sums, targets = unpack(context, builder, signature, args)
             below = builder.add(*(_load(builder, sums, I64(i), I32, n_cuts) for i in (1, n_cuts + 3)))
             target, old = _load(builder, targets, I64(0), I32, n_cuts), _load(builder, cuts, at, I8, n_cuts)
             ones = old.type([1] * n_cuts)
             # A cut may step onto its lower neighbour, but only up to one under the next: so two never cross.
             lower = _shuffle(builder, old.type([-127] * n_cuts), old, range(n_cuts - 1, 2 * n_cuts - 1))
             upper = _shuffle(builder, old, old.type([127] * n_cuts), range(1, n_cuts + 1))
-            raised = _call(builder, f"llvm.sadd.sat.v{n_cuts}i8", old.type, old, ones)
+            raised = call(builder, f"llvm.sadd.sat.v{n_cuts}i8", old.type, old, ones)
             up = builder.and_(builder.icmp_signed("<", below, target), builder.icmp_signed("<", raised, upper))
             down = builder.and_(builder.icmp_signed(">", below, target), builder.icmp_signed(">", old, lower))
             new = builder.select(up, raised, builder.select(down, builder.sub(old, ones), old))
@@ -201,7 +180,7 @@ def matches(_: Any, codes: Any, start: Any, code: Any) -> Any:
     """Return a uint64 whose bit i says whether ``codes[start + i] == code``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        codes, start, code = _unpack(context, builder, signature, args)
+        codes, start, code = unpack(context, builder, signature, args)
         equal = builder.icmp_signed(
             "==", _load(builder, codes, start, I8), _broadcast(builder, builder.trunc(code, I8))
         )
@@ -221,7 +200,7 @@ def count_fired(_: Any, values: Any, first: Any, second: Any, n: Any, threshold:
     """Return the number of i < n with ``values[first + i] - values[second + i] >= threshold``, in float32."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values, first, second, n, threshold = _unpack(context, builder, signature, args)
+        values, first, second, n, threshold = unpack(context, builder, signature, args)
         limit, total = _broadcast(builder, threshold), cgutils.alloca_once_value(builder, I64(0))
         with cgutils.for_range_slice(builder, I64(0), n, I64(LANES)) as (i, _):
             fired = builder.fcmp_ordered(">=", _difference(builder, values, first, second, i), limit)
