@@ -10,7 +10,8 @@ from scipy.ndimage import uniform_filter1d
 from bbfdask.frontend.waveform import Waveform
 
 FULL_SCALE = 32768  # Kaldi keeps 16-bit sample values
-_PREEMPHASIS, _LIFTER, _LOW_HZ = 0.97, 22, 20
+PREEMPHASIS, _LIFTER, _LOW_HZ = 0.97, 22, 20
+_UNBENT_SHARE = 0.8  # of the band, in which a warp stretches all frequencies alike
 _FLOOR = np.finfo(np.float32).eps
 _NOISE_SHARE = 0.1  # of the frames: Wiener filtering takes the quietest for noise
 _LEAST_GAIN = 0.1  # and leaves at least this much of each bin's amplitude
@@ -24,12 +25,21 @@ def _mel_edges(n_mels: int, rate: int) -> np.ndarray:
     return np.linspace(_mel(_LOW_HZ), _mel(rate / 2), n_mels + 2)
 
 
+def fft_length(window: int) -> int:
+    """Return the least power of two that holds a window of so many samples."""
+    return 1 << (window - 1).bit_length()
+
+
 @cache
-def mel_bank(n_mels: int, n_fft: int, rate: int) -> np.ndarray:
-    """Return triangular filters (n_fft // 2 + 1, n_mels) that are evenly spaced in mel, from 20 Hz to Nyquist."""
+def mel_bank(n_mels: int, n_fft: int, rate: int, warp: float = 1) -> np.ndarray:
+    """Return triangular filters (n_fft // 2 + 1, n_mels) that are evenly spaced in mel, from 20 Hz to Nyquist.
+
+    With a `warp`, a voice comes out as if its frequencies were so many times as high. The top of the band stays.
+    """
     edges = _mel_edges(n_mels, rate)
     centres, spacing = edges[1:-1], edges[1] - edges[0]
-    bin_mels = _mel(np.arange(n_fft // 2 + 1) * rate / n_fft)
+    hertz, knee = np.arange(n_fft // 2 + 1) * rate / n_fft, _UNBENT_SHARE * rate / 2 / max(warp, 1)
+    bin_mels = _mel(hertz if warp == 1 else np.interp(hertz, [0, knee, rate / 2], [0, knee * warp, rate / 2]))
     return np.maximum(1 - np.abs(bin_mels[:, None] - centres) / spacing, 0).astype(np.float32)
 
 
@@ -37,7 +47,7 @@ def _spectra(
     waveform: Waveform, window: int, shift: int, *, hamming: bool = False, scale: float = FULL_SCALE
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield batches of power spectra, and of the frames' energies before pre-emphasis."""
-    n_fft = 1 << (window - 1).bit_length()  # the next power of two
+    n_fft = fft_length(window)
     taper = np.hamming(window) if hamming else np.hanning(window) ** 0.85  # the second is Povey's
     taper = (taper * scale).astype(np.float32)
     for frames in waveform.frames(window, shift):
@@ -45,8 +55,8 @@ def _spectra(
         energy = np.einsum("ij,ij->i", frames, frames) * scale**2
         # x[t] - 0.97 x[t - 1], written straight into the FFT's input.
         padded = np.zeros((len(frames), n_fft), np.float32)
-        np.multiply(frames[:, :-1], -_PREEMPHASIS, out=padded[:, 1:window])
-        padded[:, 0] = -_PREEMPHASIS * frames[:, 0]
+        np.multiply(frames[:, :-1], -PREEMPHASIS, out=padded[:, 1:window])
+        padded[:, 0] = -PREEMPHASIS * frames[:, 0]
         padded[:, :window] += frames
         padded[:, :window] *= taper
         squares = np.square(fft.rfft(padded, overwrite_x=True).view(np.float32))  # real and imaginary parts in turn
@@ -64,7 +74,7 @@ def _noise_spectrum(waveform: Waveform, window: int, shift: int) -> np.ndarray |
 
 
 def power_spectra(
-    waveform: Waveform, window: int, shift: int, *, wiener: bool = False
+    waveform: Waveform, window: int, shift: int, *, wiener: bool = False, hamming: bool = False
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Compute every frame's pre-emphasized power spectrum and its energy, in batches.
 
@@ -75,6 +85,8 @@ def power_spectra(
         The length of a frame and the step between frames, in samples.
     wiener : bool
         Take the mean of the quietest tenth of the frames as steady noise, and filter it out.
+    hamming : bool
+        Taper the frames with Hamming's window in place of Povey's.
 
     Yields
     ------
@@ -83,10 +95,10 @@ def power_spectra(
     energy : ndarray (n_frames,)
     """
     if not wiener:
-        yield from _spectra(waveform, window, shift)
+        yield from _spectra(waveform, window, shift, hamming=hamming)
         return
     noise = np.maximum(_noise_spectrum(waveform, window, shift), _FLOOR)
-    for power, energy in _spectra(waveform, window, shift):
+    for power, energy in _spectra(waveform, window, shift, hamming=hamming):
         over_noise = uniform_filter1d(power / noise, 7, axis=1)  # smoothed, or chance peaks of the noise would pass
         gains = np.maximum(1 - 1 / np.maximum(over_noise, 1), _LEAST_GAIN).astype(np.float32)
         kept = power * gains**2
@@ -101,6 +113,25 @@ def log_mel(power: np.ndarray, rate: int, n_mels: int) -> np.ndarray:
     """Turn `power` spectra (n_frames, n_fft // 2 + 1) into the natural logs of mel bands (n_frames, n_mels)."""
     n_fft = 2 * (power.shape[1] - 1)
     return floored_log(power @ mel_bank(n_mels, n_fft, rate))
+
+
+def mel_powers(
+    waveform: Waveform, window: int, shift: int, n_mels: int, *, hamming: bool = False, scale: float = FULL_SCALE
+) -> np.ndarray:
+    """Return the power of every frame's mel bands (n_frames, n_mels). `mel_bands` describes the parameters."""
+    bank = mel_bank(n_mels, fft_length(window), waveform.rate)
+    batches = (power @ bank for power, _ in _spectra(waveform, window, shift, hamming=hamming, scale=scale))
+    return np.concatenate([np.empty((0, n_mels), np.float32), *batches])
+
+
+def relative_log_bands(powers: np.ndarray, mean_share: float, floor: float) -> np.ndarray:
+    """Return the logs of `powers` (n_frames, n_mels), less their level and `mean_share` of their mean spectral shape.
+
+    `floor` is the share of their mean that is first added to all.
+    """
+    logs = np.log(powers + np.float32(floor * powers.mean(dtype=np.float64) + 1e-20))
+    spectrum = logs.mean(axis=0, dtype=np.float64)
+    return logs - (mean_share * spectrum + (1 - mean_share) * spectrum.mean()).astype(np.float32)
 
 
 def mel_bands(
@@ -130,9 +161,8 @@ def mel_bands(
     >>> bands.shape, round(mel_centres(30, 8000)[bands[0].argmax()], -2).item()
     ((98, 30), 1000.0)
     """
-    spectra = _spectra(waveform, window, shift, hamming=hamming, scale=scale)
-    batches = (log_mel(power, waveform.rate, n_mels) for power, _ in spectra)
-    return np.concatenate([np.empty((0, n_mels), np.float32), *batches])
+    powers = mel_powers(waveform, window, shift, n_mels, hamming=hamming, scale=scale)
+    return np.log(np.maximum(powers, _FLOOR, out=powers), out=powers)
 
 
 def mel_centres(n_mels: int, rate: int) -> np.ndarray:

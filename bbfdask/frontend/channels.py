@@ -67,6 +67,12 @@ def band_limit(top_hertz: float, rate: int) -> np.ndarray:
     return np.interp(hertz, [0.92 * top_hertz, top_hertz], [0, -120])
 
 
+def telephone_line(rng: Generator, rate: int) -> np.ndarray:
+    """Return the gain curve of a line whose edges lie around the telephone's nominal 300 and 3,400 Hz."""
+    hertz, (lowest, highest) = np.linspace(1, rate / 2, CURVE_POINTS), rng.uniform((100, 3100), (400, 3900))
+    return -10 * np.log10((1 + (lowest / hertz) ** 8) * (1 + (hertz / highest) ** 24))
+
+
 def room(rng: Generator, rate: int) -> np.ndarray:
     """Return an impulse response: the direct sound, a few echoes, and a tail whose treble dies before its bass."""
     seconds = log_uniform(rng, 0.12, 1.6)  # to fall by 60 dB
