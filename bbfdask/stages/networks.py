@@ -81,9 +81,15 @@ class Filterbanks(Framed):
         return N_MELS
 
 
+def mean_over_parts(network: Callable[[np.ndarray], np.ndarray], frames: np.ndarray) -> np.ndarray:
+    """Return the vector of `frames`. Very few are repeated, and many get the mean of their parts' vectors."""
+    whole = frames if len(frames) >= _LEAST_FRAMES else np.resize(frames, (_LEAST_FRAMES, frames.shape[1]))
+    return np.mean([network(part) for part in np.array_split(whole, math.ceil(len(whole) / _MOST_FRAMES))], axis=0)
+
+
 @dataclass(frozen=True)
 class Embed(Derived):
-    """A very short piece is repeated, and a long one gets the mean of its parts' vectors."""
+    """A network's vector of each piece of an utterance."""
 
     dims = ("session", "feature")
 
@@ -92,11 +98,8 @@ class Embed(Derived):
         """From filterbanks (n, N_MELS) to a vector."""
 
     def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
-        network, vectors = self.network(fitted), []
-        for piece in self.source.pieces(data):
-            whole = np.resize(piece, (max(len(piece), _LEAST_FRAMES), N_MELS))
-            parts = np.array_split(whole, math.ceil(len(whole) / _MOST_FRAMES))
-            vectors.append(np.mean([network(part) for part in parts], axis=0))
+        network = self.network(fitted)
+        vectors = [mean_over_parts(network, piece) for piece in self.source.pieces(data)]
         if not vectors:
             n_dims = len(network(np.zeros((_LEAST_FRAMES, N_MELS), np.float32)))
             return np.empty((0, n_dims), np.float32)

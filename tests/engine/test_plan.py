@@ -14,6 +14,7 @@ from bbfdask.engine.plan import Plan
 from bbfdask.engine.stored import StoredBackground
 from bbfdask.stages.data import Utterance
 from bbfdask.stages.kinds import resources
+from bbfdask.stages.learning import LearningSettings
 from bbfdask.stages.system import Context
 from bbfdask.store.groups import read_attributes
 from bbfdask.store.packs import Places
@@ -96,12 +97,12 @@ def test_the_tree_of_sums_is_fixed_and_takes_each_block_once(tmp_path):
 
 
 def test_a_networks_background_travels_once_and_not_with_every_iteration(tmp_path):
-    network = Network(source=None, n_iterations=30, n_parts=1, n_channels=8, n_dims=8, seed=0, n_threads=1)
+    network = Network(**LearningSettings().learning(None, Context(16000, 0, 5000, 0)), n_channels=8, n_dims=8)
     fitting.plan_fit(
         plan := Plan(), tmp_path / "fit.zarr", network, {}, generated_background(5000, tmp_path), np.ones(5000)
     )
     *small, large = sorted(len(pickle.dumps(task.arguments)) for task in plan.tasks)
-    assert (len(small), max(small) < 2000, large > 200_000) == (31, True, True)
+    assert (len(small), max(small) < 2000, large > 200_000) == (13, True, True)
 
 
 @pytest.mark.parametrize("system", ["bbf", "ivector"])

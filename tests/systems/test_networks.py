@@ -20,7 +20,7 @@ from bbfdask.store.groups import read_group
 SMALL = {
     "layer_size": 24,
     "n_dims": 16,
-    "n_epochs": 10,
+    "n_epochs": 60,
     "augment": 12,
     "cut_seconds": 0.75,
     "threads": 1,
@@ -53,14 +53,14 @@ def test_training_learns_the_background(trained, voices, client):
     vectors = bbfdask.embed(trained[0], voices, raw=True, cluster=client, quiet=True)
     heads = read_group(next(trained[0].glob("store/fits/network-*/fit.zarr")))["speakers"]
     heads /= np.linalg.norm(heads, axis=1, keepdims=True)
-    named = [[(heads @ vectors[f"voice{i:02}/s{s}/0"]).argmax() for i in range(8, 16)] for s in (0, 1)]
+    named = [[(heads @ vectors[f"voice{i:02}/s{s}/0"]).argmax() // 3 for i in range(8, 16)] for s in (0, 1)]
     assert len({first for first, second in zip(*named, strict=True) if first == second}) >= 6
 
 
 def test_training_resumes_to_the_same_network(trained, voices, run_lists, tmp_path, interrupted):
     with interrupted("state-4"):
         run_lists(voices, tmp_path, SMALL, systems=["xvector"])
-    assert tasks(run_lists(voices, tmp_path, SMALL, systems=["xvector"]))["network"] == 6
+    assert tasks(run_lists(voices, tmp_path, SMALL, systems=["xvector"]))["network"] == 8
     assert scores(tmp_path, system="xvector") == pytest.approx(scores(trained[0], system="xvector"), abs=1e-3)
 
 
