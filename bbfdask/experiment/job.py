@@ -146,6 +146,7 @@ def open_job(
     progress, reads_audio = Progress(quiet=quiet), Needs.of(systems.values(), options).audio
     for system in systems.values():
         refuse_shortened_vectors(options, system)
+        system.require_trainable()
     source = read_corpus(Path(corpus), allow_commands=allow_commands, audio=reads_audio, **options.selection)
     if strange := [column for column in options.by if column not in source.utterances or column in ("start", "end")]:
         raise unknown("text column in the corpus named", strange[0], source.utterances.columns.drop(["start", "end"]))

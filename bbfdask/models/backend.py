@@ -23,6 +23,14 @@ class Recipe(NamedTuple):
     speaker_rank: int | None
     channel_rank: int | None
 
+    @classmethod
+    def damping(cls, rank: int, shrinkage: float) -> "Recipe":
+        """Return the recipe that only centres vectors and damps `rank` directions, for their cosine."""
+        return cls(
+            centre=True, nuisance_rank=rank, pca_dim=None, whiten=False, lda_dim=None, wccn=False, shrinkage=shrinkage,
+            length_norm=True, scoring="cosine", speaker_rank=None, channel_rank=None,
+        )  # fmt: skip
+
     @property
     def needs_sessions(self) -> bool:
         """Whether it learns how one speaker's vectors vary."""

@@ -70,6 +70,9 @@ class System(Settings):
         if self.extra:
             require_extra(*self.extra)
 
+    def require_trainable(self) -> None:
+        """Raise `InputError` if a run could not train it. A system that is trained already is not asked."""
+
     @property
     def learns(self) -> bool:
         """Whether any of its stages reads the background."""

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 SYSTEMS = {
     "bbf-vector": "bbfdask.systems.bbf_vector:BbfVector",
+    "bbf-net": "bbfdask.systems.bbf_net:BbfNet",
     "bbf": "bbfdask.systems.bbf:Bbf",
     "bbf-classic": "bbfdask.systems.bbf_classic:BbfClassic",
     "gmm": "bbfdask.systems.gmm:Gmm",

@@ -31,7 +31,7 @@ def wideband():
     bbfdask.run("voices/manifest.csv", "first", systems=["xvector"], settings=NETWORK)
     bbfdask.export_onnx("first", "network.onnx")
     bbfdask.embed("first", "voices/manifest.csv", "vectors.npz", raw=True)
-    systems = ["bbf-vector", "bbf-classic", "gmm-ubm", "jfa", "ivector", "xvector", "onnx"]
+    systems = ["bbf-vector", "bbf-classic", "gmm-ubm", "jfa", "ivector", "xvector", "onnx", "bbf-net"]
     settings = {"n_features": 32, "n_rounds": 8, "background_frames": 20, "model": "network.onnx", "n_gaussians": 2}
     bbfdask.run("voices/manifest.csv", "work", systems=["embeddings"], settings={"vectors": "vectors.npz"})
     bbfdask.run("voices/manifest.csv", "work", systems=systems, settings=NETWORK | settings)
