@@ -28,3 +28,13 @@ def utterances(rate):
         samples = read(SPEECH / "voices" / path, rate)
         yield from (samples[round(row.start * rate) : round(row.end * rate)] for row in rows.itertuples())
     yield from (read(path, rate) for path in sorted((SPEECH / "libri/background").rglob("*.ogg")))
+
+
+def write_background(folder, libri=SPEECH / "libri"):
+    """Write a manifest of `voices` and libri's background in `folder`, and return its path."""
+    voices, read_books = (pd.read_csv(each / "manifest.csv", dtype=str) for each in (SPEECH / "voices", libri))
+    read_books = read_books[read_books["utterance"].isin((libri / "background.txt").read_text().split())]
+    voices["path"], read_books["path"] = f"{SPEECH}/voices/" + voices["path"], f"{libri}/" + read_books["path"]
+    folder.mkdir(parents=True, exist_ok=True)
+    pd.concat([voices, read_books]).to_csv(folder / "background.csv", index=False)
+    return folder / "background.csv"
