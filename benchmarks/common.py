@@ -2,6 +2,7 @@
 
 import os
 import platform
+import runpy
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -20,6 +21,7 @@ from bbfdask.frontend.waveform import Waveform
 
 LIBRI = Path(os.environ.get("BBFDASK_SHARED", Path(__file__).parents[2] / "shared")) / "speech/libri"
 LISTS = {"background": LIBRI / "background.txt", "enroll": LIBRI / "enroll.txt"}
+write_background = runpy.run_path(str(Path(__file__).parents[1] / "recipes/data.py"))["write_background"]
 
 
 def lists_of(folder, *names):
