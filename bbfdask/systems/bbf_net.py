@@ -205,6 +205,8 @@ class BbfNet(CosineSystem, BankSettings, LearningSettings):
     attention: bool = Field(True, description="Let it weigh its channels and frames by what it hears.")
 
     def require_trainable(self) -> None:
+        if self.shift_ms != SHIFT_MS:
+            raise InputError(f"The frames of bbf-net are {SHIFT_MS} ms apart. Leave shift_ms out.")
         if self.network == "trained":
             require_extra("torch", "torch")
         elif unused := [key for key in _NETWORK_SETTINGS if getattr(self, key) != BbfNet.model_fields[key].default]:

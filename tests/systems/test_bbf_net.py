@@ -70,6 +70,11 @@ def test_the_shipped_network_needs_no_training_and_shares_the_bank(voices, run_l
     settings = BANK | {"network": "shipped"}
     assert not {"variants", "bank", "back-end"} & set(tasks(run_lists(voices, tmp_path, settings, systems=["bbf-net"])))
     assert identified(tmp_path, "bbf-net") == {f"voice0{i}": f"voice0{i}" for i in range(4)}
-    for wrong, message in (({"n_epochs": 3}, "n_epochs has no effect"), ({"sample_rate": 12000}, "for 12000 Hz")):
+    refused = {
+        "n_epochs": (3, "has no effect"),
+        "sample_rate": (12000, "for 12000 Hz"),
+        "shift_ms": (20, "10 ms apart"),
+    }
+    for key, (value, message) in refused.items():
         with pytest.raises(InputError, match=message):
-            run_lists(voices, tmp_path, settings | wrong, systems=["bbf-net"])
+            run_lists(voices, tmp_path, settings | {key: value}, systems=["bbf-net"])
