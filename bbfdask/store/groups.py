@@ -10,6 +10,7 @@ import uuid
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from bbfdask.files import is_there
 
 CHUNK_BYTES = 2**20
 PARTIAL = ".partial"
+_may_discard = ContextVar("may_discard", default=True)
 _CHECKSUM_KEY = b', "crc32": '
 
 
@@ -159,8 +161,20 @@ def read_group(path: Path) -> dict[str, np.ndarray]:
     return {name: read_array(path, name) for name in read_attributes(path)["arrays"]}
 
 
+@contextmanager
+def discarding_nothing() -> Iterator[None]:
+    """In this block, even a damaged group stays."""
+    token = _may_discard.set(False)
+    try:
+        yield
+    finally:
+        _may_discard.reset(token)
+
+
 def discard(path: Path) -> None:
     """Remove a group, all at once as others see it. In a read-only workspace it stays."""
+    if not _may_discard.get():
+        return
     with suppress(OSError):
         shutil.rmtree(path.rename(path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")), ignore_errors=True)
 

@@ -16,6 +16,7 @@ from typing import ClassVar, TypeVar
 from bbfdask.errors import WorkspaceError
 from bbfdask.migrations import RETIRED_FILES, upgraded
 from bbfdask.store.fits import FIT_NAME, note_made
+from bbfdask.store.groups import discarding_nothing
 from bbfdask.store.locks import Lock
 from bbfdask.store.privacy import private_folder
 from bbfdask.store.records import (
@@ -203,4 +204,5 @@ class DryWorkspace(Workspace):
 
     @contextmanager
     def locked(self, say: Callable[[str], None]) -> Iterator[None]:
-        yield
+        with discarding_nothing():
+            yield

@@ -33,6 +33,11 @@ def test_it_plans_what_the_run_then_does(voices, run_lists, tmp_path):
     assert set(longer["tasks"]) == {"boost", "votes"}
     assert files_of(out) == before
 
+    next(out.glob("store/fits/ubm-*/fit.zarr/means/c.*")).write_bytes(b"")
+    before = files_of(out)
+    assert "ubm" in run_lists(voices, out, settings, dry_run=True, **options)["tasks"]
+    assert files_of(out) == before
+
 
 def test_it_makes_no_lists_and_reaches_no_cluster(corpus, run, tmp_path):
     run(corpus, out := tmp_path / "out")
