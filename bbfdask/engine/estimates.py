@@ -49,6 +49,7 @@ class Estimator:
     """Gives the cost of each kind of task, for usual speech on the core that the stages' figures come from."""
 
     slowness = 1.0  # of this machine, against that core
+    silent: frozenset[str] = frozenset()  # the contents of any clips that it has found to hold no speech
 
     def observe(self, stage: FromAudio, clips: Sequence[Clip]) -> None:
         """Called with all the clips that `stage` is wanted for, before any cost of it is asked."""
@@ -140,13 +141,13 @@ class SamplingEstimator(Estimator):
         self._measured: dict[FromAudio, FrontEndRates] = {}
         self.slowness = _yardstick() / _YARDSTICK_SECONDS
 
-    @staticmethod
-    def _measure(stage: FromAudio, clips: Sequence[Clip]) -> FrontEndRates | None:
+    def _measure(self, stage: FromAudio, clips: Sequence[Clip]) -> FrontEndRates | None:
         spent, n_bytes, lengths = 0.0, 0, []
         for position in np.unique(np.linspace(0, len(clips) - 1, _SAMPLE_CLIPS).astype(int)).tolist():
             clip = clips[position].head(_SAMPLE_SECONDS)
             with suppress(InputError), listening(clip, stage.rate) as waveform:  # the run names bad files
-                marked(waveform)  # which decodes it too, as all front ends share that
+                if not marked(waveform).regions:  # which decodes it too, as all front ends share that
+                    self.silent |= {clip.content}
                 began = time.thread_time() - COMPILING.seconds
                 n_bytes += stage.compute(waveform, clip.content, {}).nbytes
                 spent += time.thread_time() - COMPILING.seconds - began

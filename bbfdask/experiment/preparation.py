@@ -173,8 +173,12 @@ class Preparation:
         described = plan_recordings(planner, heard.rate, used_clips)
         self._expect_the_rest(planner, heard, faults)
         self.executor.run(planner.plan)
-        if self.executor.is_dry:
-            return faults
+        if self.executor.is_dry:  # only a sample was listened to
+            silent = {name for name in heard.used if heard.clips[name].content in planner.estimator.silent}
+            return {
+                name: own | {each: no_speech(each, heard.clips[each]) for each in silent}
+                for name, own in faults.items()
+            }
 
         silent = {
             name for name, seconds in zip(heard.used, read_descriptions(described).seconds, strict=True) if not seconds

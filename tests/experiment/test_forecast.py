@@ -3,7 +3,9 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
+import soundfile as sf
 from support import ROOT, cli, run_args, tasks
 
 import bbfdask
@@ -52,6 +54,10 @@ def test_it_stops_at_what_a_run_would(corpus, run_lists, tmp_path):
     with pytest.raises(InputError, match="are in the background"):
         (tmp_path / "leaky.txt").write_text("voice00/s0/0\nvoice09/s0/0\n")
         run_lists(corpus, tmp_path / "out", dry_run=True, background=tmp_path / "leaky.txt")
+    for number, path in enumerate(corpus.glob("voice1[2-5]/*/*.flac")):
+        sf.write(path, 0.1 * np.sin(np.arange(24000) * (0.3 + number / 100)), 16000)
+    with pytest.raises(InputError, match="has no speech"):
+        run_lists(corpus, tmp_path / "out", dry_run=True)
     (path := corpus / "voice01/s1/0.flac").write_bytes(path.read_bytes()[:5000])
     with pytest.raises(InputError, match=r"voice01/s1/0\.flac"):
         run_lists(corpus, tmp_path / "out", dry_run=True)
