@@ -158,14 +158,17 @@ class Queue:
             self._clusters.add(found.cluster)
         return found
 
+    def _listing(self, cluster: str) -> str | None:
+        done, empty = _run(self._command(self._dialect.listing, cluster)), self._dialect.empty
+        return None if done.returncode and not (empty and empty in done.stderr + done.stdout) else done.stdout
+
     def states(self, jobs: Iterable[JobId]) -> dict[JobId, str] | None:
         """Return the listing's line for each of `jobs` that is still in the queue, or None if it does not answer."""
         jobs, lines = list(jobs), dict[tuple[str, str], str]()
         for cluster in {job.cluster for job in jobs}:
-            done, empty = _run(self._command(self._dialect.listing, cluster)), self._dialect.empty
-            if done.returncode and not (empty and empty in done.stderr + done.stdout):
+            if (listing := self._listing(cluster)) is None:
                 return None
-            for match in re.finditer(r"^ *(\d+).*", done.stdout, re.MULTILINE):
+            for match in re.finditer(r"^ *(\d+).*", listing, re.MULTILINE):
                 lines[match[1], cluster] = " ".join(match[0].split())
         return {job: lines[job.number, job.cluster] for job in jobs if (job.number, job.cluster) in lines}
 
@@ -181,11 +184,13 @@ class Queue:
         return commands
 
     def cancel(self, jobs: Sequence[JobId], names: Iterable[str] = ()) -> bool:
-        """Cancel `jobs`, and any that have one of the `names`. Return whether `jobs` are surely gone, or going."""
-        statuses = [_run(command).returncode for command in self.cancelling(jobs)]
-        for command in self.cancelling([], names):
-            _run(command)
-        return not any(statuses) or self.states(jobs) == {}  # cancelling a job that has just ended fails too
+        """Cancel `jobs`, and any that have one of the `names`. Return whether they are all gone, or going."""
+        by_id = [_run(command).returncode for command in self.cancelling(jobs)]
+        by_name = [_run(command).returncode for command in self.cancelling([], names)]
+        # Cancelling fails for a job that has just ended, or never was, as it does when the scheduler is down.
+        if any(by_name) and self._listing("") is None:
+            return False
+        return not any(by_id) or self.states(jobs) == {}
 
 
 class LastWill:

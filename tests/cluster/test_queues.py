@@ -64,7 +64,7 @@ def test_lsf_tells_an_empty_queue_from_a_silent_one_and_keeps_its_errors(command
         queue.submit("short", through_stdin=True)
     commands(bjobs="echo LSF is down. Please wait >&2; exit 255", bkill="exit 255")
     assert queue.states([JobId("7")]) is None
-    assert not queue.cancel([JobId("7")])
+    assert not queue.cancel([JobId("7")]) and not queue.cancel([], ["bbfdask-j1"])
 
 
 def test_pbs_cuts_the_servers_name_short(commands):
