@@ -134,6 +134,8 @@ class Connection:
             try:
                 return future.result(timeout=2)
             except TimeoutError:  # a result dies with its worker, and then has to be computed again
+                if future.status == "error":  # the task's own, as from a file server
+                    raise
                 self.watch(1)
             except (KilledWorker, CancelledError) as error:
                 self.watch(1, now=True)

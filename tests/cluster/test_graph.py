@@ -73,13 +73,14 @@ def test_stages_overlap_under_readable_keys_that_differ_by_attempt(executor, cli
     )
 
 
-def test_an_error_reaches_the_user_and_nothing_runs_after_it(executor, tmp_path):
+@pytest.mark.parametrize("error", [InputError, TimeoutError])
+def test_an_error_reaches_the_user_and_nothing_runs_after_it(executor, tmp_path, error):
     def refuse():
-        raise InputError("No good.")
+        raise error("No good.")
 
     plan = Plan()
     plan.step("later").add(Path.touch, tmp_path / "later", after=[plan.step("first").add(refuse)])
-    with pytest.raises(InputError, match="No good"):
+    with pytest.raises(error, match="No good"):
         executor.run(plan)
     assert not (tmp_path / "later").exists()
 
