@@ -5,7 +5,7 @@ Only each utterance's spectrum is stored. New voices and conditions are made of 
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -32,10 +32,16 @@ _STEP_DB, _MEAN_STEP = 0.5, 180  # of a stored spectrum, and the step at which a
 _WARPS = (1, 0.9, 1.1, 0.82, 1.2)
 _PART_SECONDS = 11 * 3600  # of speech that one task holds: 1 GB at 16 kHz
 _ITERATIONS = 12  # of a background that one task can hold, since each starts by reading it
+_MOST_ITERATION_SECONDS = 1200  # on one core, so that a batch job of an hour gets some done
 _CROP_SECONDS = 2
 _USUAL_STEPS, _BATCH_SIZES = 3000, (32, 256)
 _CROPS_A_SOUND, _N_SOUNDS = 500, (16, 192)
 _TORCH_BYTES, _CROP_BYTES = 5e8, 5e6
+
+
+def _frame_seconds(n_multiplications: float) -> float:
+    """Return about how long a core takes to make a frame of a crop, and to learn from it."""
+    return 2e-6 + 8 * n_multiplications * PRODUCT_SECONDS
 
 
 @dataclass(frozen=True)
@@ -72,17 +78,19 @@ class Spectra(Framed):
 class LearntNetwork(Sequential):
     """An epoch has as many crops as fit in the background, in each of `n_voices`.
 
-    A background that one task cannot hold is cut into `n_parts` anew for each epoch, and an iteration reads one.
+    A background that one task cannot hold is cut into `n_parts` anew for each epoch. An iteration reads one, and so do
+    the next ones until it has had `n_turns`.
     """
 
     source: Spectra
     n_epochs: int
     n_parts: int
+    n_turns: int
     n_voices: int
     has_conditions: bool
     uses_muon: bool
     seed: int
-    n_threads: int
+    n_threads: int = field(metadata={"keyed": False})
 
     @property
     def learns(self) -> bool:
@@ -117,7 +125,7 @@ class LearntNetwork(Sequential):
 
     def cost(self, given: Workload) -> FitCost:
         n_frames = self._n_crops(given.n_frames) * self.source.n_frames(_CROP_SECONDS)
-        seconds = n_frames * (2e-6 + 8 * self.n_multiplications * PRODUCT_SECONDS)
+        seconds = n_frames * _frame_seconds(self.n_multiplications)
         held = _TORCH_BYTES + given.nbytes / self.n_parts + _CROP_BYTES * self._batch_size(given.n_frames)
         return FitCost(alone=seconds, nbytes=4e6, held=held)
 
@@ -130,7 +138,7 @@ class LearntNetwork(Sequential):
         return state if self.learns else self.finished(state)
 
     def _part(self, data: Background, iteration: int) -> Background:
-        epoch, part = divmod(iteration, self.n_parts)
+        epoch, part = divmod(iteration // self.n_turns, self.n_parts)
         heard = np.random.default_rng([self.seed, epoch]).permutation(np.flatnonzero(data.sizes))
         return data.part(np.sort(np.resize(heard, max(len(heard), self.n_parts))[part :: self.n_parts]))
 
@@ -181,12 +189,16 @@ class LearningSettings(Settings):
     optimizer: Literal["muon", "adamw"] = Field("muon", description="What moves its matrices.")
     threads: int = Field(2, ge=1, description="The cores that training uses where there is no GPU.")
 
-    def learning(self, source: Spectra, context: Context) -> dict[str, Any]:
-        """Return the fields of a `LearntNetwork` that learns from `source`."""
+    def learning(self, source: Spectra, context: Context, n_multiplications: float) -> dict[str, Any]:
+        """Return the fields of a `LearntNetwork` that learns from `source`, and does so much for a frame."""
         n_parts = int(context.seconds // _PART_SECONDS) + 1
+        n_readings = self.n_epochs * n_parts if n_parts > 1 else min(self.n_epochs, _ITERATIONS)
+        seconds = self.n_epochs * self.n_voices * source.n_frames(context.seconds) * _frame_seconds(n_multiplications)
+        n_turns = int(seconds / max(n_readings, 1) // _MOST_ITERATION_SECONDS) + 1
         return {
             "source": source,
-            "n_iterations": self.n_epochs * n_parts if n_parts > 1 else min(self.n_epochs, _ITERATIONS),
+            "n_iterations": n_readings * n_turns,
+            "n_turns": n_turns,
             "n_epochs": self.n_epochs,
             "n_parts": n_parts,
             "n_voices": self.n_voices,

@@ -220,7 +220,9 @@ class BbfNet(CosineSystem, BankSettings, LearningSettings):
         if self.network == "shipped":
             return _shipped(context.rate)
         spectra = Spectra(context.rate, WINDOW_MS, SHIFT_MS, self.vad, self.vad_db, hamming=False)
-        return SmallNetwork(**self.learning(spectra, context), sizes=sizes, mean_share=bands.mean_share)
+        return SmallNetwork(
+            **self.learning(spectra, context, sizes.n_multiplications), sizes=sizes, mean_share=bands.mean_share
+        )
 
     def recipe(self, context: Context) -> Scorer:
         n_mels, mean_share = self.in_effect(context)["network_mels"], 0.8 if context.rate >= 16000 else 1.0

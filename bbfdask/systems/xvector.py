@@ -29,6 +29,10 @@ def _convention(rate: int) -> Convention:
     return PRESETS[_FAMILY]._replace(rate=rate)
 
 
+def _n_multiplications(n_channels: int) -> int:
+    return n_channels * (5 * N_MELS + 10 * n_channels)
+
+
 @dataclass(frozen=True)
 class Network(LearntNetwork, Exportable):
     name = "network"
@@ -51,7 +55,7 @@ class Network(LearntNetwork, Exportable):
 
     @property
     def n_multiplications(self) -> float:
-        return self.n_channels * (5 * N_MELS + 10 * self.n_channels)
+        return _n_multiplications(self.n_channels)
 
     def to_onnx(self, fitted: Fitted) -> bytes:
         require_extra("onnxscript", "torch")
@@ -94,5 +98,7 @@ class Xvector(System, VadSettings, VariantSettings, BackendSettings, LearningSet
         variants = self.variants(frames := Filterbanks.at(context.rate, _convention(context.rate), self.vad), context)
         spectra = Spectra(frames.rate, frames.window_ms, frames.shift_ms, frames.vad, frames.vad_db, hamming=True)
         size = self.in_effect(context)["layer_size"]
-        network = Network(**self.learning(spectra, context), n_channels=size, n_dims=self.n_dims)
+        network = Network(
+            **self.learning(spectra, context, _n_multiplications(size)), n_channels=size, n_dims=self.n_dims
+        )
         return self.vector_scorer(Xvectors(frames, network), Xvectors(variants, network))

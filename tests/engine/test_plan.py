@@ -14,8 +14,9 @@ from bbfdask.engine.plan import Plan
 from bbfdask.engine.stored import StoredBackground
 from bbfdask.stages.data import Utterance
 from bbfdask.stages.kinds import resources
-from bbfdask.stages.learning import LearningSettings
+from bbfdask.stages.learning import LearningSettings, Spectra
 from bbfdask.stages.system import Context
+from bbfdask.stages.workload import Workload
 from bbfdask.store.groups import read_attributes
 from bbfdask.store.packs import Places
 from bbfdask.systems import system_class
@@ -97,7 +98,11 @@ def test_the_tree_of_sums_is_fixed_and_takes_each_block_once(tmp_path):
 
 
 def test_a_networks_background_travels_once_and_not_with_every_iteration(tmp_path):
-    network = Network(**LearningSettings().learning(None, Context(16000, 0, 5000, 0)), n_channels=8, n_dims=8)
+    network = Network(
+        **LearningSettings().learning(Spectra(16000, 25, 10, "energy", 50, True), Context(16000, 0, 5000, 0), 1),
+        n_channels=8,
+        n_dims=8,
+    )
     fitting.plan_fit(
         plan := Plan(), tmp_path / "fit.zarr", network, {}, generated_background(5000, tmp_path), np.ones(5000)
     )
@@ -127,3 +132,13 @@ def test_a_fit_that_is_made_again_meets_nothing_that_came_of_the_old_one(voices,
     assert {"ubm", "statistics", "adapt", "top-gaussians", "top-gaussians-cohort"} <= again.keys() <= first.keys()
     assert before["enrolment_key"] != after["enrolment_key"]
     assert tasks(run_lists(voices, tmp_path, systems=["gmm-ubm"])) == {}
+
+
+@pytest.mark.parametrize("hours", [1, 10, 2400])
+def test_no_stretch_of_a_networks_training_outlasts_a_job_and_threads_do_not_restart_it(hours):
+    context = Context(16000, 0, 6000, 3600 * hours)
+    recipes = (system_class("bbf-net")(threads=n, layer_size=512).recipe(context) for n in (1, 8))
+    network, with_more_threads = (recipe.source.network for recipe in recipes)
+    seconds = network.cost(Workload(6000, 0, 100 * context.seconds, 0)).alone
+    assert seconds / network.n_iterations <= 1200
+    assert network.keyed_fields() == with_more_threads.keyed_fields()
