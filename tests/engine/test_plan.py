@@ -54,7 +54,7 @@ def test_features_are_stored_only_for_the_background_that_a_fit_reads(voices, ru
 
 
 def test_the_bank_and_the_back_end_are_maps_and_reductions(voices, run_lists, tmp_path, plans, monkeypatch):
-    settings = {"n_features": 64, "norm": "none"}
+    settings = {"n_features": 64, "candidates": 4, "norm": "none"}
     run_lists(voices, tmp_path / "whole", settings, systems=["bbf-vector"])
     monkeypatch.setattr(fitting, "blocks_of", lambda data, nbytes, _, cut=fitting.blocks_of: cut(data, nbytes, 1))
     found = tasks(run_lists(voices, tmp_path / "parted", settings, systems=["bbf-vector"]))

@@ -144,7 +144,7 @@ def test_unknown_ids_are_named_before_any_computing(corpus, run_lists, tmp_path)
     append(corpus / "eval.trials", "voice00 nobody/1 target\n")
     with pytest.raises(InputError, match="line 33: nobody/1"):
         run_lists(corpus, tmp_path / "out")
-    assert not list(tmp_path.glob("out/store/*"))
+    assert [path.name for path in tmp_path.glob("out/store/*")] == ["attempts.json"]
 
 
 def test_unlabelled_trials_are_scored(corpus, run_lists, finished, tmp_path):

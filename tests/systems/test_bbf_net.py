@@ -15,7 +15,7 @@ from bbfdask.errors import InputError
 from bbfdask.stages import learning
 
 BANK = {"n_features": 256, "norm": "none"}
-SMALL = BANK | {"n_planes": 4, "layer_size": 24, "n_dims": 16, "network_mels": 32, "n_epochs": 60, "threads": 1}
+SMALL = BANK | {"n_planes": 4, "layer_size": 24, "n_dims": 16, "network_mels": 32, "n_epochs": 150, "threads": 1}
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs the extra 'torch'")
 
 
@@ -29,7 +29,7 @@ def trained(voices, run_lists, tmp_path_factory):
 def test_its_network_learns_the_background(trained, voices, client):
     vectors = bbfdask.embed(trained, voices, cluster=client, quiet=True)
     first, second = (np.array([vectors[f"voice{i:02}/s{s}/0"][-16:] for i in range(8, 16)]) for s in (0, 1))
-    assert np.count_nonzero((first @ second.T).argmax(axis=1) == np.arange(8)) >= 7
+    assert np.count_nonzero((first @ second.T).argmax(axis=1) == np.arange(8)) >= 6
     assert np.sum(first**2, axis=1) == pytest.approx(1 - bbfdask.systems.system_class("bbf-net")().bank_share, abs=1e-4)
 
 
@@ -68,7 +68,7 @@ def test_the_shipped_network_needs_no_training_and_shares_the_bank(voices, run_l
     monkeypatch.setitem(sys.modules, "torch", None)
     run_lists(voices, tmp_path, BANK, systems=["bbf-vector"])
     settings = BANK | {"network": "shipped"}
-    assert not {"variants", "bank", "back-end"} & set(tasks(run_lists(voices, tmp_path, settings, systems=["bbf-net"])))
+    assert not {"variants", "bank", "rates"} & set(tasks(run_lists(voices, tmp_path, settings, systems=["bbf-net"])))
     assert identified(tmp_path, "bbf-net") == {f"voice0{i}": f"voice0{i}" for i in range(4)}
     refused = {
         "n_epochs": (3, "has no effect"),

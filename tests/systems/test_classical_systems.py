@@ -30,7 +30,7 @@ def test_a_small_corpus_gives_a_sound_system_that_verify_agrees_with(trained, vo
 
 def test_systems_share_their_stages(trained, voices, run_lists):
     out, _ = trained
-    counts = [len(list(out.glob(f"store/*/{name}-*"))) for name in ("ubm", "variants")]
+    counts = [len(list(out.glob(f"store/{name}-*"))) for name in ("fits/ubm", "features/variants")]
     assert (
         counts,
         len(list(out.glob("store/features/cepstra-*"))),

@@ -20,7 +20,7 @@ from bbfdask.store.groups import read_group
 SMALL = {
     "layer_size": 24,
     "n_dims": 16,
-    "n_epochs": 60,
+    "n_epochs": 100,
     "augment": 12,
     "cut_seconds": 0.75,
     "threads": 1,

@@ -168,3 +168,11 @@ def test_the_least_corpus_runs_with_the_defaults(corpus, run, tmp_path):
     metrics = run(corpus, tmp_path / "out", SMALL, systems=NAMES)
     assert metrics["systems"]["bbf-vector"]["norm"] == "none"
     assert any("not normalized" in note for note in metrics["notes"])
+
+
+@pytest.mark.parametrize("reach", [1, 3, 12])
+def test_a_features_bands_lie_within_reach_and_all_such_pairs_come_up(reach):
+    frames = np.random.default_rng(0).normal(size=(400, 24)).astype(np.float32)
+    k1, k2 = bank.draw(frames, 12, 6000, 1, seed=0, reach=reach)["features"][:, :2].astype(int).T
+    allowed = {(a, b) for a in range(12) for b in range(24) if a != b and abs(a - b % 12) <= reach}
+    assert set(zip(k1.tolist(), k2.tolist(), strict=True)) == allowed
