@@ -1,6 +1,6 @@
 """What each ingredient of bbf and bbf-vector is worth: EER % and minCllr on cross-dev without it.
 
-    python ingredients.py PHONE OUT
+    python ingredients.py PHONE OUT [SYSTEM]
 
 PHONE is libri's simulated-telephone copy.
 """
@@ -25,6 +25,7 @@ WITHOUT = {
     "bbf-vector": SHARED
     | {
         "Near bands": "reach = 256",
+        "Drawing at random": "candidates = 4",
         "Short frames": "window_ms = 25, context_step = 3",
         "Sound classes": "n_classes = 1",
         "Damping": "nuisance_rank = 0",
@@ -33,7 +34,8 @@ WITHOUT = {
 }
 
 if __name__ == "__main__":
-    phone, out = map(Path, sys.argv[1:])
+    phone, out = map(Path, sys.argv[1:3])
+    WITHOUT = {system: WITHOUT[system] for system in sys.argv[3:] or WITHOUT}
     out.mkdir(parents=True, exist_ok=True)
     sets, cells = {"libri": LIBRI, "phone": phone}, {}
     for system, changes in WITHOUT.items():

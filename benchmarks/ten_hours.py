@@ -3,7 +3,7 @@
     python ten_hours.py PHONE OUT
 
 PHONE is libri's simulated-telephone copy. The networks are the shipped ones. On PHONE, the bank learns from that set's
-own copy of libri's background.
+own copy of libri's background, and then once more from the original, so that nothing has heard a telephone.
 """
 
 import sys
@@ -39,16 +39,16 @@ def times_real_time(out, system):
 
 
 def measure(name, folder, out):
-    is_phone, is_crowd = name == "phone", name == "crowd"
+    is_phone, is_crowd = name.startswith("phone"), name == "crowd"
     lists = ["eval", "dev"] if is_crowd else ["cross", "cross-eval", "cross-dev", "same"]
     found = bbfdask.run(
         folder / "manifest.csv", out, systems=SYSTEMS, settings=SETTINGS | {"sample_rate": 8000 if is_phone else 16000},
-        background=write_background(out / name, folder if is_phone else LIBRI), quiet=True,
+        background=write_background(out / name, folder if name == "phone" else LIBRI), quiet=True,
         enroll=None if is_crowd else folder / "enroll.txt", trials=[folder / f"{each}.trials" for each in lists],
     )["lists"]  # fmt: skip
     for list_name, each in found.items():
         row(f"{name} {list_name}", *(eer(each["systems"][system]) for system in SYSTEMS))
-    for system, most in zip(SYSTEMS, MOST[name], strict=True):
+    for system, most in zip(SYSTEMS, MOST[name.partition("-")[0]], strict=True):
         target(f"EER % of {system} on {name}", 100 * next(iter(found.values()))["systems"][system]["eer"], at_most=most)
 
 
@@ -56,6 +56,11 @@ if __name__ == "__main__":
     phone, out = map(Path, sys.argv[1:])
     machine()
     row("EER %", *SYSTEMS)
-    for name, folder in {"phone": phone, "crowd": LIBRI.parent / "crowd", "libri": LIBRI}.items():
+    for name, folder in {
+        "phone": phone,
+        "phone-unheard": phone,
+        "crowd": LIBRI.parent / "crowd",
+        "libri": LIBRI,
+    }.items():
         measure(name, folder, out)
     target("bbf-net, times real time", times_real_time(out, "bbf-net"), at_least=500)
