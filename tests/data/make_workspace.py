@@ -53,7 +53,8 @@ def store(make, name):
         shutil.copy(f"voices/{test}.flac", "work/test.flac")
         bbfdask.clean("work")
         # These name this machine's folders, or are not read again.
-        shutil.rmtree("work/figures")
+        for folder in ("figures", "logs"):
+            shutil.rmtree(Path("work", folder))
         for name in ("store/audio.jsonl", "store/lists.json", "metrics.json", "report.html"):
             Path("work", name).unlink()
         shutil.make_archive(str(target), "xztar", "work", owner="root", group="root")

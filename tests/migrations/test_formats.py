@@ -17,7 +17,7 @@ from bbfdask.store.groups import read_group
 from bbfdask.store.workspace import FORMAT
 from bbfdask.systems import SYSTEMS, system_class
 
-N_SYSTEMS = {"": 11, "-wideband": 9}
+N_SYSTEMS = {"": {1: 11, 2: 11}, "-wideband": {1: 9, 2: 10}}  # in each format
 FORMATS = range(1, FORMAT + 1)
 
 
@@ -51,7 +51,7 @@ def test_a_stored_workspace_gives_its_scores_whatever_has_changed_since(version,
     monkeypatch.setattr(MelSettings, "mels", lambda self, rate: self.n_mels or 77)
     before = modified(unpack(f"{version}{kind}", tmp_path))
     systems = stored_systems(tmp_path)
-    assert len(systems) == N_SYSTEMS[kind]
+    assert len(systems) == N_SYSTEMS[kind][version]
     assert_stored_scores(tmp_path, systems)
     assert bbfdask.status(tmp_path)["state"] == "finished"
     assert all(read_group(path) for path in tmp_path.glob("store/*/*/*.zarr"))
