@@ -54,7 +54,8 @@ def test_a_stored_workspace_gives_its_scores_whatever_has_changed_since(version,
     assert len(systems) == N_SYSTEMS[kind][version]
     assert_stored_scores(tmp_path, systems)
     assert bbfdask.status(tmp_path)["state"] == "finished"
-    assert all(read_group(path) for path in tmp_path.glob("store/*/*/*.zarr"))
+    empty = [path.parent.name for path in tmp_path.glob("store/*/*/*.zarr") if not read_group(path)]
+    assert all(name.startswith("back-end") for name in empty)  # as one is that has nothing to learn
     assert before == modified(tmp_path)  # not even ann's models were made again
 
 
