@@ -22,8 +22,13 @@ if TYPE_CHECKING:
 Say = Callable[[str], None]
 # Left to itself, Dask serves its pages on every interface.
 PAGES = "127.0.0.1:0"
-# For workers. Dask's own setting hands each freed array back to the system, and its pages then fault in again.
-ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
+WORKER_ENVIRONMENT = {
+    # Dask's own setting hands each freed array back to the system, and its pages then fault in again.
+    "MALLOC_TRIM_THRESHOLD_": 2**27,
+    "MALLOC_MMAP_THRESHOLD_": 2**25,
+    # A network trains on several threads. If they spun while waiting, sharing their cores would slow them many times.
+    "OMP_WAIT_POLICY": "PASSIVE",
+}
 
 
 class Cluster:
@@ -64,7 +69,7 @@ def own_scheduler() -> Iterator[None]:
         "distributed.admin.system-monitor.interval": "2s",
         "distributed.admin.system-monitor.gil.enabled": False,
         "distributed.scheduler.work-stealing-interval": "200ms",
-        **{f"distributed.nanny.pre-spawn-environ.{variable}": value for variable, value in ALLOCATOR.items()},
+        **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
         "distributed.deploy.lost-worker-timeout": "1h",  # or a worker that is slow to restart is given up for good
     }
     log = logging.getLogger("distributed")

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import psutil
 from pydantic import BaseModel, ConfigDict, Field
 
-from bbfdask.cluster.clusters import ALLOCATOR, PAGES
+from bbfdask.cluster.clusters import PAGES, WORKER_ENVIRONMENT
 from bbfdask.cluster.queues import DIALECTS
 from bbfdask.config import build, read_toml
 from bbfdask.errors import ClusterError, InputError
@@ -29,7 +29,7 @@ _LISTS = {
 }
 _DRIVER_OPTIONS = ("host", "interface", "port")
 # A worker with one thread frees nothing by pausing, and so would never go on. It is restarted at its limit instead.
-_ENVIRONMENT = {"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": False, **ALLOCATOR}
+_ENVIRONMENT = {"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": False, **WORKER_ENVIRONMENT}
 
 
 @cache

@@ -134,3 +134,7 @@ def test_a_worker_behind_a_firewall_is_named(tmp_path):
             pytest.raises(ClusterError, match="has joined, but cannot be reached"),
         ):
             executor.run(plan)
+
+
+def test_a_local_workers_threads_do_not_spin_while_they_wait(client):
+    assert set(client.run(os.getenv, "OMP_WAIT_POLICY").values()) == {os.environ.get("OMP_WAIT_POLICY", "PASSIVE")}

@@ -30,7 +30,13 @@ def profile(tmp_path):
 )
 def test_the_shipped_profiles_give_scripts(tmp_path, name, directive):
     script = Profile(ROOT / f"deploy/{name}.toml", tmp_path / "a b;c").script()
-    for text in (directive, "--protocol tls://", "--dashboard-address 127.0.0.1:0", f"--tls-key '{tmp_path}/a b;c/"):
+    for text in (
+        directive,
+        "--protocol tls://",
+        "OMP_WAIT_POLICY=PASSIVE",
+        "--dashboard-address 127.0.0.1:0",
+        f"--tls-key '{tmp_path}/a b;c/",
+    ):
         assert text in script
     subprocess.run(["bash", "-n"], input=script, text=True, check=True)
     assert not list(tmp_path.iterdir())
