@@ -15,6 +15,13 @@ from bbfdask.stages.features import Framed
 from bbfdask.stages.kinds import Scorer, upstream
 
 _DECOY_SECONDS = 20
+_FAINT = 10 ** (-60 / 20)
+
+
+def _as_speech(heard: Waveform, samples: np.ndarray) -> Waveform:
+    """Wrap `samples` that were made of the speech in `heard`. Faint ones are labelled, or they might pass for hiss."""
+    excerpt = heard.excerpt(samples, 0)
+    return replace(excerpt, regions=((0.0, len(samples) / heard.rate),)) if samples.std() < _FAINT else excerpt
 
 
 class InCondition(NamedTuple):
@@ -49,7 +56,7 @@ class Decoy(NamedTuple):
             # In the proportion that the start of the recording has.
             n_kept = len(samples) * int((~is_speech).sum()) // max(int(is_speech.sum()), waveform.rate // 2)
             samples = np.append(samples, np.resize(start[~is_speech], min(n_kept, len(start))))
-        return heard.excerpt(samples, 0)
+        return _as_speech(heard, samples)
 
 
 class WithoutPauses(NamedTuple):
@@ -57,7 +64,7 @@ class WithoutPauses(NamedTuple):
 
     def __call__(self, waveform: Waveform, content: str) -> Waveform:
         heard = marked(waveform)
-        return heard.excerpt(heard.speech(_DECOY_SECONDS), 0)
+        return _as_speech(heard, heard.speech(_DECOY_SECONDS))
 
 
 Alteration = InCondition | Decoy | WithoutPauses
