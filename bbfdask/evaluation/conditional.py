@@ -45,7 +45,7 @@ GENERAL = {
 _USUAL = {
     Kind.AS_RECORDED: ClassWeights(nontargets=1.5, targets=2.0),
     Kind.SHARED: ClassWeights(nontargets=0.4, targets=0.2),
-    Kind.UNSHARED: ClassWeights(nontargets=0.14, targets=0.14),
+    Kind.UNSHARED: ClassWeights(nontargets=0.5, targets=0.5),
 }
 _WARY = {
     Kind.AS_RECORDED: ClassWeights(nontargets=0.3, targets=0.3),
@@ -62,6 +62,33 @@ _WARINESS_QUANTILES = (0.78, 0.95)  # of what the development trials share; wari
 _SHARING_QUANTILE = 0.85  # of the shared conditions; past it, their effect is too uncertain for a decision
 _STRANGE = 2  # a recording this many times as far out as any in training gets no decision
 _CHUNK = 2**14
+_STRONG = 3.0  # an LLR
+_OTHER_ROOM = 0.4  # noise floors this far apart are not of one room
+_MILD_SHARING = (2, 4)  # times that at which wariness starts; between these, sharing stops being mild
+
+
+class Margins(NamedTuple):
+    """How a calibration that has learnt from many rooms is changed to serve in any.
+
+    Strangers from one real room and microphone score higher than simulated conditions teach it.
+
+    Attributes
+    ----------
+    wariness, ordinary : float
+        Factors of the sharing at which wariness starts, and of the departure that is still ordinary.
+    slack : float
+        How far the wary limit is raised where the sides share only mildly.
+    same_room : float
+        How far such a ratio is lowered if the two noise floors are the same.
+    modesty : float
+        The share of a ratio's excess over `_STRONG` that is taken off where the calibration is wary.
+    """
+
+    wariness: float
+    ordinary: float
+    slack: float
+    same_room: float
+    modesty: float
 
 
 class _Inputs(NamedTuple):
@@ -92,6 +119,15 @@ class ConditionalCalibration:
 
     arrays: Arrays
 
+    def with_margins(self, margins: Margins) -> "ConditionalCalibration":
+        """Return this calibration with `margins`, for recordings from other rooms than it has learnt from."""
+        changed = {
+            "wariness_range": margins.wariness * self.arrays["wariness_range"],
+            "ordinary_sizes": margins.ordinary * self.arrays["ordinary_sizes"],
+            "margins": np.array([margins.slack, margins.same_room, margins.modesty]),
+        }
+        return ConditionalCalibration(self.arrays | changed)
+
     def inputs(self, evidence: Evidence, sides: Comparison) -> tuple[_Inputs, _Inputs]:
         """Return the inputs of the usual and general regressions, and those of the wary one."""
         arrays, score = self.arrays, evidence.score - self.arrays["score_mean"]
@@ -115,8 +151,13 @@ class ConditionalCalibration:
         described, wary_inputs = self.inputs(evidence, sides)
         usual, general = described.ratios(arrays["usual_regression"]), described.ratios(arrays["general_regression"])
         blend = usual + self.unusualness(sides) * (general - usual)
-        wariness = np.interp(self.sharing(sides), arrays["wariness_range"], [0, 1])
-        llr = blend - wariness * np.maximum(blend - wary_inputs.ratios(arrays["wary_regression"]), 0)
+        sharing, (wary_from, _) = self.sharing(sides), arrays["wariness_range"]
+        wariness = np.interp(sharing, arrays["wariness_range"], [0, 1])
+        mildness = np.interp(sharing, np.multiply(_MILD_SHARING, wary_from), [1, 0])
+        slack, same_room, modesty = arrays.get("margins", (0, 0, 0))
+        llr = blend - wariness * np.maximum(blend - wary_inputs.ratios(arrays["wary_regression"]) - mildness * slack, 0)
+        llr -= mildness * same_room * np.interp(sides.floors_apart, [0, _OTHER_ROOM], [1, 0])
+        llr -= wariness * modesty * np.maximum(llr - _STRONG, 0)
         strange_model = np.any(sides.model_sizes > arrays["strange_sizes"], axis=1)
         strange_test = np.any(sides.test_sizes > arrays["strange_sizes"], axis=1)
         return (
