@@ -25,7 +25,8 @@ class Calibrated(NamedTuple):
 
     def summary(self) -> dict[str, Any]:
         """For metrics.json."""
-        assert self.false_alarms
-        sees_conditions = bool(self.judge.conditional or self.of_ratios)
-        weights = {} if sees_conditions else self.judge.linear._asdict()
-        return {"sees_conditions": sees_conditions, **weights, "far_thresholds": self.false_alarms.reported()}
+        judge, false_alarms = self.judge, self.false_alarms or FalseAlarms(0, [], [], [], [])
+        sees_conditions = judge.sees_conditions or bool(self.of_ratios)
+        weights = {} if sees_conditions else judge.overall_linear._asdict()
+        share = {"share_of_development_list": judge.share} if judge.earlier else {}
+        return {"sees_conditions": sees_conditions, **weights, **share, "far_thresholds": false_alarms.reported()}

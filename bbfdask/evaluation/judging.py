@@ -15,10 +15,41 @@ _MOST_DECOY = 2.5  # past this LLR the decoy is itself a clear match
 
 
 class Judge(NamedTuple):
-    """One system's calibration: `conditional` if it has one, or else `linear` in the score."""
+    """One system's calibration: `conditional` if it has one, or else `linear` in the score.
+
+    A pretrained system may have come with an `earlier` one. The new one then gives only its `share` of each ratio.
+    """
 
     linear: Calibration
     conditional: ConditionalCalibration | None = None
+    earlier: "Judge | None" = None
+    share: float = 1.0
+
+    @property
+    def sees_conditions(self) -> bool:
+        """Whether it reads descriptions and decoys besides the score."""
+        return bool(self.conditional or (self.earlier and self.earlier.sees_conditions))
+
+    @property
+    def overall_linear(self) -> Calibration:
+        """The calibration of the score alone, with the earlier one's share."""
+        if not self.earlier:
+            return self.linear
+        (own,), own_offset = self.linear
+        (earlier,), earlier_offset = self.earlier.overall_linear
+        share, rest = self.share, 1 - self.share
+        return Calibration([share * own + rest * earlier], share * own_offset + rest * earlier_offset)
+
+    def _from_conditions(self, evidence: Evidence) -> Ratios:
+        own = self.conditional.apply(evidence) if self.conditional else Ratios.sure(self.linear.apply(evidence.score))
+        if not self.earlier:
+            return own
+        earlier = self.earlier._from_conditions(evidence)
+        blend = self.share * own.llr + (1 - self.share) * earlier.llr
+        if not self.conditional:
+            return Ratios(blend, earlier.doubt)
+        # Recordings that are strange to the earlier calibration may be usual here, and then it has nothing to add.
+        return Ratios(np.where(earlier.doubt, own.llr, blend), own.doubt)
 
     def ratios(self, evidence: Evidence, least_enrolment_seconds: float, least_test_seconds: float) -> Ratios:
         """Calibrate trials.
@@ -33,9 +64,7 @@ class Judge(NamedTuple):
         -------
         Ratios
         """
-        ratios = (
-            self.conditional.apply(evidence) if self.conditional else Ratios.sure(self.linear.apply(evidence.score))
-        )
+        ratios = self._from_conditions(evidence)
         is_short_enrolment = evidence.models.seconds[evidence.model] < least_enrolment_seconds
         is_short_test = evidence.tests.seconds[evidence.test] < least_test_seconds
         return ratios.doubting(is_short_enrolment, Doubt.SHORT_ENROLMENT).doubting(is_short_test, Doubt.SHORT_TEST)

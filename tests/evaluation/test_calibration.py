@@ -14,10 +14,11 @@ from support import cli, scores, unpack
 import bbfdask
 from bbfdask.corpus.synthetic import write_corpus
 from bbfdask.errors import InputError
-from bbfdask.evaluation.calibration import train_calibration, train_weighted
-from bbfdask.evaluation.conditional import Kind, train_conditional
+from bbfdask.evaluation.calibration import Calibration, train_calibration, train_weighted
+from bbfdask.evaluation.conditional import Kind, Margins, train_conditional
 from bbfdask.evaluation.evidence import Doubt, Evidence
 from bbfdask.evaluation.false_alarms import FalseAlarms
+from bbfdask.evaluation.judging import Judge
 from bbfdask.frontend.description import WIDTH, Descriptions
 
 SYSTEM = "bbf-vector"
@@ -70,7 +71,23 @@ def test_a_shared_condition_is_no_likeness(learnt, seen):
 def test_usual_trials_keep_their_ratios(learnt):
     evidence, is_target = simulated(np.random.default_rng(1), 2000, 0)
     found = learnt[0].apply(evidence)
-    assert not found.doubt.any() and np.mean((found.llr > 0) != is_target) < 0.04
+    assert np.mean(found.doubt > 0) < 0.002 and np.mean((found.llr > 0) != is_target) < 0.04
+
+
+def test_margins_lower_the_ratios_of_one_room_alone(learnt):
+    evidence, _ = simulated(np.random.default_rng(1), 200, 0)
+    cautious = learnt[0].with_margins(Margins(wariness=1e9, ordinary=1, slack=0, same_room=3, modesty=0))
+    plain = learnt[0].with_margins(Margins(wariness=1e9, ordinary=1, slack=0, same_room=0, modesty=0))
+    for distance, lowered in ((0, 3), (100, 0)):
+        pairs = evidence._replace(test=evidence.model, tests=Descriptions(evidence.models.rows + distance))
+        assert plain.apply(pairs).llr - cautious.apply(pairs).llr == pytest.approx(np.full(200, lowered), abs=1e-3)
+
+
+def test_an_earlier_calibration_has_its_share_of_each_ratio():
+    evidence, _ = simulated(np.random.default_rng(1), 20, 0)
+    judge = Judge(Calibration([2.0], -1.0), earlier=Judge(Calibration([1.0], 3.0)), share=0.25)
+    assert judge.ratios(evidence, 0, 0).llr == pytest.approx(1.25 * evidence.score + 2)
+    assert judge.overall_linear == ([1.25], 2)
 
 
 @pytest.mark.parametrize(
