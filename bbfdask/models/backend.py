@@ -22,6 +22,7 @@ class Recipe(NamedTuple):
     scoring: str
     speaker_rank: int | None
     channel_rank: int | None
+    nuisance_prior: int = 0
 
     @classmethod
     def damping(cls, rank: int, shrinkage: float) -> "Recipe":

@@ -15,6 +15,7 @@ from bbfdask.models.sums import Block, Blocks, Scatter, Shape, direction_passes,
 
 _PLDA_ITERATIONS = 10
 _SHIFT_WEIGHT = 2
+_MOST_TRUST = 0.8  # whitening in full would bring up directions that hold only noise
 _SCAFFOLDING = ("counts", "reshaping")  # the state that only training needs
 
 
@@ -27,6 +28,11 @@ class _Counts(NamedTuple):
     @classmethod
     def of(cls, state: Arrays) -> "_Counts":
         return cls(*state["counts"].tolist())
+
+    @property
+    def n_repeats(self) -> int:
+        """The vectors besides each speaker's first, which alone show how a voice varies."""
+        return self.n_vectors - self.n_speakers
 
 
 def _census_pass(recipe: Recipe) -> Pass[Blocks]:
@@ -62,7 +68,7 @@ def _nuisance_passes(recipe: Recipe) -> list[Pass[Blocks]]:
 
     def shape_of(state: Arrays) -> Shape:
         counts = _Counts.of(state)
-        supported = min(counts.width, counts.n_vectors - counts.n_speakers) // 3
+        supported = min(counts.width, counts.n_repeats) // (1 if recipe.nuisance_prior else 3)
         return Shape(counts.n_vectors, counts.width, max(min(recipe.nuisance_rank, supported), 1))
 
     def rows_of(state: Arrays, blocks: Blocks) -> Iterator[np.ndarray]:
@@ -74,7 +80,12 @@ def _nuisance_passes(recipe: Recipe) -> list[Pass[Blocks]]:
                 yield shifts * (_SHIFT_WEIGHT * math.sqrt(counts.n_vectors / counts.n_shifts))
 
     def finish(state: Arrays, nuisance: np.ndarray, squares: float) -> Arrays:
-        directions, gains = linear.damping(nuisance, squares, shape_of(state).rank, recipe.shrinkage)
+        rank, n_repeats = shape_of(state).rank, _Counts.of(state).n_repeats
+        if recipe.nuisance_prior:
+            trust = min(n_repeats / (n_repeats + recipe.nuisance_prior), _MOST_TRUST)
+            directions, gains = linear.cautious_damping(nuisance, squares, rank, trust)
+        else:
+            directions, gains = linear.damping(nuisance, squares, rank, recipe.shrinkage)
         return state | {"nuisance": directions, "gains": gains}
 
     return direction_passes(rows_of, shape_of, finish)

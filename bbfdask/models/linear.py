@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 
 _EXACT_UP_TO = 1500
+_USUAL_DIRECTIONS = 300  # about so many share the variation of one speaker's long vectors
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -22,6 +23,15 @@ def principal(centred: np.ndarray, rank: int) -> np.ndarray:
     return directions[:rank][spreads[:rank] > 1e-5 * spreads[0]].T
 
 
+def _most_varying(nuisance: np.ndarray, total: float, rank: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the `rank` directions that vary most, the sum of squares in each, and the mean one in all the others."""
+    from sklearn.utils.extmath import randomized_svd
+
+    directions = randomized_svd(nuisance, rank, n_iter=1, random_state=0)[2]
+    spreads = np.square(nuisance @ directions.T).sum(axis=0, dtype=np.float64)
+    return directions, spreads, max(total - spreads.sum(), 0) / max(nuisance.shape[1] - rank, 1)
+
+
 def damping(nuisance: np.ndarray, total: float, rank: int, share: float) -> tuple[np.ndarray, np.ndarray]:
     """Whitening for long vectors: return the `rank` directions (k, D) that vary most in `nuisance`, and their gains.
 
@@ -29,13 +39,16 @@ def damping(nuisance: np.ndarray, total: float, rank: int, share: float) -> tupl
     is measured on the vectors that chose the directions, and so reads too low. `total` is the sum of squares in all
     directions, and `share` moves the spreads toward their mean.
     """
-    from sklearn.utils.extmath import randomized_svd
-
-    directions = randomized_svd(nuisance, rank, n_iter=1, random_state=0)[2]
-    spreads = np.square(nuisance @ directions.T).sum(axis=0, dtype=np.float64)
-    rest = (total - spreads.sum()) / max(nuisance.shape[1] - rank, 1)
+    directions, spreads, rest = _most_varying(nuisance, total, rank)
     spreads = (1 - share) * spreads + share * spreads.mean()
     return directions, np.sqrt(np.clip(4 * rest / np.maximum(spreads, 1e-30), 0, 4)).astype(np.float32)
+
+
+def cautious_damping(nuisance: np.ndarray, total: float, rank: int, trust: float) -> tuple[np.ndarray, np.ndarray]:
+    """As `damping`, for few vectors. Their spreads have only the share `trust`, beside one that is alike all round."""
+    directions, spreads, rest = _most_varying(nuisance, total, rank)
+    even = (1 - trust) * total / min(_USUAL_DIRECTIONS, nuisance.shape[1]) + 1e-30
+    return directions, np.sqrt((even + trust * rest) / (even + trust * spreads)).astype(np.float32)
 
 
 def shrunk(covariance: np.ndarray, share: float) -> np.ndarray:

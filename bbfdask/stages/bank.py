@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bbfdask.bbf.bank import Bank
 
 _MOST_UTTERANCES, _SAMPLE_FRAMES = 3000, 40_000
-_BACK_END_UTTERANCES = 8000
+BACK_END_UTTERANCES = 8000
 _MOST_SESSIONS, _SESSION_BYTES = 8192, 2**28
 FIRING_SECONDS = 4e-10  # for one feature on one frame
 
@@ -96,7 +96,7 @@ class FeatureBank(InPasses):
 
     def backend(self, recipe: backend.Recipe) -> Backend:
         """Return the back end that learns from the rates of the bank's own training sessions."""
-        return Backend(Rates(self.source, self), recipe, _BACK_END_UTTERANCES)
+        return Backend(Rates(self.source, self), recipe, BACK_END_UTTERANCES)
 
     def ready(self, fitted: Fitted) -> "Bank":
         from bbfdask.bbf.bank import Bank

@@ -150,6 +150,16 @@ class Similarity(ProductScorer):
 
     backend: Backend
 
+    @property
+    def of_vectors(self) -> MeanVector:
+        """The stage that makes a speaker's model from the vectors that tests have."""
+        return MeanVector(self.source, self.backend)
+
+    def models_of(self, vectors: Matrices, fitted: Fitted) -> Matrices:
+        """Return a speaker model of each of `vectors`."""
+        n = len(vectors)
+        return self.of_vectors.train_all(Enrolments([""] * n, vectors, np.ones(n, int), [()] * n), fitted)
+
     def weights_and_offsets(self, models: np.ndarray, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
         counts, means = MeanVector.counts_and_means(models)
         if self.backend.recipe.scoring == "plda":
@@ -166,6 +176,9 @@ class Similarity(ProductScorer):
 class BackendSettings(Settings):
     centre: bool = Field(True, description="Subtract the background's mean vector.")
     nuisance_rank: int = Field(0, ge=0, description="First damp this many directions in which a voice varies most.")
+    nuisance_prior: int = Field(
+        0, ge=0, description="Damp cautiously, as if so many more sessions had varied alike in all directions."
+    )
     pca_dim: int | None = Field(None, ge=1, description="Keep this many principal directions.")
     whiten: bool = Field(False, description="Scale them to unit variance.")
     lda_dim: int | None = Field(None, ge=1, description="Reduce by LDA; at most the background's speakers less one.")

@@ -7,6 +7,7 @@ import pytest
 from scipy import linalg
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal as normal
+from sklearn.covariance import shrunk_covariance
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.mixture import GaussianMixture
 from sklearn.svm import SVC
@@ -350,3 +351,13 @@ def test_nap_on_long_vectors_finds_a_channel_that_only_the_last_speakers_have(rn
     vectors = (strengths @ channels + rng.normal(0, 0.2, (300, 4200))).astype(np.float32)
     directions = nuisance_directions(Shape(300, 4200, 2), *in_two(vectors, speaker, 40))
     assert linalg.subspace_angles(directions, channels.T).max() < 0.05
+
+
+@pytest.mark.parametrize("trust", [0.1, 0.8])
+def test_cautious_damping_whitens_a_shrunk_covariance(trust):
+    deviations = np.random.default_rng(0).standard_normal((12, 40)) * np.geomspace(5, 1, 40)
+    scatter = deviations.T @ deviations
+    directions, gains = linear.cautious_damping(deviations, np.trace(scatter), 12, trust)
+    damping = np.eye(40) + directions.T * (gains - 1) @ directions
+    shrunk = shrunk_covariance(scatter, shrinkage=1 - trust)
+    assert damping @ shrunk @ damping == pytest.approx((1 - trust) * np.trace(scatter) / 40 * np.eye(40), abs=1e-2)
