@@ -135,3 +135,21 @@ def model_of_run(out, name):
 def trained_backend(recipe, *blocks):
     """What a back end learns of `blocks`, each of which is a function that gives some whole speakers' vectors."""
     return run_passes({}, backend_passes(recipe), blocks)
+
+
+def write_onnx_model(path, metadata=(), names=("feats", 1, "T", "embs"), width=80):
+    """A network whose vector is each band's greatest value."""
+    import onnx
+
+    given, batch, frames, made = names
+    tensor, helper = onnx.TensorProto.FLOAT, onnx.helper
+    graph = helper.make_graph(
+        [helper.make_node("ReduceMax", [given], [made], axes=[1], keepdims=0)],
+        "peaks",
+        [helper.make_tensor_value_info(given, tensor, [batch, frames, width])],
+        [helper.make_tensor_value_info(made, tensor, [batch, width])],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    helper.set_model_props(model, dict(metadata))
+    onnx.save(model, path)
+    return path

@@ -62,9 +62,7 @@ def read_clips(paths: Mapping[FromAudio, Path], fits: FitPaths, clips: Sequence[
 
 def derive(path: Path, contents: Sequence[str], stage: Derived, fits: FitPaths, sources: Places) -> None:
     if not path.exists():
-        fitted = StoredFits(fits)
-        matrices = (stage.compute(data, content, fitted) for content, data in zip(contents, sources, strict=True))
-        write_pack(path, contents, Matrices.of(matrices), stage.dims)
+        write_pack(path, contents, stage.compute_all(sources, contents, StoredFits(fits)), stage.dims)
 
 
 def supply(path: Path, contents: Sequence[str], read_vectors: Callable[[Sequence[str]], np.ndarray]) -> None:

@@ -9,7 +9,7 @@ The methods that say about how long or how large something is serve to size task
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Protocol
 
@@ -94,6 +94,10 @@ class FromAudio(PerUtterance):
 class Derived(PerUtterance):
     source: PerUtterance
 
+    def compute_all(self, sources: Iterable[np.ndarray], contents: Sequence[str], fitted: Fitted) -> Matrices:
+        """Return what `compute` gives for each of `sources`. A stage may have a quicker way."""
+        return Matrices.of(self.compute(data, content, fitted) for data, content in zip(sources, contents, strict=True))
+
     def nbytes(self, seconds: float) -> float:
         return self.source.nbytes(seconds)
 
@@ -128,6 +132,8 @@ class Resource(Stage):
     """Arrays that are made once for all speaker models."""
 
     kept_under = "fits"
+    # What someone who is handed the arrays has of the background's voices. A model file says so.
+    holds: ClassVar[str] = "weights or statistics that were learnt from many voices together"
 
 
 @dataclass(frozen=True)

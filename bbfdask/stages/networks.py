@@ -81,10 +81,25 @@ class Filterbanks(Framed):
         return N_MELS
 
 
-def mean_over_parts(network: Callable[[np.ndarray], np.ndarray], frames: np.ndarray) -> np.ndarray:
-    """Return the vector of `frames`. Very few are repeated, and many get the mean of their parts' vectors."""
+def parts_of(frames: np.ndarray) -> list[np.ndarray]:
+    """Return `frames` as a network takes them: very few are repeated, and many are cut into parts."""
     whole = frames if len(frames) >= _LEAST_FRAMES else np.resize(frames, (_LEAST_FRAMES, frames.shape[1]))
-    return np.mean([network(part) for part in np.array_split(whole, math.ceil(len(whole) / _MOST_FRAMES))], axis=0)
+    return np.array_split(whole, math.ceil(len(whole) / _MOST_FRAMES))
+
+
+def mean_over_parts(network: Callable[[np.ndarray], np.ndarray], frames: np.ndarray) -> np.ndarray:
+    """Return the vector of `frames`, which is the mean of the vectors of its parts."""
+    return np.mean([network(part) for part in parts_of(frames)], axis=0)
+
+
+def usual_length(n_frames: int, tolerance: float) -> int:
+    """Return one of few lengths, which is at most the share `tolerance` under `n_frames`.
+
+    >>> sorted({usual_length(n, 0.1) for n in range(300, 400)})
+    [283, 314, 349, 387]
+    """
+    n_steps = math.floor(math.log(n_frames / _LEAST_FRAMES) / -math.log(1 - tolerance))
+    return min(math.ceil(_LEAST_FRAMES / (1 - tolerance) ** n_steps), n_frames)
 
 
 @dataclass(frozen=True)
@@ -100,10 +115,12 @@ class Embed(Derived):
     def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
         network = self.network(fitted)
         vectors = [mean_over_parts(network, piece) for piece in self.source.pieces(data)]
-        if not vectors:
-            n_dims = len(network(np.zeros((_LEAST_FRAMES, N_MELS), np.float32)))
-            return np.empty((0, n_dims), np.float32)
-        return np.array(vectors)
+        return np.array(vectors) if vectors else self.no_vectors(fitted)
+
+    def no_vectors(self, fitted: Fitted) -> np.ndarray:
+        """Return the matrix of an utterance without speech."""
+        n_dims = len(self.network(fitted)(np.zeros((_LEAST_FRAMES, N_MELS), np.float32)))
+        return np.empty((0, n_dims), np.float32)
 
     def nbytes(self, seconds: float) -> float:
         return 4 * _USUAL_DIMS * self.source.n_pieces(seconds)

@@ -3,7 +3,9 @@
 The keys of the metadata are those that sherpa-onnx's export scripts write.
 """
 
-from collections.abc import Callable, Mapping
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 LEAST_RATE, MOST_RATE = 8000, 48000
+_GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvider")
+_BATCH_FRAMES = 2**15
 _WANTED = f"one self-contained ONNX file that turns filterbanks (1, any length, {N_MELS}) into a vector"
 _REQUIRED_METADATA = {"feat_dim": N_MELS, "window_size_ms": WINDOW_MS, "window_stride_ms": SHIFT_MS}
 
@@ -36,30 +40,55 @@ class Declared(NamedTuple):
     exporter: str | None
 
 
+def has_gpu() -> bool:
+    """Say whether the installed onnxruntime is one for GPUs."""
+    import onnxruntime
+
+    return bool(set(_GPU_PROVIDERS) & set(onnxruntime.get_available_providers()))
+
+
 def _session(data: bytes) -> "InferenceSession":
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    # A network may name other files that hold its weights. None can be found there.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+    providers = [name for name in _GPU_PROVIDERS if name in onnxruntime.get_available_providers()]
+    return onnxruntime.InferenceSession(data, options, [*providers, "CPUExecutionProvider"])
 
 
-def _as_function(session: "InferenceSession") -> Callable[[np.ndarray], np.ndarray]:
-    input_name = session.get_inputs()[0].name
-    output_names = [output.name for output in session.get_outputs()]
-    output_name = "embs" if "embs" in output_names else output_names[-1]
+class Extractor:
+    """The network of an ONNX `session`, as a function from filterbanks (n_frames, N_MELS) to a vector."""
 
-    def embed(frames: np.ndarray) -> np.ndarray:
-        (batch,) = session.run([output_name], {input_name: frames[None]})
-        return np.asarray(batch, np.float32).ravel()
+    def __init__(self, session: "InferenceSession") -> None:
+        self._session, self._input = session, session.get_inputs()[0]
+        output_names = [output.name for output in session.get_outputs()]
+        self._output_name = "embs" if "embs" in output_names else output_names[-1]
 
-    return embed
+    def _run(self, batch: np.ndarray) -> np.ndarray:
+        (vectors,) = self._session.run([self._output_name], {self._input.name: batch})
+        return np.asarray(vectors, np.float32).reshape(len(batch), -1)
+
+    def __call__(self, frames: np.ndarray) -> np.ndarray:
+        return self._run(frames[None])[0]
+
+    def in_batches(self, utterances: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return the vector of each of `utterances`. Those of equal length go through the network together."""
+        by_length, vectors = defaultdict[int, list[int]](list), dict[int, np.ndarray]()
+        for position, frames in enumerate(utterances):
+            by_length[len(frames)].append(position)
+        for length, positions in by_length.items():
+            size = 1 if isinstance(self._input.shape[0], int) else max(_BATCH_FRAMES // length, 1)
+            for some in (positions[first : first + size] for first in range(0, len(positions), size)):
+                vectors.update(zip(some, self._run(np.stack([utterances[i] for i in some])), strict=True))
+        return [vectors[position] for position in range(len(utterances))]
 
 
-def extractor(data: bytes) -> Callable[[np.ndarray], np.ndarray]:
-    """Return the network in an ONNX file's `data` as a function from filterbanks (n_frames, N_MELS) to a vector."""
-    return _as_function(_session(data))
+def extractor(data: bytes) -> Extractor:
+    """Return the network in an ONNX file's `data`, on the GPU if onnxruntime has one."""
+    return Extractor(_session(data))
 
 
 def _refuse_other_features(path: str, metadata: Mapping[str, str]) -> None:
@@ -103,7 +132,7 @@ def examine(path: str, data: bytes) -> Declared:
         session = _session(data)
         metadata = {key: text.strip().lower() for key, text in session.get_modelmeta().custom_metadata_map.items()}
         _refuse_other_features(path, metadata)
-        short, long = (_as_function(session)(frames[:n]) for n in (100, 300))
+        short, long = (Extractor(session)(frames[:n]) for n in (100, 300))
     except InputError:
         raise
     except Exception as error:  # those of onnxruntime share no other base

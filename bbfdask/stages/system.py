@@ -79,6 +79,15 @@ class System(Settings):
         return True
 
     @property
+    def origin(self) -> str | None:
+        """Where it has any part from that was trained elsewhere. Its results are then marked as pretrained."""
+        return None
+
+    def rate_in(self, run_rate: int) -> int:
+        """Return the sample rate that it works at in a run at `run_rate` Hz."""
+        return run_rate
+
+    @property
     def adaptive_top(self) -> int | None:
         """How many of the highest cohort scores its normalization uses; None means all."""
         return self.cohort_top if self.norm == "as" else None

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile as sf
 from reference import kaldi_filterbanks
-from support import ROOT
+from support import ROOT, write_onnx_model
 
 import bbfdask
 from bbfdask.errors import InputError
@@ -25,22 +25,6 @@ SPEAKER_3D = {
 }  # fmt: skip
 NEMO = {"framework": "nemo", "sample_rate": "16000", "feature_normalize_type": "per_feature", "window_type": "hann"}
 HAMMING, POVEY = ("hamming", 2**15, True), ("povey", 1, True)
-
-
-def write_model(path, metadata=(), names=("feats", 1, "T", "embs"), width=80):
-    """A network whose vector is each band's greatest value."""
-    given, batch, frames, made = names
-    tensor, helper = onnx.TensorProto.FLOAT, onnx.helper
-    graph = helper.make_graph(
-        [helper.make_node("ReduceMax", [given], [made], axes=[1], keepdims=0)],
-        "peaks",
-        [helper.make_tensor_value_info(given, tensor, [batch, frames, width])],
-        [helper.make_tensor_value_info(made, tensor, [batch, width])],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
-    helper.set_model_props(model, dict(metadata))
-    onnx.save(model, path)
-    return path
 
 
 def front_end(model, **settings):
@@ -75,13 +59,13 @@ def faint(voices, tmp_path_factory):
     ],
 )  # fmt: skip
 def test_the_filterbanks_are_the_models_own(faint, tmp_path, file, settings, expected):
-    stage = front_end(write_model(tmp_path / "m.onnx", **file), **settings)
+    stage = front_end(write_onnx_model(tmp_path / "m.onnx", **file), **settings)
     found = stage.compute(Waveform.of(*sf.read(faint, dtype="float32")), "", {})
     np.testing.assert_allclose(found, kaldi_filterbanks(faint, *expected), atol=5e-3)
 
 
 def test_the_rate_is_the_metadatas_unless_it_is_set(tmp_path):
-    model = write_model(tmp_path / "m.onnx", WESPEAKER | {"sample_rate": "8000"})
+    model = write_onnx_model(tmp_path / "m.onnx", WESPEAKER | {"sample_rate": "8000"})
     assert front_end(model).convention.rate == front_end(model, preset="wespeaker").convention.rate == 8000
     assert front_end(model, model_rate=16000).convention.rate == 16000
 
@@ -102,7 +86,7 @@ def test_the_rate_is_the_metadatas_unless_it_is_set(tmp_path):
 )
 def test_a_model_that_cannot_be_fed_is_refused(tmp_path, file, settings, message):
     with pytest.raises(InputError, match=rf"m\.onnx.*{message}") as raised:
-        front_end(write_model(tmp_path / "m.onnx", **file), **settings)
+        front_end(write_onnx_model(tmp_path / "m.onnx", **file), **settings)
     assert len(str(raised.value)) < 700
 
 
@@ -115,7 +99,7 @@ def test_an_export_of_the_first_release_needs_no_preset(tmp_path):
 
 
 def test_a_trained_system_keeps_its_filterbanks_when_the_file_is_gone(voices, run_lists, client, tmp_path):
-    model = write_model(tmp_path / "m.onnx", SPEAKER_3D)
+    model = write_onnx_model(tmp_path / "m.onnx", SPEAKER_3D)
     run_lists(voices, out := tmp_path / "out", {"model": model, "vad": "energy", "norm": "none"}, systems=["onnx"])
     model.unlink()
     found = bbfdask.embed(out, voices, raw=True, cluster=client, quiet=True)["voice03/s0/0"]
