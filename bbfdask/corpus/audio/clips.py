@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,16 @@ import numpy as np
 from bbfdask.corpus.audio.bandwidth import NARROWBAND_HERTZ
 from bbfdask.corpus.audio.decode import decoded, open_in_place
 from bbfdask.corpus.audio.probe import Probe, probe
-from bbfdask.corpus.audio.sources import AudioError, Source, as_source, name_of, stamp
+from bbfdask.corpus.audio.sources import (
+    AudioError,
+    Recording,
+    Source,
+    as_source,
+    from_samples,
+    is_samples,
+    name_of,
+    stamp,
+)
 from bbfdask.errors import InputError
 from bbfdask.keys import digest
 from bbfdask.resampling import resampled
@@ -65,7 +75,7 @@ class Clip:
         elif probe.two_party and channel != "mix":
             raise AudioError(
                 "looks like a two-party call, with a speaker on each channel: give it a channel (A, B or mix) "
-                "in the manifest, or use --set channel=A (--channel A to enroll or verify)"
+                "in the manifest, or use --set channel=A (--channel A to compare, enroll or verify)"
             )
         else:
             channels = tuple(probe.mix)
@@ -124,14 +134,21 @@ class Clip:
         return resampled(resampled(self._mixed(), self.rate, lowest), lowest, rate)
 
 
-def open_clip(path: Path, channel: str | None) -> Clip:
-    """All of the recording at `path`, which may be a pipe or `-`. A recording of one channel ignores `channel`.
+def open_clip(recording: Recording, channel: str | None, name: str = "The recording") -> Clip:
+    """All of a recording: a path, which may be a pipe or `-`, or samples and their rate, which messages call `name`.
 
-    While the clip lasts, ``file_of(clip.source)`` holds the recording's bytes. Raises `InputError`, which names it.
+    A recording of one channel ignores `channel`. While the clip lasts, ``file_of(clip.source)`` holds the recording's
+    bytes. Raises `InputError`, which names it.
     """
     try:
-        source = as_source(path)
+        if isinstance(recording, str | PathLike):
+            name = name_of(Path(recording))
+            source = as_source(Path(recording))
+        elif is_samples(recording):
+            source = from_samples(name, *recording)
+        else:
+            raise AudioError("must be a path, or (samples, rate)")
         before, facts = stamp(source), probe(source)
         return Clip.cut(source, before, facts, channel=channel if len(facts.hashes) > 1 else None)
     except AudioError as error:
-        raise InputError(f"{name_of(path)} {error}.") from None
+        raise InputError(f"{name} {error}.") from None

@@ -1,5 +1,6 @@
 """Where the bytes of a recording come from: a file, a command or a pipe."""
 
+import io
 import os
 import subprocess
 import tempfile
@@ -7,8 +8,13 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+
+import numpy as np
+import soundfile as sf
+from numpy.typing import ArrayLike
 
 from bbfdask.errors import InputError
 
@@ -16,6 +22,7 @@ MAX_HOURS = 12
 MAX_PIPED_BYTES = 2**32
 MISSING = "is missing"
 _STANDARD_INPUT = (Path("-"), Path("/dev/stdin"))
+_WHOLE_NUMBERS = {"int16": "PCM_16", "int32": "PCM_32"}
 
 
 class AudioError(InputError):
@@ -59,6 +66,7 @@ class Piped:
 
 
 Source = Path | Command | Piped
+Recording = str | os.PathLike[str] | tuple[ArrayLike, int]  # as users give one: a path, or samples and their rate
 
 
 @contextmanager
@@ -87,6 +95,27 @@ def as_source(path: Path) -> Path | Piped:
             if pipe.isatty():
                 raise AudioError("is a terminal; pipe a recording into the command")
             return Piped(name_of(path), pipe)
+
+
+def is_samples(audio: Any) -> bool:
+    """Say whether `audio` is a pair of samples and their rate, as opposed to a path or several recordings."""
+    return isinstance(audio, tuple | list) and len(audio) == 2 and any(isinstance(each, Real) for each in audio)
+
+
+def from_samples(name: str, samples: ArrayLike, rate: int) -> Piped:
+    """Return `samples` as a WAV file called `name`. The longer of two axes is time."""
+    array = np.asarray(samples)
+    subtype = "FLOAT" if array.dtype.kind == "f" else _WHOLE_NUMBERS.get(array.dtype.name)
+    if not subtype or array.ndim not in (1, 2) or not isinstance(rate, Real) or not 0 < rate < 2**31 or rate % 1:
+        raise AudioError("must be (samples, rate): an array of floats, int16 or int32, and a whole number of hertz")
+    if not array.size:
+        raise AudioError("has no samples")
+    array = array.T if len(array) < array.shape[-1] else array
+    sf.write(
+        wav := io.BytesIO(), array.astype(np.float32) if subtype == "FLOAT" else array, int(rate), subtype, format="WAV"
+    )
+    wav.seek(0)
+    return Piped(name, wav)
 
 
 def file_of(source: Source) -> Path:
