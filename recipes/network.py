@@ -15,7 +15,7 @@ import bbfdask
 from bbfdask.cluster.clusters import Local
 from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.store.workspace import Workspace
-from bbfdask.systems.bbf_net import SHIPPED
+from bbfdask.systems import SHIPPED
 
 N_EPOCHS = 80
 # Users' runs make their own bank, so this one is as small as can be.

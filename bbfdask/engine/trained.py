@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,13 @@ from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.evaluation.evidence import Evidence, Ratios
 from bbfdask.evaluation.normalization import Moments, normalize
 from bbfdask.frontend.description import Descriptions, pooled
+from bbfdask.keys import arrays_key, digest
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import Enrolment
 from bbfdask.stages.describing import Describe
-from bbfdask.stages.kinds import Fitted, PerUtterance, Scorer
+from bbfdask.stages.kinds import Fitted, PerUtterance, Resource, Scorer
 from bbfdask.stages.system import Context, System
+from bbfdask.stages.vectors import Similarity
 
 
 class SpeakerModel(NamedTuple):
@@ -54,12 +57,35 @@ class Cohort(NamedTuple):
     models: Matrices
     moments: Moments | None
 
+    @classmethod
+    def empty(cls) -> "Cohort":
+        return cls([], Matrices.of([]), Matrices.of([]), None)
+
+    @staticmethod
+    def strangers(n_speakers: int) -> list[int]:
+        """Return numbers for speakers who came with a trained system, and whom no enrolment is taken for."""
+        return list(range(-n_speakers, 0))
+
+    @property
+    def key(self) -> str:
+        """Stands for its segments and models."""
+        return arrays_key(
+            {"segments": self.segments.rows, "offsets": self.segments.offsets, "models": self.models.rows}
+        )
+
+    @property
+    def speaker_keys(self) -> list[str]:
+        """What each speaker's segment and model are stored under, where they come with a pretrained system."""
+        key = self.key
+        return [f"{key}-{position}" for position in range(len(self.speakers))]
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainedSystem:
     """A `system`, with all that it learnt in a run whose `context` it keeps.
 
-    `wideband` says that it heard only wideband audio, and so cannot judge telephone speech.
+    `wideband` says that it heard only wideband audio, and so cannot judge telephone speech. `origin` says where it
+    comes from, if it is pretrained.
     """
 
     name: str
@@ -69,10 +95,37 @@ class TrainedSystem:
     cohort: Cohort
     calibrated: Calibrated | None
     wideband: bool
+    origin: str | None
+
+    @property
+    def rate(self) -> int:
+        return self.context.rate
 
     @cached_property
     def scorer(self) -> Scorer:
         return self.system.recipe(self.context)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether two recordings get the same score whichever of them is enrolled."""
+        return isinstance(self.scorer, Similarity) and self.system.norm in ("none", "s", "as")
+
+    @cached_property
+    def fit_keys(self) -> dict[Resource, str]:
+        """A key of the arrays of each resource."""
+        return {stage: arrays_key(arrays) for stage, arrays in self.fitted.items()}
+
+    @property
+    def enrolment_key(self) -> str:
+        """Changes whenever speaker models would."""
+        paths = {key: self.context.file(value)[1] for key, value in self.system if isinstance(value, Path)}
+        settings = self.system.model_dump(mode="json") | paths
+        return digest(self.scorer.models.name, settings, self.rate, self.context.seed, list(self.fit_keys.values()))
+
+    @property
+    def key(self) -> str:
+        """Changes whenever scores would."""
+        return digest(self.enrolment_key, self.cohort.key)
 
     def rows(self, stage: PerUtterance, clip: Clip) -> np.ndarray:
         """Return the matrix that one of the system's stages makes of `clip`, which must have speech."""
@@ -97,13 +150,20 @@ class TrainedSystem:
         """Return the description of `clip`. Refuse audio for which this system's score would mean nothing."""
         if fault := self.fault(clip):
             raise InputError(fault)
-        row = rows_of(Describe(self.context.rate), clip, {})
+        row = rows_of(Describe(self.rate), clip, {})
         if not Descriptions(row).seconds[0]:
             raise InputError(f"{clip.source} has no speech: it is silent, too short, or holds only other sounds.")
         return row
 
     def describe_enrolment(self, clips: Sequence[Clip]) -> np.ndarray:
         return pooled([self.describe(clip) for clip in distinct(clips)])
+
+    def model_of(self, clips: Sequence[Clip], own: Sequence[int] = ()) -> SpeakerModel:
+        """Return what `enrol` does, even of too little speech. Such a model gets scores, but no decisions."""
+        description = self.describe_enrolment(clips)
+        stage, spec = self.scorer.models, ModelSpec("", tuple(clips), tuple(sorted(own)))
+        enrolment = Enrolment(spec.key, [self.rows(stage.source, clip) for clip in spec.ordered], spec.own)
+        return SpeakerModel(stage.train(enrolment, self.fitted), spec.own, description)
 
     def enrol(self, clips: Sequence[Clip], own: Sequence[int] = ()) -> SpeakerModel:
         """Make a speaker's model.
@@ -119,13 +179,12 @@ class TrainedSystem:
         -------
         The model that a batch run makes of the same recordings.
         """
-        description = self.describe_enrolment(clips)
-        if (seconds := Descriptions(description).seconds[0]) < (least := self.system.min_enrolment_seconds):
+        model = self.model_of(clips, own)
+        assert model.description is not None
+        if (seconds := Descriptions(model.description).seconds[0]) < (least := self.system.min_enrolment_seconds):
             names = ", ".join(str(clip.source) for clip in clips)
             raise InputError(f"Too little speech in {names}: {seconds:.2f} s, where {self.name} needs {least:g} s.")
-        stage, spec = self.scorer.models, ModelSpec("", tuple(clips), tuple(sorted(own)))
-        enrolment = Enrolment(spec.key, [self.rows(stage.source, clip) for clip in spec.ordered], spec.own)
-        return SpeakerModel(stage.train(enrolment, self.fitted), spec.own, description)
+        return model
 
     def _scores(self, models: Sequence[SpeakerModel], clips: Sequence[Clip]) -> tuple[np.ndarray, np.ndarray]:
         """Return the raw scores (n_clips, n_models), and the same after the normalization that the first clip gets."""
@@ -142,7 +201,7 @@ class TrainedSystem:
 
     def _controls(self) -> list[Alteration]:
         """Return the altered copies of a test that the calibration wants scored too. A decoy comes last."""
-        if self.calibrated and self.calibrated.judge.conditional:
+        if self.calibrated and self.calibrated.judge.sees_conditions:
             return [Decoy.against(self.scorer)]
         if self.calibrated and self.calibrated.checks_decoy:
             return [WithoutPauses(), Decoy(keeps_pauses=False)]

@@ -40,7 +40,7 @@ class StoredSystem:
         self.name, self.channel, self._workspace, self._record = name, record.channel, workspace, record
         self.run_names = ModelNames(workspace, record.models)
         try:
-            self._system, self._context = system_class(name)(**record.settings), Context(**dict(record.context))
+            self._system, self._context = system_class(record.kind)(**record.settings), Context(**dict(record.context))
             self.scorer = self._system.recipe(self._context)
             paths = (workspace.root / path for path in record.fits)
             self.fit_paths = dict(zip(resources(self.scorer), paths, strict=True))
@@ -54,6 +54,16 @@ class StoredSystem:
     def open(cls, workspace: Workspace, system: str | None) -> "StoredSystem":
         name, records = trained_systems(workspace, system)
         return cls(workspace, name, records[name])
+
+    @property
+    def rate(self) -> int:
+        return self._context.rate
+
+    @cached_property
+    def versions(self) -> list["StoredSystem"]:
+        """This system, and any that takes its place for audio of the other bandwidth."""
+        other = self._record.other_band
+        return [self, StoredSystem(self._workspace, self.name, other)] if other else [self]
 
     def _matrices(self, folder: str, keys: Sequence[str], n_rows: int | None = None) -> Matrices:
         if not keys:
@@ -85,6 +95,7 @@ class StoredSystem:
             ),
             calibrated=read_calibration(self._workspace, record.calibration) if record.calibration else None,
             wideband=record.wideband,
+            origin=record.origin,
         )
 
     def models_of_run(self, keys: Sequence[str]) -> list[SpeakerModel]:
@@ -136,6 +147,11 @@ class StoredSystem:
         except InputError as error:
             remedy = "Enrol them again with --replace, or use `bbfdask remove`."
             raise InputError(f"The enrolment of {voice.name!r} does not suit {self.name}. {error} {remedy}") from None
+
+
+def is_narrowband(voice: Voice) -> bool:
+    """Say whether any of an enrolled speaker's recordings is telephone speech."""
+    return any(clip.narrowband for clip in _clips_of(voice)) if voice.narrowband is None else voice.narrowband
 
 
 def _clips_of(voice: Voice) -> list[Clip]:

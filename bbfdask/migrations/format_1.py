@@ -42,9 +42,10 @@ def _system(name: str, record: Record) -> Record:
     if name == "bbf-vector":
         settings["reach"] = settings["n_mels"]
     if name == "onnx":  # whatever the file's family
-        settings |= {"model_window": "hamming", "model_scale": "16-bit", "model_norm": "mean"}
+        settings |= {"model_window": "hamming", "model_scale": "16-bit", "model_norm": "mean", "length_tolerance": 0}
     kept = {key: value for key, value in record.items() if key != "versions"}
-    return kept | {"settings": settings, "enrolment_key": digest(record["models_folder"], stored)}
+    added = {"kind": name, "origin": "from an ONNX file" if name == "onnx" else None}
+    return kept | added | {"settings": settings, "enrolment_key": digest(record["models_folder"], stored)}
 
 
 def _calibration(record: Record) -> Record | None:

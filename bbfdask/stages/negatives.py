@@ -21,6 +21,7 @@ class Negatives(Fit):
     """The frames that every speaker model is trained against, with the speaker of each."""
 
     name = "negatives"
+    holds = "the spectra of single frames of the background's speech, grouped by speaker"
 
     n_speakers: int
     n_frames: int
@@ -60,6 +61,7 @@ class Sessions(Fit):
     """A tile of frames from each of many short background sessions."""
 
     name = "sessions"
+    holds = "the spectra of frames from short stretches of the background's speech, grouped by speaker"
     version = 2
 
     n_columns: int

@@ -20,13 +20,18 @@ class DamagedRecordError(WorkspaceError):
 
 
 class CalibrationRecord(BaseModel):
-    """`linear` and `of_ratios` are weights and an offset. `conditional` is the path of a group of arrays."""
+    """`linear` and `of_ratios` are weights and an offset. `conditional` is the path of a group of arrays.
+
+    `earlier` is the calibration that a pretrained system came with, beside which this one has a `share`.
+    """
 
     linear: tuple[list[float], float]
     conditional: str | None
     false_alarms: tuple[int, list[float], list[float], list[float], list[float]] | None
     checks_decoy: bool
     of_ratios: tuple[list[float], float] | None
+    earlier: "CalibrationRecord | None" = None
+    share: float = 1.0
 
 
 class CohortRecord(BaseModel):
@@ -66,8 +71,11 @@ class SystemRecord(BaseModel):
 
     `models` leads from the names of the run's own models to their keys; format 1 has them all in place. `background`
     names the record of the background's speakers, and `enrolment_key` changes whenever speaker models would.
+    `other_band` is the version that takes this one's place for audio of the other bandwidth.
     """
 
+    kind: str
+    origin: str | None
     wideband: bool
     settings: dict[str, Any]
     context: ContextRecord
@@ -80,6 +88,7 @@ class SystemRecord(BaseModel):
     background: str
     channel: str | None
     calibration: CalibrationRecord | None
+    other_band: "SystemRecord | None" = None
 
 
 class FusionRecord(BaseModel):
@@ -125,6 +134,7 @@ class SpeakerRecord(BaseModel):
     folder: str
     recordings: list[str]
     channel: str | None
+    narrowband: bool | None = None  # format 1 does not say
 
 
 class MarkerRecord(BaseModel):

@@ -27,12 +27,16 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Voice:
-    """One enrolment. `folder` holds the `recordings`, and the models made from them."""
+    """One enrolment. `folder` holds the `recordings`, and the models made from them.
+
+    `narrowband` says whether any recording is telephone speech, if that is known.
+    """
 
     name: str
     folder: Path
     recordings: tuple[Path, ...]
     channel: str | None
+    narrowband: bool | None
 
 
 def inspection_name(name: str, form: Literal["NFC", "NFD"] = "NFC") -> str:
@@ -72,7 +76,7 @@ class Voices:
             path = SPEAKER.path_in(home)
             raise DamagedRecordError(f"{path} is damaged: it has another's name. Restore it, or {remedy}.")
         recordings = tuple(folder / Path(name).name for name in facts.recordings)
-        return Voice(facts.name, folder, recordings, facts.channel)
+        return Voice(facts.name, folder, recordings, facts.channel, facts.narrowband)
 
     def all(self) -> list[Voice]:
         homes = self._root.iterdir() if self._root.exists() else []  # glob would take a closed folder for an empty one
@@ -125,6 +129,7 @@ class Voices:
         labels: Sequence[Path | None],
         channel: str | None,
         *,
+        narrowband: bool,
         replace: bool,
     ) -> Iterator[Voice]:
         """A new enrolment, to store models in. It takes the place of any old one when the block ends."""
@@ -132,7 +137,8 @@ class Voices:
             self.refuse_taken(name, replace=replace)
             home = self._home(name)
             folder = home / uuid.uuid4().hex
-            voice = Voice(name, folder, tuple(folder / f"{i}.audio" for i in range(len(recordings))), channel)
+            copies = tuple(folder / f"{i}.audio" for i in range(len(recordings)))
+            voice = Voice(name, folder, copies, channel, narrowband)
             try:
                 folder.mkdir(parents=True)
                 for recording, label, copy in zip(recordings, labels, voice.recordings, strict=True):
@@ -145,7 +151,10 @@ class Voices:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
             names = [copy.name for copy in voice.recordings]
-            SPEAKER.write(home, SpeakerRecord(name=name, folder=folder.name, recordings=names, channel=channel))
+            record = SpeakerRecord(
+                name=name, folder=folder.name, recordings=names, channel=channel, narrowband=narrowband
+            )
+            SPEAKER.write(home, record)
             for earlier in [path for path in home.iterdir() if path.is_dir() and path != folder]:
                 _delete(earlier)
             self._delete_inspections(name)

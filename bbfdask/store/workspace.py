@@ -86,7 +86,7 @@ class Workspace:
             return MARKER.read(self.root, 'write {"format": 1} in it, which the next run upgrades').format
         except OSError:
             fault = f"{self.root} is not a workspace: it has no readable {self.marker.name}."
-            raise WorkspaceError(f"{fault} Give the --out folder of a run.") from None
+            raise WorkspaceError(f"{fault} Give the --out folder of a run, or make one with `bbfdask init`.") from None
 
     @property
     def store(self) -> Path:

@@ -5,7 +5,6 @@ import io
 import math
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -18,7 +17,7 @@ from bbfdask.frontend.waveform import Waveform
 from bbfdask.matrices import Matrices
 from bbfdask.models import Arrays, backend, linear
 from bbfdask.models.voice_net import Sizes, VoiceNet
-from bbfdask.stages.bank import FIRING_SECONDS, BankSettings, FeatureBank
+from bbfdask.stages.bank import BACK_END_UTTERANCES, FIRING_SECONDS, BankSettings, FeatureBank
 from bbfdask.stages.data import Enrolments
 from bbfdask.stages.features import Bands, Framed
 from bbfdask.stages.kinds import Derived, Fitted, FromAudio, Imported, Resource, Scorer
@@ -27,11 +26,11 @@ from bbfdask.stages.networks import SHIFT_MS, WINDOW_MS, mean_over_parts
 from bbfdask.stages.system import Context, changed
 from bbfdask.stages.vectors import Backend, CosineSystem, MeanVector, Similarity
 from bbfdask.stages.workload import PRODUCT_SECONDS
+from bbfdask.systems import SHIPPED
 
 if TYPE_CHECKING:
     from torch import nn
 
-SHIPPED = Path(__file__).parent / "data"
 _FLOOR = 1e-6  # so that what a codec or a filter leaves 60 dB down looks the same, whatever it is
 _SHRINKAGE = 0.03
 _NETWORK_SETTINGS = ("network_mels", "n_planes", "layer_size", "n_dims", "attention", *LearningSettings.model_fields)
@@ -204,6 +203,10 @@ class BbfNet(CosineSystem, BankSettings, LearningSettings):
     n_dims: int = Field(192, ge=2, le=2048, description="The length of its vector.")
     attention: bool = Field(True, description="Let it weigh its channels and frames by what it hears.")
 
+    @property
+    def origin(self) -> str | None:
+        return "its network comes with bbfdask" if self.network == "shipped" else None
+
     def require_trainable(self) -> None:
         if self.shift_ms != SHIFT_MS:
             raise InputError(f"The frames of bbf-net are {SHIFT_MS} ms apart. Leave shift_ms out.")
@@ -231,5 +234,5 @@ class BbfNet(CosineSystem, BankSettings, LearningSettings):
         both, bank = BothBands(context.rate, self.bands(context.rate), bands), self.bank(context)
         damping = bank.backend(backend.Recipe.damping(self.bank_nuisance_rank, _SHRINKAGE))
         joined = Joined(both, bank, damping, self._network(bands, sizes, context), sizes, self.bank_share)
-        fit = Backend(joined, self.steps, None)
+        fit = Backend(joined, self.steps, BACK_END_UTTERANCES)
         return Similarity(joined, PooledJoined(both, fit, joined), fit)

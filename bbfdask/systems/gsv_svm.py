@@ -29,6 +29,7 @@ class Impostors(InPasses):
     """
 
     name = "impostors"
+    holds = "voiceprints of the background's speakers, without their names"
     version = 3
 
     source: Statistics
