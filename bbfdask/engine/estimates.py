@@ -4,7 +4,6 @@ import time
 import timeit
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from bbfdask.engine.applying import listening
 from bbfdask.engine.keys import ModelSpec
 from bbfdask.engine.sizing import seconds_of
 from bbfdask.errors import InputError
-from bbfdask.files import size_on_disk
 from bbfdask.frontend.vad import marked
 from bbfdask.stages.data import Utterance
 from bbfdask.stages.kinds import Derived, Fit, FromAudio, InPasses, PerModel, PerUtterance, Scorer, Stepwise, front_end
@@ -84,8 +82,8 @@ class Estimator:
         nbytes = len(seconds) * stage.nbytes(self.speech(source, float(seconds.mean())))
         return _stored(0, nbytes, len(seconds), read=nbytes)
 
-    def importing(self, path: Path) -> Cost:
-        return _stored(0, size_on_disk(path), 0)
+    def importing(self, nbytes: int) -> Cost:
+        return _stored(0, nbytes, 0)
 
     def fitting(self, stage: Fit, utterances: Sequence[Utterance], seconds: np.ndarray) -> tuple[Cost, Cost]:
         """Of a fit on `utterances` of these lengths: all that workers can share, and all that one does alone."""

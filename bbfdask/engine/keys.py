@@ -7,7 +7,7 @@ from typing import Any
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.keys import digest
 from bbfdask.stages.data import Utterance
-from bbfdask.stages.kinds import Fit, Stage, Stepwise
+from bbfdask.stages.kinds import Fit, Resource, Stage, Stepwise
 
 
 def distinct(clips: Sequence[Clip]) -> Sequence[Clip]:
@@ -39,6 +39,10 @@ class ModelSpec:
         return distinct(self.clips)
 
     @property
+    def narrowband(self) -> bool:
+        return any(clip.narrowband for clip in self.clips)
+
+    @property
     def seconds(self) -> float:
         return sum(clip.seconds for clip in self.clips)
 
@@ -53,12 +57,18 @@ class StageKeys:
 
     A fit that is made again may differ, as on another kind of processor, and must not meet what came of the old one.
     So where `is_lost` says that the fit of some key was made and is gone, it gets another, as all that reads it does.
+    The `given` stages have their keys already.
     """
 
-    def __init__(self, background: Mapping[Utterance, Clip], is_lost: Callable[[Fit, str], bool]) -> None:
+    def __init__(
+        self,
+        background: Mapping[Utterance, Clip],
+        is_lost: Callable[[Fit, str], bool],
+        given: Mapping[Resource, str] | None = None,
+    ) -> None:
         self.clips, self.utterances, self._is_lost = background, in_training_order(background), is_lost
         self.n_speakers = len({utterance.speaker for utterance in background})
-        self._keys: dict[Stage, str] = {}
+        self._keys = dict[Stage, str]((given or {}).items())
 
     def of(self, stage: Stage) -> str:
         """Return the key of the stage's folder. A `Stepwise` model shares that with its longer selves."""

@@ -17,6 +17,8 @@ from bbfdask.engine.keys import ModelSpec, StageKeys
 from bbfdask.engine.plan import Plan, Step
 from bbfdask.engine.sizing import HELD_BYTES, PACK_SECONDS, by_duration, in_file_order, seconds_of, shares
 from bbfdask.engine.stored import FitPaths, ModelsToMake, Readable, StoredBackground, StoredEnrolments
+from bbfdask.engine.trained import TrainedSystem
+from bbfdask.files import size_on_disk
 from bbfdask.matrices import stretches
 from bbfdask.stages.data import Utterance
 from bbfdask.stages.kinds import (
@@ -34,6 +36,7 @@ from bbfdask.stages.kinds import (
     Supplied,
 )
 from bbfdask.store.fits import FIT_NAME, is_lost, is_stored
+from bbfdask.store.groups import write_group
 from bbfdask.store.packs import PackIndex, Places, pack_path
 from bbfdask.store.workspace import Workspace
 
@@ -53,7 +56,8 @@ class Boosting(NamedTuple):
 class Planner:
     """Adds to `plan`. Each method returns where its results will lie once that has run.
 
-    `count_workers` is called only when there is work to cut into tasks, since it may have to reach the cluster.
+    The fits of a `pretrained` system are copied, and not learnt. `count_workers` is called only when there is work
+    to cut into tasks, since it may have to reach the cluster.
     """
 
     workspace: Workspace
@@ -63,6 +67,7 @@ class Planner:
     keys: StageKeys = field(default_factory=lambda: StageKeys({}, lambda stage, key: False))
     supplied: VectorReader | None = None
     boosting: Boosting = field(default_factory=Boosting)
+    pretrained: TrainedSystem | None = None
     _indexes: dict[Path, PackIndex] = field(default_factory=dict)
 
     def on(
@@ -70,10 +75,11 @@ class Planner:
         background: Mapping[Utterance, Clip],
         supplied: VectorReader | None = None,
         boosting: Boosting | None = None,
+        pretrained: TrainedSystem | None = None,
     ) -> "Planner":
         """Return a planner for the same plan, whose fits learn from `background`."""
-        keys = StageKeys(background, self._is_lost)
-        return replace(self, keys=keys, supplied=supplied, boosting=boosting or self.boosting)
+        keys = StageKeys(background, self._is_lost, pretrained.fit_keys if pretrained else None)
+        return replace(self, keys=keys, supplied=supplied, boosting=boosting or self.boosting, pretrained=pretrained)
 
     def following(self) -> "Planner":
         """Return a planner with a new plan, for which the packs of this one's count as stored."""
@@ -169,8 +175,13 @@ class Planner:
         path = self.fit_path(stage)
         if not self.lacks(stage):
             return path
+        if self.pretrained and stage in self.pretrained.fitted:
+            arrays = self.pretrained.fitted[stage]
+            cost = self.estimator.importing(arrays.nbytes)
+            self.plan.step(stage.name).add(write_group, path, arrays, writes=[path], runs_on="driver", cost=cost)
+            return path
         if isinstance(stage, Imported):
-            cost = self.estimator.importing(Path(stage.path))
+            cost = self.estimator.importing(size_on_disk(Path(stage.path)))
             self.plan.step(stage.name).add(fitting.import_file, path, stage, writes=[path], runs_on="driver", cost=cost)
             return path
         assert isinstance(stage, Fit)

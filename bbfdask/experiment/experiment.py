@@ -18,6 +18,7 @@ from bbfdask.corpus.model import Protocol
 from bbfdask.engine.keys import ModelSpec, distinct
 from bbfdask.errors import InputError, listing
 from bbfdask.experiment.options import Options
+from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.supplied import SuppliedVectors
 from bbfdask.keys import digest, number
 from bbfdask.stages.data import Utterance
@@ -34,6 +35,14 @@ class _FoundOverlaps(NamedTuple):
 
     with_background: pd.DataFrame
     self_tests: list[np.ndarray]
+
+
+def _longest_of(speakers: list[int], background: Mapping[Utterance, Clip], system: System) -> dict[Utterance, Clip]:
+    """Return the longest utterance of each of `speakers`, as far as `system` takes it."""
+    members = set(speakers)
+    theirs = [each for each in background if each.speaker in members]
+    longest = {each.speaker: each for each in sorted(theirs, key=lambda each: (background[each].seconds, each))}
+    return {longest[speaker]: background[longest[speaker]].head(system.max_seconds) for speaker in speakers}
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,9 @@ class Experiment:
 
     def on(self, protocol: Protocol) -> "Experiment":
         return self if protocol is self.protocol else replace(self, protocol=protocol)
+
+    def at(self, rate: int) -> "Experiment":
+        return self if rate == self.rate else replace(self, rate=rate)
 
     def with_lists_of(self, saved: Protocol) -> "Experiment":
         """With the trial lists as they were `saved`, which gives them their paths."""
@@ -95,6 +107,15 @@ class Experiment:
             token = number(sorted({self.clips[name].content for name in own}))
             found |= {name: Utterance(self.clips[name].content, token) for name in own}
         return found
+
+    @property
+    def speakers_by_audio(self) -> dict[str, list[int]]:
+        """For each hash of audio in the background, its speakers. Supplied vectors have no audio."""
+        speakers = defaultdict[str, set[int]](set)
+        for name, utterance in () if self.vectors else self.background.items():
+            for each in self.clips[name].hashes:
+                speakers[each].add(utterance.speaker)
+        return {each: sorted(found) for each, found in speakers.items()}
 
     @cached_property
     def _background_clips(self) -> dict[Utterance, Clip]:
@@ -232,9 +253,21 @@ class Experiment:
             return system
         return system.model_copy(update={"norm": "none"})
 
+    def _for_adapting(self, system: Pretrained) -> tuple[dict[Utterance, Clip], dict[Utterance, Clip]]:
+        """Return the background of the bandwidth that `system` hears, and the part that joins its cohort."""
+        refuses_telephone = system.at(self.rate).wideband
+        heard = {
+            each: clip for each, clip in self._background_clips.items() if not (clip.narrowband and refuses_telephone)
+        }
+        speakers = {each.speaker for each in heard}
+        chosen = [speaker for speaker in self._impostors if speaker in speakers][: system.cohort_size]
+        return heard, _longest_of(chosen, heard, system)
+
     def divide(self, system: System) -> tuple[dict[Utterance, Clip], dict[Utterance, Clip]]:
         """The background that `system` trains on, and its cohort: the longest utterance of some other speakers."""
         everything = self._background_clips
+        if isinstance(system, Pretrained):
+            return self._for_adapting(system) if system.adapts else ({}, {})
         if not everything and system.learns:
             raise InputError("The background has no usable speech. Give other speakers with --background.")
         if system.norm == "none":
@@ -245,10 +278,7 @@ class Experiment:
                 f"Score normalization needs {n_needed} background speakers who are "
                 f"not evaluated; there are {len(self._impostors)}. Add speakers, or use --set norm=none."
             )
-        members = set(chosen)
-        theirs = [each for each in everything if each.speaker in members]
-        longest = {each.speaker: each for each in sorted(theirs, key=lambda each: (everything[each].seconds, each))}
-        cohort = {longest[speaker]: everything[longest[speaker]].head(system.max_seconds) for speaker in chosen}
+        members, cohort = set(chosen), _longest_of(chosen, everything, system)
         if not system.cohort_apart:
             return everything, cohort
         return {each: clip for each, clip in everything.items() if each.speaker not in members}, cohort

@@ -12,9 +12,11 @@ from bbfdask.engine.keys import ModelSpec
 from bbfdask.engine.planner import Boosting, Planner
 from bbfdask.engine.scoring import ScoreTable
 from bbfdask.engine.tasks import read_moments
+from bbfdask.engine.trained import Cohort
 from bbfdask.evaluation.normalization import NEEDS, normalize
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.pairing import Pairing
+from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.records import keep_background
 from bbfdask.keys import digest
 from bbfdask.stages.coverage import learnt_from
@@ -24,6 +26,7 @@ from bbfdask.stages.system import System
 from bbfdask.store.model_names import keep_names
 from bbfdask.store.packs import Places
 from bbfdask.store.records import CohortRecord, ContextRecord, SystemRecord
+from bbfdask.systems import kind_of
 
 
 class Scores(NamedTuple):
@@ -52,20 +55,26 @@ class SystemRun:
 
     def __init__(self, request: Request, planner: Planner, n_sharing: int) -> None:
         planner.plan.system, system, experiment, pairing, decoys = request
-        self._system, self._experiment, self._pairing, self._decoys = system, experiment, pairing, decoys
-        self._scorer = scorer = system.recipe(experiment.context)
+        self._experiment, self._pairing, self._decoys = experiment, pairing, decoys
         training, cohort = experiment.divide(system)
+        self.pretrained, self._context = None, experiment.context
+        if isinstance(system, Pretrained):
+            self.pretrained = system.at(experiment.rate)
+            self._context, system = self.pretrained.context, system.adapted(experiment.rate, training)
+        self.system = system
+        self._scorer = scorer = system.recipe(self._context)
         options, needs = experiment.options, NEEDS[system.norm]
         vectors = experiment.vectors.of_contents if experiment.vectors else None
         boosting = Boosting(options.parallel, options.checkpoint_seconds, n_sharing)
-        self._planner = planner = planner.on(training, vectors, boosting)
+        self._planner = planner = planner.on(training, vectors, boosting, self.pretrained)
 
         self._fits = [planner.fit(stage) for stage in resources(scorer)]
         self._models = planner.models(scorer.models, pairing.specs)
         self._table = self._trials()
         self._table.plan(planner, scorer)
 
-        self._cohort_speakers = [utterance.speaker for utterance in cohort]
+        n_given = len(self.pretrained.cohort.speakers) if self.pretrained else 0
+        self._cohort_speakers = [*Cohort.strangers(n_given), *(utterance.speaker for utterance in cohort)]
         cohort_specs = [
             ModelSpec("", (clip,), own=() if system.cohort_apart else (utterance.speaker,))
             for utterance, clip in cohort.items()
@@ -102,19 +111,23 @@ class SystemRun:
         raw, decoy = np.split(self._table.scores(), [len(self._pairing.model)])
         of_model = read_moments(self._of_models).part(self._pairing.model) if self._of_models else None
         of_test = read_moments(self._of_tests).part(self._pairing.test) if self._of_tests else None
-        normalized = normalize(self._system.norm, raw, of_model, of_test)
+        normalized = normalize(self.system.norm, raw, of_model, of_test)
         return Scores(normalized, raw, decoy if self._decoys else np.broadcast_to(np.nan, raw.shape))
 
     def learnt_from(self) -> dict[str, dict[str, Any]]:
         """Return, for each fit, the speakers, utterances and hours that it learns from. Vectors have no hours."""
-        keys = self._planner.keys
+        keys, given = self._planner.keys, self.pretrained.fitted if self.pretrained else ()
+        learnt = learnt_from(self._scorer, keys.utterances, without=given)
+        if self.pretrained and (added := self._cohort.segments):
+            contents = {clip.content for clip in added}
+            learnt["cohort"] = [each for each in keys.utterances if each.content in contents]
         return {
             name: {
                 "speakers": len({each.speaker for each in chosen}),
                 "utterances": len(chosen),
-                "hours": None if self._system.supplied else sum(keys.clips[each].seconds for each in chosen) / 3600,
+                "hours": None if self.system.supplied else sum(keys.clips[each].seconds for each in chosen) / 3600,
             }
-            for name, chosen in learnt_from(self._scorer, keys.utterances).items()
+            for name, chosen in learnt.items()
         }
 
     def costs(self) -> dict[str, float]:
@@ -135,9 +148,9 @@ class SystemRun:
         return CohortRecord(
             speakers=self._cohort_speakers,
             folder=relative(cohort.folder_of_copies(self._scorer.source)),
-            segments=[clip.content for clip in cohort.segments],
+            segments=cohort.segment_keys,
             models_folder=relative(cohort.folder_of_copies(self._scorer.models)),
-            models=[spec.key for spec in cohort.specs],
+            models=cohort.model_keys,
             means=means.tolist(),
             spreads=spreads.tolist(),
         )
@@ -146,18 +159,24 @@ class SystemRun:
         """Store what single answers need besides the fits, and return the system's record, without a calibration."""
         planner, experiment, workspace = self._planner, self._experiment, self._planner.workspace
         describe, hears = Describe(experiment.rate), not experiment.vectors
-        names = {spec.name: spec.key for spec in self._pairing.specs if spec.name} if hears else {}
+        specs, pretrained = self._pairing.specs if hears else [], self.pretrained
+        wideband = experiment.rate >= 16000 and not any(clip.narrowband for clip in experiment.clips.values())
+        if pretrained and (wideband := pretrained.wideband):
+            specs = [spec for spec in specs if not spec.narrowband]
+        names = {spec.name: spec.key for spec in specs if spec.name}
         return SystemRecord(
-            wideband=experiment.rate >= 16000 and not any(clip.narrowband for clip in experiment.clips.values()),
-            settings=self._system.resolved(experiment.context),
-            context=ContextRecord(**experiment.context._asdict()),
+            kind=kind_of(self.system),
+            origin=(pretrained or self.system).origin,
+            wideband=wideband,
+            settings=self.system.resolved(self._context),
+            context=ContextRecord(**self._context._asdict()),
             enrolment_key=digest(planner.keys.whole(self._scorer.models), planner.keys.of(describe)),
             fits=[workspace.relative(path) for path in self._fits],
             models_folder=workspace.relative(planner.folder(self._scorer.models)),
             models=keep_names(workspace, names),
             descriptions_folder=workspace.relative(planner.folder(DescribeEnrolment(describe))) if hears else None,
             cohort=self._cohort_record(),
-            background=keep_background(workspace, experiment),
+            background=keep_background(workspace, experiment.speakers_by_audio),
             channel=experiment.options.channel,
             calibration=None,
         )
