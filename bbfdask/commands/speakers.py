@@ -1,69 +1,46 @@
 """Enrolling, verifying and identifying speakers with the systems that a run has trained."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from bbfdask.config import build
-from bbfdask.corpus.audio.clips import open_clip
+from bbfdask.corpus.audio.clips import Clip, open_clip
 from bbfdask.corpus.audio.phones import label_file
-from bbfdask.corpus.audio.sources import file_of
-from bbfdask.engine.applying import require_audio
-from bbfdask.engine.trained import Answer, SpeakerModel
-from bbfdask.errors import InputError, WorkspaceError
-from bbfdask.evaluation.calibrated import Calibrated
-from bbfdask.evaluation.costs import OperatingPoint, operating_point
+from bbfdask.corpus.audio.sources import Recording, file_of, is_samples
+from bbfdask.engine.trained import SpeakerModel
+from bbfdask.errors import InputError, WorkspaceError, listing
 from bbfdask.evaluation.evidence import Doubt
-from bbfdask.experiment.options import Options
-from bbfdask.experiment.records import read_calibration, trained_systems
+from bbfdask.experiment.deciding import Rule, note_on
+from bbfdask.experiment.gallery import Gallery
+from bbfdask.experiment.options import Options, corpus_options
+from bbfdask.experiment.records import trained_systems
+from bbfdask.experiment.stored_panel import StoredPanel
 from bbfdask.experiment.stored_system import StoredSystem
-from bbfdask.files import File, paths
+from bbfdask.files import File
 from bbfdask.store.model_names import ModelNames
-from bbfdask.store.records import DamagedRecordError, FusionRecord, SystemRecord, TrainedSystems
-from bbfdask.store.voices import Voice, Voices
+from bbfdask.store.records import DamagedRecordError, SystemRecord, TrainedSystems
+from bbfdask.store.voices import Voices
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
-DEFAULT_COST = "0.5:1:1"
-_NO_CALIBRATION = (
-    "This system has no calibration, so there is no decision: a raw score has no threshold of its own. "
-    "Run the experiment again with --dev-trials, or on a corpus of 20 or more speakers without lists."
-)
-_REMEDY = "Record again in a quieter place, or run the experiment on recordings like these."
-_REASONS = {
-    Doubt.HEARS_CONDITIONS: (
-        f"the match may come from the conditions of the two recordings, and not from the voice. {_REMEDY}"
-    ),
-    Doubt.SHARED_CONDITIONS: (
-        "this recording and the enrolment share conditions so marked that a stranger's voice would match too. "
-        + _REMEDY
-    ),
-    Doubt.STRANGE_ENROLMENT: f"the enrolment sounds unlike anything that the system was calibrated on. {_REMEDY}",
-    Doubt.STRANGE_TEST: f"this recording sounds unlike anything that the system was calibrated on. {_REMEDY}",
-    Doubt.SHORT_ENROLMENT: "the enrolment has too little speech. Enrol on more.",
-    Doubt.SHORT_TEST: "this recording has too little speech. Give a longer one.",
-}
+_Models = list[tuple[StoredSystem, SpeakerModel]]
 
 
-class _Rule(NamedTuple):
-    """How to decide: at the threshold in `far` if there is one, or else at the operating `point`."""
-
-    point: OperatingPoint
-    far: dict[str, Any] | None
-
-
-class _Gallery(NamedTuple):
-    """Speakers' `names`, and for each member of the system their `models`. Those not `enrolled` are the run's own."""
-
-    names: list[str]
-    models: list[Sequence[SpeakerModel]]
-    enrolled: bool
+@contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    """Add what is wrong with the input of the block to `faults`, and go on."""
+    try:
+        yield
+    except InputError as error:
+        faults.append(str(error))
 
 
 class Speakers:
@@ -72,7 +49,7 @@ class Speakers:
     Parameters
     ----------
     folder : path
-        The workspace of a finished run.
+        A workspace that `init` or a finished run has made.
     system : str, optional
         A trained system, or fusion; by default, the last run's first.
     channel : str, optional
@@ -111,36 +88,51 @@ class Speakers:
         return next(iter(self._records))
 
     @cached_property
-    def _members(self) -> list[StoredSystem]:
-        record = self._records[self.system]
-        names = record.members if isinstance(record, FusionRecord) else [self.system]
-        members = [StoredSystem(self._workspace, name, self._records[name]) for name in names]
-        for member in members:
-            require_audio(member.scorer.source)
-        return members
+    def _stored(self) -> StoredPanel:
+        return StoredPanel.open(self._workspace, self.system)
 
     @property
     def _channel(self) -> str | None:
-        return self._asked_channel or self._members[0].channel
-
-    @cached_property
-    def _calibrated(self) -> Calibrated | None:
-        if isinstance(record := self._records[self.system], FusionRecord):
-            return read_calibration(self._workspace, record.calibration)
-        return self._members[0].trained.calibrated
+        return self._asked_channel or self._stored.members[0].channel
 
     def names(self) -> list[str]:
         """The enrolled speakers."""
         return [voice.name for voice in self._voices.all()]
 
-    def enroll(self, name: str, audio: File | Sequence[File], *, replace: bool = False) -> dict[str, Any]:
+    def _refuse_name(self, name: str, *, replace: bool) -> None:
+        if not name.strip() or not name.isprintable() or name == "unknown":
+            raise InputError(f"{name!r} cannot be a speaker's name. Use printable text other than 'unknown'.")
+        self._voices.refuse_taken(name, replace=replace)
+
+    def _models(self, clips: Sequence[Clip]) -> _Models:
+        """Return a model for each system that may be asked about the speaker of `clips`."""
+        narrowband = any(clip.narrowband for clip in clips)
+        systems = [*self._stored.for_band(narrowband=narrowband), *self._stored.for_band(narrowband=True)]
+        with threadpool_limits(1):  # as on a worker, so that sums round alike
+            return [(system, system.enrol(clips)) for system in dict.fromkeys(systems)]
+
+    def _add(
+        self, name: str, clips: Sequence[Clip], models: _Models, channel: str | None, replace: bool
+    ) -> dict[str, Any]:
+        files, labels = [file_of(clip.source) for clip in clips], [label_file(clip) for clip in clips]
+        narrowband = any(clip.narrowband for clip in clips)
+        with (
+            explaining_disk_errors(self._root),
+            self._voices.adding(name, files, labels, channel, narrowband=narrowband, replace=replace) as voice,
+        ):
+            for system, model in models:
+                system.keep(voice, model)
+        seconds = round(sum(clip.seconds for clip in clips), 2)
+        return {"name": name, "system": self.system, "recordings": len(clips), "seconds": seconds}
+
+    def enroll(self, name: str, audio: Recording | Sequence[Recording], *, replace: bool = False) -> dict[str, Any]:
         """Make a speaker's model, and keep a copy of the recordings so that later systems can make theirs.
 
         Parameters
         ----------
         name : str
             Any printable text but "unknown".
-        audio : path or sequence of paths
+        audio : path, (samples, rate), or a sequence of those
             Recordings of that person alone.
         replace : bool
             Whether to replace an enrolment of that name. Otherwise there must be none.
@@ -150,27 +142,69 @@ class Speakers:
         dict
             The `name`, the `system`, and how many `recordings` and `seconds` were taken.
         """
-        if not name.strip() or not name.isprintable() or name == "unknown":
-            raise InputError(f"{name!r} cannot be a speaker's name. Use printable text other than 'unknown'.")
-        self._voices.refuse_taken(name, replace=replace)
-        if not (recordings := paths(audio)):
+        self._refuse_name(name, replace=replace)
+        recordings: Any = [audio] if isinstance(audio, str | PathLike) or is_samples(audio) else audio
+        if not (clips := [open_clip(each, self._channel) for each in recordings]):
             raise InputError(f"Give at least one recording of {name!r}.")
-        clips = [open_clip(path, self._channel) for path in recordings]
-        with threadpool_limits(1):  # as on a worker, so that sums round alike
-            models = [member.enrol(clips) for member in self._members]
-        files, labels = [file_of(clip.source) for clip in clips], [label_file(clip) for clip in clips]
-        with (
-            explaining_disk_errors(self._root),
-            self._voices.adding(name, files, labels, self._channel, replace=replace) as voice,
-        ):
-            for member, model in zip(self._members, models, strict=True):
-                member.keep(voice, model)
-        return {
-            "name": name,
-            "system": self.system,
-            "recordings": len(clips),
-            "seconds": round(sum(c.seconds for c in clips), 2),
-        }
+        return self._add(name, clips, self._models(clips), self._channel, replace)
+
+    def enroll_from(
+        self,
+        corpus: File,
+        *,
+        replace: bool = False,
+        skip_bad: bool = False,
+        settings: Mapping[str, Any] | None = None,
+        allow_commands: bool = False,
+    ) -> dict[str, Any]:
+        """Enrol every speaker of a corpus on all their utterances. All is checked before anyone is enrolled.
+
+        Parameters
+        ----------
+        corpus : path
+            A folder with a folder for each speaker, a manifest, or any other corpus that `run` takes.
+        replace : bool
+            Whether to replace enrolments of the same names. Otherwise there must be none.
+        skip_bad : bool
+            Whether to leave out unusable recordings, and speakers who cannot be enrolled. Otherwise they are an error.
+        settings : mapping, optional
+            Settings for reading the corpus, such as ``pattern``.
+        allow_commands : bool
+            As for `run`.
+
+        Returns
+        -------
+        dict
+            Under `enrolled`, what `enroll` gives for each speaker; and a line about each fault that was `skipped`.
+        """
+        from bbfdask.corpus.audio.gathering import Gatherer, by_speaker  # pandas is slow to import
+        from bbfdask.corpus.reading import read_corpus
+
+        options = corpus_options({"channel": self._channel, **(settings or {})})
+        if options.speech_labels:
+            raise InputError("An enrolment keeps recordings, and no speech_labels. Give the spans in a manifest.")
+        source = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection)
+        source.require_speakers()
+        gatherer, faults, ready = Gatherer(options.channel), list[str](), dict[str, tuple[list[Clip], _Models]]()
+        for name, rows in by_speaker(source.utterances).items():
+            with _noting(faults):
+                self._refuse_name(name, replace=replace)
+                clips = []
+                for row in rows:
+                    with _noting(faults):
+                        clip = gatherer.clip(row)
+                        self._stored.for_band(narrowband=clip.narrowband)[0].trained.describe(clip)
+                        clips.append(clip)
+                if not clips:
+                    raise InputError(f"{name!r} has no usable recording.")
+                ready[name] = clips, self._models(clips)
+        if faults and not (skip_bad and ready):
+            remedy = "Mend this, or add --skip-bad to enrol the rest" if ready else "Mend this"
+            raise InputError(f"No one was enrolled. {remedy}:{listing(faults, len(faults), most=len(faults))}")
+        if not ready:
+            raise InputError(f"{corpus} names no speaker. Give it a column speaker, or a folder for each.")
+        enrolled = [self._add(name, *each, options.channel, replace) for name, each in ready.items()]
+        return {"enrolled": enrolled, "skipped": faults}
 
     def remove(self, name: str) -> str | None:
         """Delete an enrolled speaker's recordings, models and inspections.
@@ -196,69 +230,20 @@ class Speakers:
                 )
         return None
 
-    def _enrolled(self, name: str | None = None) -> _Gallery:
-        """All who are enrolled now, or only `name`."""
+    def _basis(self, gallery: Gallery, speech_seconds: float, rule: Rule) -> dict[str, Any]:
+        models = "enrolled" if gallery.enrolled else "run"
+        return {"speech_seconds": round(speech_seconds, 2), "system": self.system, "models": models, **rule.facts}
 
-        def load(voice: Voice) -> list[SpeakerModel]:
-            return [member.model_of(voice) for member in members]
-
-        members = self._members
-        with threadpool_limits(1):
-            found = self._voices.snapshot(load, name)
-        return _Gallery([voice.name for voice in found], list(zip(*found.values(), strict=True)), enrolled=True)
-
-    def _of_run(self, name: str | None = None) -> _Gallery:
-        """Return the run's own models that every member has, or only the one called `name`."""
-        keys = [member.run_names.all() if name is None else member.run_names.only(name) for member in self._members]
-        names = sorted(set.intersection(*map(set, keys)))
-        models = [
-            member.models_of_run([own[each] for each in names]) for member, own in zip(self._members, keys, strict=True)
-        ]
-        return _Gallery(names, [*models], enrolled=False)
-
-    def _ask(self, gallery: _Gallery, audio: File) -> Answer:
-        clip = open_clip(Path(audio), self._channel)
-        with threadpool_limits(1):
-            answers = [
-                member.trained.answer(models, clip)
-                for member, models in zip(self._members, gallery.models, strict=True)
-            ]
-        if len(answers) == 1 or not self._calibrated:
-            return answers[0]
-        scores, ratios = [each.scores for each in answers], [each.ratios for each in answers if each.ratios]
-        return Answer(*self._calibrated.fusion.apply(scores, ratios), answers[0].speech_seconds)
-
-    def _rule(self, cost: str | None, far: float | None, n_compared: int) -> _Rule:
-        if far is None:
-            return _Rule(operating_point(cost or DEFAULT_COST), None)
-        if cost is not None:
-            raise InputError("--cost and --far are two ways to set one threshold. Give one of them.")
-        if not self._calibrated or not self._calibrated.false_alarms:
-            raise InputError(
-                f"--far needs the impostors of a development list, and {self.system} has none stored. "
-                "Run the experiment again, with --dev-trials or on 20 or more speakers; speakers are kept."
-            )
-        return _Rule(operating_point(DEFAULT_COST), self._calibrated.false_alarms.at(far, n_compared))
-
-    def _basis(self, answer: Answer, doubt: int, enrolled: bool, rule: _Rule) -> dict[str, Any]:
-        note = f"No decision: {_REASONS[Doubt(doubt)]}" if doubt else None
-        return {
-            "speech_seconds": round(answer.speech_seconds, 2),
-            "system": self.system,
-            "models": "enrolled" if enrolled else "run",
-            "cost": None if rule.far else rule.point._asdict(),
-            "far": rule.far,
-            "note": note if answer.ratios else _NO_CALIBRATION,
-        }
-
-    def verify(self, name: str, audio: File, *, cost: str | None = None, far: float | None = None) -> dict[str, Any]:
+    def verify(
+        self, name: str, audio: Recording, *, cost: str | None = None, far: float | None = None
+    ) -> dict[str, Any]:
         """Decide whether a recording is of a given speaker.
 
         Parameters
         ----------
         name : str
             An enrolled speaker or, failing one, a model of the run.
-        audio : path
+        audio : path or (samples, rate)
             The recording.
         cost : str, optional
             The operating point ``Ptarget:Cmiss:Cfa`` of the Bayes decision; by default, 0.5:1:1.
@@ -271,27 +256,30 @@ class Speakers:
             The `score`, the `llr` and the `decision`. Where no decision can be trusted, it and the `llr` are None, and
             `note` says why.
         """
-        rule, gallery = self._rule(cost, far, 1), self._enrolled(name)
+        clip = open_clip(audio, self._channel)
+        gallery = Gallery.of_enrolled(self._stored, self._voices, clip, name)
         if not gallery.names:
-            gallery = self._of_run(name)
+            gallery = Gallery.of_run(self._stored, clip, name)
         if not gallery.names:
             raise InputError(f"{name!r} is not enrolled. Use `bbfdask enroll`; `bbfdask speakers` lists who is.")
-        answer = self._ask(gallery, audio)
-        found = {"name": name, "score": float(answer.scores[0]), "llr": None, "threshold": None, "decision": None}
-        doubt = answer.ratios.doubt[0] if answer.ratios else Doubt.NONE
-        if answer.ratios and not doubt:
-            llr, threshold = float(answer.ratios.llr[0]), rule.far["threshold"] if rule.far else rule.point.threshold
-            found |= {"llr": llr, "threshold": threshold, "decision": "accept" if llr >= threshold else "reject"}
-        return found | self._basis(answer, doubt, gallery.enrolled, rule)
+        (rule,) = gallery.rules(cost, far)
+        answer = gallery.answer()
+        return {"name": name} | rule.verdict(answer) | self._basis(gallery, answer.speech_seconds, rule)
 
     def identify(
-        self, audio: File, *, cost: str | None = None, far: float | None = None, top: int = 5, run_models: bool = False
+        self,
+        audio: Recording,
+        *,
+        cost: str | None = None,
+        far: float | None = None,
+        top: int = 5,
+        run_models: bool = False,
     ) -> dict[str, Any]:
         """Decide which of the enrolled speakers a recording is of, if any.
 
         Parameters
         ----------
-        audio : path
+        audio : path or (samples, rate)
             The recording.
         cost : str, optional
             As for `verify`. The prior is that of being any of the speakers, shared evenly. The best one is named if
@@ -311,17 +299,20 @@ class Speakers:
         """
         if top < 1:
             raise InputError("--top must be at least 1.")
-        gallery = self._of_run() if run_models else self._enrolled()
+        clip = open_clip(audio, self._channel)
+        gallery = (
+            Gallery.of_run(self._stored, clip) if run_models else Gallery.of_enrolled(self._stored, self._voices, clip)
+        )
         if not (names := gallery.names):
             raise InputError(
                 "No one is enrolled. Use `bbfdask enroll`, or add --run-models to search the run's models."
             )
-        rule = self._rule(cost, far, len(names))
-        answer = self._ask(gallery, audio)
-        ratios, point, doubt = answer.ratios, rule.point, Doubt.NONE
+        rules, answer = gallery.rules(cost, far), gallery.answer()
+        ratios, doubt = answer.ratios, Doubt.NONE
         # A doubted ratio cannot speak for a speaker, but may still rule them out.
         llr = np.where(ratios.doubt, np.minimum(ratios.llr, 0), ratios.llr) if ratios else answer.scores
         order = np.lexsort((-answer.scores, -llr))
+        rule = rules[order[0]]
         candidates = [
             {
                 "name": names[i],
@@ -333,7 +324,7 @@ class Speakers:
         found: dict[str, Any] = {"identity": None, "posterior": None, "candidates": candidates, "gallery": len(names)}
         # A speaker about whom nothing can be said matters only if they might be the one.
         if ratios and not (doubt := max(ratios.doubt[[order[0], answer.scores.argmax()]])):
-            best = order[0]
+            best, point = order[0], rule.point
             posterior = softmax(np.append(llr + math.log(point.p_target / len(names)), math.log(1 - point.p_target)))
             is_cheaper = point.c_fa * (1 - posterior[best]) <= point.c_miss * (1 - posterior[-1])
             named = llr[best] >= rule.far["threshold"] if rule.far else is_cheaper
@@ -341,4 +332,4 @@ class Speakers:
                 "identity": names[best] if named else "unknown",
                 "posterior": float(posterior[best if named else -1]),
             }
-        return found | self._basis(answer, doubt, gallery.enrolled, rule)
+        return found | self._basis(gallery, answer.speech_seconds, rule) | {"note": note_on(answer, doubt)}
