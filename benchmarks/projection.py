@@ -28,9 +28,9 @@ from bbfdask.engine import fitting, tasks
 from bbfdask.engine.planner import Planner
 from bbfdask.engine.sizing import by_duration
 from bbfdask.engine.stored import ModelsToMake
+from bbfdask.experiment.choosing import resolve
 from bbfdask.experiment.describing import plan_enrolments, plan_recordings
 from bbfdask.experiment.experiment import Experiment
-from bbfdask.experiment.options import resolve
 from bbfdask.experiment.pairing import Pairing
 from bbfdask.experiment.system_run import Request, plan_systems
 from bbfdask.store.workspace import Workspace
@@ -164,7 +164,7 @@ def main(folder):
         kept.write_bytes(pickle.dumps((measured_rates(folder / "crowd"), task_cost(folder))))
     rates, handling = pickle.loads(kept.read_bytes())
     rates["back-end-add", "add"] = FETCH_SECONDS
-    options, systems = resolve()
+    options, systems, *_ = resolve(["bbf-vector"])
     experiment, (system,) = voxceleb(options), systems.values()
     print(f"The scheduler takes {1e3 * handling:.1f} ms a task.")
     for n_workers in (100, 1000):

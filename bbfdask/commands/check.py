@@ -4,6 +4,7 @@ import tempfile
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import pandas as pd
 from bbfdask.cluster.clusters import Cluster, Workers, as_cluster
 from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
-from bbfdask.corpus.lists.design import Designer, evaluated
+from bbfdask.corpus.lists.design import LEAST_TO_LEARN, Designer, can_spare, evaluated
 from bbfdask.corpus.lists.id_lists import require_listed
 from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.corpus.lists.sides import sessions
@@ -114,7 +115,10 @@ def _obstacles(source: Corpus, clips: Mapping[str, Clip], options: Options) -> l
         for trials in source.protocol.lists:
             require_listed(trials, utterances.index, source.protocol.enrolment)
         designer = Designer(utterances, overlaps, seed=options.seed, max_trials=options.max_trials)
-        protocol = designer.complete(source.protocol, fixed_enrolment=False)
+        protocol = source.protocol
+        if protocol.background is None and not can_spare(protocol, utterances, LEAST_TO_LEARN, fixed_enrolment=False):
+            protocol = replace(protocol, background=utterances.index[:0])  # builtin needs none
+        protocol = designer.complete(protocol, fixed_enrolment=False)
     except InputError as error:
         return [f"A run on this corpus alone would stop. {error}"]
     assert protocol.enrolment is not None and protocol.background is not None

@@ -14,6 +14,7 @@ from bbfdask.corpus.audio.clips import Clip, open_clip
 from bbfdask.engine.trained import SpeakerModel, TrainedSystem
 from bbfdask.errors import InputError
 from bbfdask.experiment.options import Options
+from bbfdask.experiment.records import trained_systems
 from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.files import File, replacing, write_csv
 from bbfdask.frontend.vad import levels, speech_mask
@@ -45,6 +46,8 @@ def _maps(stored: StoredSystem, models: Sequence[SpeakerModel] = ()) -> FeatureM
     """Return the maps of `models`, or else of the run's own."""
     hertz = _explaining(stored.trained).spectral.hertz
     models = models or stored.models_of_run(list(stored.run_names.all().values())[:_MOST_MODELS])
+    if not models:
+        raise InputError(f"No run has made models with {stored.name} here. Name an enrolled speaker.")
     return FeatureMaps.of(_features(stored.trained, models), hertz)
 
 
@@ -54,13 +57,19 @@ def feature_maps(workspace: Workspace, records: Mapping[str, SystemRecord]) -> d
     return {each.name: _maps(each) for each in systems if isinstance(each.scorer, Explaining)}
 
 
+def _first_with_features(workspace: Workspace) -> str | None:
+    _, records = trained_systems(workspace, None)
+    systems = (StoredSystem(workspace, name, each) for name, each in records.items() if isinstance(each, SystemRecord))
+    return next((each.name for each in systems if isinstance(each.scorer, Explaining)), None)
+
+
 def _model(workspace: Workspace, stored: StoredSystem, name: str) -> SpeakerModel:
     """Return the model of the enrolled speaker `name` or, failing one, the run's own of that name."""
     if enrolled := Voices(workspace.root).snapshot(stored.model_of, name):
         return next(iter(enrolled.values()))
     if (key := stored.run_names.key_of(name)) is None:
-        example = next(iter(stored.run_names.all()))
-        raise InputError(f"{name!r} is neither enrolled nor a model of the run, such as {example!r}.")
+        example = "".join(f", such as {each!r}" for each in list(stored.run_names.all())[:1])
+        raise InputError(f"{name!r} is neither enrolled nor a model of the run{example}.")
     return stored.models_of_run([key])[0]
 
 
@@ -120,7 +129,7 @@ def inspect(
     audio : path, optional
         A recording to score against `name`.
     system : str, optional
-        A trained system of binary features; by default, the last run's first.
+        A trained system of binary features; by default, the first such of the last run.
     out : path, optional
         Where the files go; by default, under `folder`/inspect.
     beside : path, optional
@@ -142,7 +151,7 @@ def inspect(
     from bbfdask.report.figures import save
 
     workspace = Workspace.open(Path(folder))
-    stored = StoredSystem.open(workspace, system)
+    stored = StoredSystem.open(workspace, system or _first_with_features(workspace))
     trained = stored.trained
     _explaining(trained)
     if audio and not name:

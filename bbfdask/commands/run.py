@@ -8,17 +8,22 @@ from typing import Any
 
 from bbfdask.cluster.clusters import Workers
 from bbfdask.commands.inspect import feature_maps
+from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.experiment.calibrating import blind_notes
+from bbfdask.experiment.choosing import resolve
 from bbfdask.experiment.entries import Entry, entries_of, in_conditions, skipped
+from bbfdask.experiment.fusing import Fused
 from bbfdask.experiment.job import Job, open_job
-from bbfdask.experiment.options import resolve
+from bbfdask.experiment.portable import Portable
 from bbfdask.experiment.protocols import Lists
-from bbfdask.experiment.records import keep_trained
+from bbfdask.experiment.records import FUSION, keep_calibration, keep_first
 from bbfdask.experiment.results import measure
 from bbfdask.experiment.superseding import supersede
-from bbfdask.experiment.training import plan_entries, train_and_score
+from bbfdask.experiment.training import Outcome, plan_entries, train_and_score
 from bbfdask.experiment.trial_lists import ListNames, TrackLists
 from bbfdask.files import File, optional_path, write_json
+from bbfdask.store.records import FusionRecord, TrainedSystems
+from bbfdask.store.workspace import Workspace
 from bbfdask.version import build_id
 
 _LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "soundfile", "av", "soxr")
@@ -52,11 +57,41 @@ def _use_of_corpus(entries: Sequence[Entry], lists: Mapping[str, Any]) -> dict[s
     }
 
 
+def _fusion(lists: TrackLists, model: Portable | None) -> Fused | None:
+    """Return the fusion that `model` is, or else that of several systems which have a development list."""
+    if model and model.fusion:
+        return Fused(model.name, model.member_names, model.fusion)
+    return Fused(FUSION, list(lists.track.systems)) if len(lists.track.systems) > 1 and lists.dev_name else None
+
+
+def _keep_trained(
+    workspace: Workspace, outcomes: Mapping[str, Outcome], calibrated: Mapping[str, Calibrated], fused: Fused | None
+) -> None:
+    """Record the run's systems and their fusion, for single answers."""
+    calibrations = {name: keep_calibration(workspace, each) for name, each in calibrated.items()}
+    records: TrainedSystems = {
+        name: each.record.model_copy(update={"calibration": calibrations.get(name)}) for name, each in outcomes.items()
+    }
+    if fused:
+        fusion: TrainedSystems = {fused.name: FusionRecord(members=fused.members, calibration=calibrations[fused.name])}
+        records = fusion | records if fused.given else records | fusion
+    keep_first(workspace, records)
+
+
+def _origins(outcomes: Mapping[str, Outcome], fused: Fused | None) -> dict[str, str]:
+    """Return where each system that has a pretrained part got it from."""
+    origins = {name: each.record.origin for name, each in outcomes.items() if each.record.origin}
+    if fused and (members := [name for name in fused.members if name in origins]):
+        origins[fused.name] = f"its member {' and '.join(members)}"
+    return origins
+
+
 def run(
     corpus: File,
     out: File,
     *,
     systems: Sequence[str] = (),
+    model: File | None = None,
     settings: Mapping[str, Any] | None = None,
     config: File | None = None,
     background: File | None = None,
@@ -83,7 +118,10 @@ def run(
     out : path
         The workspace. A second run in it computes only what has changed.
     systems : sequence of str
-        The systems to run; by default, bbf-vector. Several are also compared and fused.
+        The systems to run; by default, builtin and bbf-vector. Several are also compared and fused.
+    model : str or path, optional
+        A trained system to score with, as `compare` takes it. It needs no background, and is only calibrated: if it
+        has no calibration yet, or if `dev_trials` are given.
     settings : mapping, optional
         Values for ``[SYSTEM.]KEY``, as `bbfdask settings` lists them. They override those of `config`.
     config : path, optional
@@ -124,18 +162,20 @@ def run(
     >>> metrics = bbfdask.run("recordings", "work", systems=["bbf-vector", "ivector"])  # doctest: +SKIP
     >>> metrics["lists"]["trials"]["systems"]["fusion"]["eer"]  # doctest: +SKIP
     """
-    options, chosen = resolve([systems] if isinstance(systems, str) else systems, settings, optional_path(config))
+    names = [systems] if isinstance(systems, str) else systems
+    options, chosen, dispensable, portable = resolve(names, settings, optional_path(config), model)
     lists = Lists.of(background, enroll, trials, dev_trials, key, columns)
     with open_job(
-        corpus, out, chosen, options, lists, cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap,
-        allow_commands=allow_commands, quiet=quiet, dry_run=dry_run, performance_report=performance_report,
+        corpus, out, chosen, options, lists, dispensable=dispensable, cluster=cluster, skip_bad=skip_bad,
+        allow_overlap=allow_overlap, allow_commands=allow_commands, quiet=quiet, dry_run=dry_run,
+        performance_report=performance_report,
     ) as job:  # fmt: skip
         tracks, entries = _settle_lists(job)
         if dry_run:
             planned = plan_entries(job.planner(), [entry for own in entries for entry in in_conditions(job, own)])
             return job.forecast(planned.runs, planned.after)
 
-        fused = list(job.tracks[0].systems) if len(job.tracks[0].systems) > 1 and tracks[0].dev_name else []
+        fused = _fusion(tracks[0], portable)
         earlier = supersede(job.workspace, tracks, fused, {"by": options.by, "costs": options.costs, "note": note})
         if job.workspace.superseded.exists():
             job.note(f"Results that this run displaces are kept in {job.workspace.superseded}.")
@@ -143,20 +183,23 @@ def run(
         entries = [job.retrying(partial(in_conditions, job, own)) for own in entries]
         every_entry = [entry for own in entries for entry in own]
         outcomes = job.retrying(partial(train_and_score, job, every_entry))
-        outcomes = {name: outcomes[name] for name in chosen}
+        outcomes = {name: outcomes[name] for name in chosen if name in outcomes}
         job.executor.close()
 
         with job.progress.timing("metrics"):
             measured = measure(job.workspace, list(zip(tracks, entries, strict=True)), outcomes, options, fused)
         for line in blind_notes(measured.calibrated):
             job.note(line)
+        _keep_trained(job.workspace, outcomes, measured.calibrated, fused)
         records = {name: each.record for name, each in outcomes.items()}
-        keep_trained(job.workspace, records, measured.calibrated, fused)
 
-        feasible = {name: system for track in job.tracks for name, system in track.systems.items()}
+        origins = _origins(outcomes, fused)
+        for found in measured.lists.values():
+            for name, figures in found["systems"].items():
+                figures["pretrained"] = name in origins
         metrics: dict[str, Any] = {
             "corpus": str(corpus),
-            "inputs": lists.named(),
+            "inputs": lists.named() | {"model": [str(model)] if model else []},
             "note": note,
             "notes": job.notes,
             "seed": options.seed,
@@ -164,10 +207,11 @@ def run(
                 name: each | {"from_earlier_runs": earlier.get(name, [])} for name, each in measured.lists.items()
             },
             "calibration": {name: each.summary() for name, each in measured.calibrated.items()},
+            "pretrained": origins,
             "learnt_from": {name: each.learnt_from for name, each in outcomes.items()},
             **_use_of_corpus(every_entry, measured.lists),
             "options": options.model_dump(mode="json"),
-            "systems": {name: feasible[name].model_dump(mode="json") for name in chosen},
+            "systems": {name: each.system.model_dump(mode="json") for name, each in outcomes.items()},
             "versions": _versions(),
         }
         with job.progress.timing("report"):

@@ -40,7 +40,7 @@ class Entry(NamedTuple):
 
     @property
     def has_conditions(self) -> bool:
-        return len(self.pairing.model) > self.n_listed
+        return self.dev is not None and len(self.pairing.model) > self.n_listed
 
     def places_in(self, lists: Sequence[TrialList]) -> np.ndarray:
         """Where its listed trials stand among those of `lists`, which are the same lists with fewer skipped."""

@@ -19,6 +19,14 @@ from bbfdask.experiment.pairing import Lessons
 from bbfdask.keys import number
 
 
+class Fused(NamedTuple):
+    """A run's fusion of some `members`. One that --model names is `given` with its calibration."""
+
+    name: str
+    members: list[str]
+    given: Calibrated | None = None
+
+
 class Member(NamedTuple):
     """A calibrated system. Its listed trials stand at `places` among those that any system scored."""
 
@@ -55,17 +63,16 @@ def _common_lessons(members: Sequence[Member]) -> tuple[Lessons, np.ndarray]:
     return members[0].entry.lessons.part(is_common), np.array(rows)
 
 
-def fuse(members: Sequence[Member], options: Options) -> tuple[Calibrated, np.ndarray, np.ndarray, Ratios]:
-    """The fusion's calibration; and the places, scores and ratios of the listed trials that all `members` scored."""
-    first, prior = members[0], options.calibration_prior
-    assert first.entry.dev and first.entry.lessons
+def _learnt(members: Sequence[Member], prior: float) -> Fusion:
+    first = members[0]
+    assert first.entry.lessons
     lessons, rows = _common_lessons(members)
     recorded = np.flatnonzero(lessons.kind == Kind.AS_RECORDED)
     if len(np.unique(lessons.is_target[recorded])) < 2:
         raise InputError("The systems have too few development trials in common to be fused. Run them one by one.")
     scores = np.column_stack([each.evidence.score[own[recorded]] for each, own in zip(members, rows, strict=True)])
     fusion = Fusion(train_calibration(scores, lessons.is_target[recorded], prior=prior))
-    if any(each.calibrated.judge.conditional for each in members):
+    if any(each.calibrated.judge.sees_conditions for each in members):
         # Systems that heard other conditions, or supplied vectors, which heard none, share only the list's own trials.
         shares_conditions = 2 * (len(lessons.rows) - len(recorded)) >= np.count_nonzero(first.entry.lessons.kind)
         usable = usable_lessons(lessons, first.evidence) if shares_conditions else None
@@ -74,19 +81,32 @@ def fuse(members: Sequence[Member], options: Options) -> tuple[Calibrated, np.nd
         _, is_target, kind = lessons.part(taught)
         weights = class_weights(is_target, kind, GENERAL)
         fusion = fusion._replace(of_ratios=train_weighted(llrs, is_target, weights, prior=prior))
+    return fusion
+
+
+def fuse(
+    members: Sequence[Member], given: Calibrated | None, options: Options
+) -> tuple[Calibrated, np.ndarray, np.ndarray, Ratios]:
+    """The fusion's calibration; and the places, scores and ratios of the listed trials that all `members` scored.
+
+    Without a development list, the calibration is the `given` one.
+    """
+    first, dev = members[0], members[0].entry.dev
+    fusion = given.fusion if given and not dev else _learnt(members, options.calibration_prior)
     places = first.places[np.all([np.isin(first.places, each.places, kind="table") for each in members], axis=0)]
     listed = [np.searchsorted(each.places, places) for each in members]
     fused, ratios = fusion.apply(
         [each.evidence.score[own] for each, own in zip(members, listed, strict=True)],
         [each.ratios.part(own) for each, own in zip(members, listed, strict=True)],
     )
-    false_alarms = _among(first.entry.dev, listed[0]).false_alarms(ratios, options.seed)
+    if not dev:
+        assert given
+        return given, places, fused, ratios
+    false_alarms = _among(dev, listed[0]).false_alarms(ratios, options.seed)
     return Calibrated(Judge(fusion.of_scores), false_alarms, of_ratios=fusion.of_ratios), places, fused, ratios
 
 
 def _among(dev: Development, rows: np.ndarray) -> Development:
     """The development trials that are among the rising `rows`, numbered by their positions there."""
-    kept = np.isin(dev.lessons.rows, rows)
-    lessons = dev.lessons.part(kept)
-    lessons = lessons._replace(rows=np.searchsorted(rows, lessons.rows))
-    return Development(lessons, dev.model_speaker[kept], dev.test_speaker[kept])
+    dev = dev.part(np.isin(dev.lessons.rows, rows))
+    return dev._replace(lessons=dev.lessons._replace(rows=np.searchsorted(rows, dev.lessons.rows)))

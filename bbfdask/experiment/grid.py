@@ -10,9 +10,10 @@ from pydantic import Field
 
 from bbfdask.config import build, flattened, read_toml, unknown
 from bbfdask.errors import InputError
-from bbfdask.experiment.options import Assignment, Options, assign, in_order_of_precedence
+from bbfdask.experiment.choosing import Assignment, assign, in_order_of_precedence
+from bbfdask.experiment.options import Options
 from bbfdask.stages.system import Settings, System
-from bbfdask.systems import DEFAULT, SYSTEMS, system_class
+from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS, system_class
 
 MOST_POINTS = 1000
 MEASURES = ("eer", "eer_low", "eer_high", "eer_change", "change_low", "change_high", "min_dcf", "min_cllr")
@@ -74,6 +75,8 @@ def _settings_at(labels: Sequence[Label], axes: Mapping[str, Mapping[Label, dict
 
 def _system_name(sources: Sequence[Mapping[str, Any]]) -> str:
     name = next(source["system"] for source in reversed(sources) if "system" in source)
+    if name == BUILTIN:
+        raise InputError(f"{BUILTIN} is trained already, so it has no settings to sweep. Sweep bbf-net instead.")
     if not isinstance(name, str) or name not in SYSTEMS:
         raise unknown("system", str(name), SYSTEMS)
     return name
@@ -90,7 +93,7 @@ def _point(labels: tuple[Label, ...], sources: Sequence[Mapping[str, Any]], all_
             assignments.append(Assignment("", key, value))
         elif system not in SYSTEMS and (system or key not in ignored_keys):
             assignments.append(Assignment(system, key, value))
-    options, systems = assign([name], assignments)
+    options, systems, *_ = assign([name], assignments)
     return Point(labels, options, systems[name])
 
 

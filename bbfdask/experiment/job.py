@@ -1,6 +1,6 @@
 """What `run` and `sweep` both start with: a locked workspace, a cluster, and experiments that are ready."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from bbfdask.experiment.forecast import DriverWork, forecast
 from bbfdask.experiment.needs import PHRASE_PREFIX, Needs
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.preparation import Preparation
+from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.protocols import ListKeeper, Lists
 from bbfdask.experiment.survey import bandwidth_notes
 from bbfdask.experiment.system_run import SystemRun
@@ -121,7 +122,8 @@ def _settled(preparation: Preparation, progress: Progress) -> Track:
     systems = {name: experiments[name].with_feasible_norm(system) for name, system in preparation.systems.items()}
     if any(system.norm != preparation.systems[name].norm for name, system in systems.items()):
         lists.notes.append("The background has too few speakers for a cohort, so scores are not normalized.")
-    lists.notes += bandwidth_notes(shared.clips, shared.rate)
+    if not all(isinstance(system, Pretrained) for system in systems.values()):
+        lists.notes += bandwidth_notes(shared.clips, shared.rate)
     return Track(systems, experiments, moved[id(shared)], lists.key)
 
 
@@ -134,6 +136,7 @@ def open_job(
     lists: Lists,
     *,
     one_track: bool = False,
+    dispensable: Collection[str] = (),
     cluster: Workers,
     skip_bad: bool,
     allow_overlap: bool,
@@ -142,8 +145,11 @@ def open_job(
     dry_run: bool,
     performance_report: File | None = None,
 ) -> Iterator[Job]:
-    """With `one_track`, text-dependent systems take the same lists as the others. A `dry_run` changes nothing."""
-    progress, reads_audio = Progress(quiet=quiet), Needs.of(systems.values(), options).audio
+    """With `one_track`, text-dependent systems take the same lists as the others. A `dry_run` changes nothing.
+
+    The `dispensable` systems are left out if the corpus has no speakers to spare for a background.
+    """
+    progress, reads_audio = Progress(quiet=quiet), Needs.of(systems, options).audio
     for system in systems.values():
         refuse_shortened_vectors(options, system)
         system.require_trainable()
@@ -174,11 +180,15 @@ def open_job(
             new_planner = partial(Planner, workspace, executor.count_workers)
         preparations = []
         for prefix, group in groups.items():
-            needs = Needs.of(group.values(), options, prefix)
+            needs = Needs.of(group, options, prefix, dispensable)
+            keeper = ListKeeper(source, lists, options, needs, workspace, allow_commands)
+            if keeper.lacks_background and dispensable:
+                group = {name: system for name, system in group.items() if name not in dispensable}
+                notes.append(f"{', '.join(dispensable)} is left out: the corpus has too few speakers to train it on.")
             preparations.append(
                 Preparation(
                     systems=group, options=options, needs=needs, workspace=workspace, executor=executor,
-                    new_planner=new_planner, lists=ListKeeper(source, lists, options, needs, workspace, allow_commands),
+                    new_planner=new_planner, lists=keeper,
                     has_given_background=bool(lists.background), skip_bad=skip_bad, allow_overlap=allow_overlap,
                 )
             )  # fmt: skip

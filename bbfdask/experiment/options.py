@@ -1,20 +1,14 @@
-"""The settings of a run, from a TOML file and from `[SYSTEM.]KEY=VALUE`."""
+"""The settings of a run that belong to no one system."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from bbfdask.auto import Auto
-from bbfdask.config import build, flattened, read_toml, unknown
-from bbfdask.errors import InputError
-from bbfdask.evaluation.costs import operating_points
-from bbfdask.stages.system import Settings, System
-from bbfdask.systems import DEFAULT, SYSTEMS, system_class
-
-_THE_RUN = ""  # stands among the systems' names for the owner of the `Options`
+from bbfdask.config import build, unknown
+from bbfdask.stages.system import Settings
 
 
 class Options(Settings):
@@ -63,49 +57,6 @@ class Options(Settings):
         return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-class RunSettings(NamedTuple):
-    """The run's own options, and each of its systems by name."""
-
-    options: Options
-    systems: dict[str, System]
-
-
-class Assignment(NamedTuple):
-    """One `[SYSTEM.]KEY=VALUE`. The `system` of a bare key is empty."""
-
-    system: str
-    key: str
-    value: Any
-
-
-def in_order_of_precedence(*sources: Mapping[str, Any]) -> Iterator[Assignment]:
-    """Yield the assignments of all `sources`, so that each beats those before it.
-
-    A later source beats an earlier one. Within one source, a system's own key beats a bare key.
-
-    >>> file, command_line = {"gmm.seed": 1, "seed": 2}, {"seed": 3}
-    >>> [assignment.value for assignment in in_order_of_precedence(file, command_line)]
-    [2, 1, 3]
-    """
-    for source in sources:
-        bare_keys, own_keys = [key for key in source if "." not in key], [key for key in source if "." in key]
-        for full_key in bare_keys + own_keys:
-            system, _, key = full_key.rpartition(".")
-            yield Assignment(system, key, source[full_key])
-
-
-def _unknown_setting(key: str, known: Collection[str]) -> InputError:
-    """Return the error for a `key` that is not among the run's `known` ones. It names any systems that have the key."""
-    fields_by_system = {name: system_class(name).model_fields for name in SYSTEMS}
-    close = get_close_matches(key, set(known).union(*fields_by_system.values()), n=1)
-    if not close or close[0] in known:
-        return unknown("setting", key, known)
-    meant = close[0]
-    owners = ", ".join(name for name, fields in fields_by_system.items() if meant in fields)
-    guess = "" if meant == key else f"Did you mean {meant}? "
-    return InputError(f"There is no setting {key!r} in this run. {guess}It belongs to {owners}: add a --system.")
-
-
 def corpus_options(settings: Mapping[str, Any] | None, *more: str) -> Options:
     """Return the options of a command that reads a corpus and trains nothing.
 
@@ -124,54 +75,3 @@ def corpus_options(settings: Mapping[str, Any] | None, *more: str) -> Options:
     if strange := [key for key in settings or {} if key not in known]:
         raise unknown("setting of this command named", strange[0], known)
     return build(Options, settings or {})
-
-
-def assign(names: Sequence[str], assignments: Iterable[Assignment]) -> RunSettings:
-    """Build the options and the systems `names`. A bare key goes to all that have it, and the last value counts."""
-    kinds: dict[str, type[Settings]] = {_THE_RUN: Options, **{name: system_class(name) for name in names}}
-    values: dict[str, dict[str, Any]] = {owner: {} for owner in kinds}
-    for system, key, value in assignments:
-        if system and system not in names:
-            raise unknown("system in this run named", system, names)
-        addressed = [system] if system else list(kinds)
-        owners = [owner for owner in addressed if key in kinds[owner].model_fields]
-        if not owners:
-            raise _unknown_setting(key, {known for owner in addressed for known in kinds[owner].model_fields})
-        for owner in owners:
-            values[owner][key] = value
-    options = build(Options, values[_THE_RUN])
-    operating_points(options.costs)  # refuses a bad one now, rather than after the training
-    return RunSettings(options, {name: build(system_class(name), values[name], f"{name}.") for name in names})
-
-
-def resolve(
-    names: Sequence[str] = (), settings: Mapping[str, Any] | None = None, config: Path | None = None
-) -> RunSettings:
-    """Work out the settings of a run.
-
-    Parameters
-    ----------
-    names : sequence of str
-        The systems. The default is those that `config` lists, or else the default system.
-    settings : mapping, optional
-        Values by `KEY` or `SYSTEM.KEY`. They beat those of `config`.
-    config : Path, optional
-        A TOML file of settings. Its tables for other systems are ignored.
-
-    Returns
-    -------
-    RunSettings
-
-    Examples
-    --------
-    >>> options, systems = resolve(["gmm", "bbf"], {"bbf.vad_db": 20, "vad_db": 25, "seed": 7})
-    >>> options.seed, systems["gmm"].vad_db, systems["bbf"].vad_db
-    (7, 25.0, 20.0)
-    """
-    file = read_toml(config) if config else {}
-    listed = file.pop("systems", [DEFAULT])
-    names = names or ([listed] if isinstance(listed, str) else listed)
-    if strange := [name for name in names if name not in SYSTEMS]:
-        raise unknown("system", str(strange[0]), SYSTEMS)
-    from_file = flattened({key: value for key, value in file.items() if key in names or key not in SYSTEMS})
-    return assign(names, in_order_of_precedence(from_file, settings or {}))

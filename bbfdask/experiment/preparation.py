@@ -26,11 +26,13 @@ from bbfdask.experiment.forecast import DriverWork
 from bbfdask.experiment.needs import Needs, needs_background
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.pairing import Lessons, Pairing, count_conditions, with_conditions
+from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.protocols import ListKeeper
 from bbfdask.experiment.supplied import SuppliedVectors
 from bbfdask.experiment.survey import choose_rate, find_clips, no_speech, refuse_bad
 from bbfdask.experiment.system_run import Request, plan_systems
 from bbfdask.files import file_hash
+from bbfdask.stages.bank import BACK_END_UTTERANCES
 from bbfdask.stages.describing import Describe
 from bbfdask.stages.kinds import Fit, FromAudio, PerUtterance, front_end, resources, upstream
 from bbfdask.stages.system import System
@@ -101,6 +103,12 @@ class Preparation:
         release_spare_memory()
         return sources
 
+    def _rate(self, source: _Source) -> int:
+        """Return the rate that suits the audio, unless all systems keep one other."""
+        rate = choose_rate(source.clips, self.options.sample_rate)
+        first, *others = {system.rate_in(rate) for system in self.systems.values()}
+        return rate if others else first
+
     def _bound(self) -> dict[Path | None, Experiment]:
         """For each source, the protocol bound to its usable utterances. Missing lists are made on the first."""
         sources, files = self._sources(), {str(path): file_hash(path) for path in self.needs.files}
@@ -111,7 +119,7 @@ class Preparation:
             bound = {
                 key: Experiment(
                     self.lists.utterances, protocol, source.clips, source.problems,
-                    choose_rate(source.clips, self.options.sample_rate), self.options, files, source.vectors,
+                    self._rate(source), self.options, files, source.vectors,
                 )
                 for key, source in sources.items()
             }  # fmt: skip
@@ -148,7 +156,8 @@ class Preparation:
         """The evaluated utterances that `system` cannot take."""
         cut_to = max(self.options.enroll_seconds or math.inf, self.options.test_seconds or math.inf)
         needs_labels = system.reads_phones and experiment.context.phones and experiment.background
-        if cut_to <= system.max_seconds and not needs_labels:
+        refuses_telephone = isinstance(system, Pretrained) and all(each.wideband for each in system.versions)
+        if cut_to <= system.max_seconds and not needs_labels and not refuses_telephone:
             return {}
         faults = {}
         for utterance in experiment.evaluated:
@@ -156,6 +165,8 @@ class Preparation:
             if min(clip.seconds, cut_to) > system.max_seconds:
                 limit = f"the {system.max_seconds:g} s that a system of this run takes"
                 faults[utterance] = f"{clip.source}: utterance {utterance} is over {limit}"
+            elif refuses_telephone and clip.narrowband:
+                faults[utterance] = f"{clip.source} is narrowband (telephone) audio, but the model heard only wideband"
             elif needs_labels and clip.vowels is None:
                 faults[utterance] = f"{clip.source} has no .phn file beside it, as the background's recordings have"
         return faults
@@ -215,7 +226,11 @@ class Preparation:
             front = front_end(scorer.source)
             assert isinstance(front, FromAudio)
             clips = wanted.setdefault(front, [heard.clips[name] for name in heard.evaluated])
-            own = planner.on(heard.divide(heard.with_feasible_norm(system))[0])
+            training, cohort = heard.divide(heard.with_feasible_norm(system))
+            if isinstance(system, Pretrained):
+                clips += (training if len(training) <= BACK_END_UTTERANCES else cohort).values()
+                continue
+            own = planner.on(training)
             for fit in resources(scorer):
                 if isinstance(fit, Fit) and front_end(fit.source) == front and own.lacks(fit):
                     clips += [own.keys.clips[utterance] for utterance in fit.select(own.keys.utterances)]
@@ -225,6 +240,7 @@ class Preparation:
         if not (needs_background(system) or self.has_given_background) and experiment.background:
             # That background was made for other systems.
             experiment = experiment.on(replace(experiment.protocol, background=experiment.utterances.index[:0]))
+        experiment = experiment.at(system.rate_in(experiment.rate))
         return experiment.without(faults) if faults else experiment
 
     def prepared(self) -> Prepared:
@@ -235,7 +251,8 @@ class Preparation:
         distinct, experiments = dict[tuple, Experiment](), {}
         for name, system in self.systems.items():
             own_faults = faults.get(name, {})
-            likeness = (system.supplied, needs_background(system), frozenset(own_faults.items()))
+            rate = system.rate_in(bound[system.supplied].rate)
+            likeness = (system.supplied, needs_background(system), rate, frozenset(own_faults.items()))
             if likeness not in distinct:
                 distinct[likeness] = self._own(system, bound[system.supplied], own_faults)
             experiments[name] = distinct[likeness]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bbfdask.corpus.lists.agreement import require_agreement
 from bbfdask.corpus.lists.columns import BACKGROUND, ENROLMENT, TRIALS, Columns
-from bbfdask.corpus.lists.design import Designer, enrol_for, evaluated
+from bbfdask.corpus.lists.design import Designer, can_spare, enrol_for, evaluated
 from bbfdask.corpus.lists.finding import match_files
 from bbfdask.corpus.lists.id_lists import read_background, read_enrolment, require_listed
 from bbfdask.corpus.lists.leaks import Overlaps
@@ -99,7 +99,7 @@ class ListKeeper:
         self, corpus: Corpus, lists: Lists, options: Options, needs: Needs, workspace: Workspace, allow_commands: bool
     ) -> None:
         self._options = options
-        known, self._by_phrase = corpus.utterances.index, needs.by_phrase
+        known, self._needs = corpus.utterances.index, needs
         background = None if needs.background else known[:0]
         own, columns = corpus.utterances, _columns(lists)
         if lists.background and _is_corpus(lists.background, columns):
@@ -133,6 +133,9 @@ class ListKeeper:
         enrolment = read_enrolment(lists.enroll, own, columns) if lists.enroll else None
         self._given = Protocol(background, enrolment, trials, dev_trials)
         self._standard = corpus.protocol
+        self.lacks_background = background is None and not self._can_spare(needs.least_background)
+        if self.lacks_background:
+            self._given = replace(self._given, background=(background := known[:0]))
         named = [lists.background, lists.enroll, *paths, lists.dev_trials]
         # The saved lists stay the user's to edit even when they are named on the command line.
         self._in_use = {path.resolve() for path in named if path}
@@ -140,6 +143,7 @@ class ListKeeper:
             options.seed, options.max_trials, options.sex, options.condition, options.task, needs.by_phrase,
             [each.fingerprint() for each in self._given.lists], bool(trials),
             [None if each is None else rows_hash(pd.DataFrame(each)) for each in (background, enrolment)],
+            *([] if needs.calibration else ["no development list"]),
         )  # fmt: skip
         facts = self.utterances[["speaker", "session", "sex", *(["phrase"] if needs.by_phrase else [])]]
         self._store = SavedLists(workspace, self._given, basis, facts, self.notes, needs.prefix)
@@ -148,6 +152,12 @@ class ListKeeper:
         self.protocol = self._saved or self._filled()
         self._check(self.protocol)
         self._check_labels(makes_background=background is None and corpus.protocol.background is None)
+
+    def _can_spare(self, least: int) -> bool:
+        if not least or (protocol := self._filled()).background is not None:
+            return True
+        self._check(protocol)
+        return can_spare(protocol, self.utterances, least, fixed_enrolment=self._given.enrolment is not None)
 
     @staticmethod
     def _is_whole(protocol: Protocol) -> bool:
@@ -199,7 +209,8 @@ class ListKeeper:
             overlaps,
             seed=self._options.seed,
             max_trials=self._options.max_trials,
-            by_phrase=self._by_phrase,
+            by_phrase=self._needs.by_phrase,
+            makes_dev=self._needs.calibration,
         )
         protocol = designer.complete(self.protocol, fixed_enrolment=self._given.enrolment is not None)
         self.notes += designer.notes

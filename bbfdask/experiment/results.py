@@ -12,12 +12,13 @@ from bbfdask.evaluation.costs import operating_points
 from bbfdask.evaluation.evidence import Ratios
 from bbfdask.experiment.calibrating import calibrate
 from bbfdask.experiment.entries import Entry, scored_by_any
-from bbfdask.experiment.fusing import Member, fuse
+from bbfdask.experiment.fusing import Fused, Member, fuse
 from bbfdask.experiment.options import Options
-from bbfdask.experiment.records import FUSION
 from bbfdask.experiment.training import Outcome
 from bbfdask.experiment.trial_lists import TrackLists, TrialList, spans
 from bbfdask.store.workspace import Workspace
+
+_NO_DEVELOPMENT = "there is no development list (--dev-trials)"
 
 
 class Column(NamedTuple):
@@ -42,9 +43,9 @@ def _columns_of(
     entries: Sequence[Entry],
     outcomes: Mapping[str, Outcome],
     options: Options,
-    fused: Sequence[str],
+    fused: Fused | None,
 ) -> dict[str, Column]:
-    """Each system's column, calibrated if there is a development list, and then the fusion's of those `fused`."""
+    """Each system's column, calibrated if it can be, and then that of the `fused` ones."""
     size, columns, members = spans(lists)[-1].stop, {}, {}
 
     def column(calibrated: Calibrated, places: np.ndarray, scores: np.ndarray, ratios: Ratios) -> Column:
@@ -53,22 +54,26 @@ def _columns_of(
 
     for entry in entries:
         places = entry.places_in(lists)
-        for name, system in entry.systems.items():
-            evidence, background = outcomes[name].evidence, outcomes[name].background
-            if entry.dev and entry.lessons:
-                calibrated, ratios = calibrate(system, evidence, entry.dev, entry.lessons, background, options)
-                members[name] = Member(entry, places, evidence, calibrated, ratios)
-                columns[name] = column(calibrated, places, evidence.score, ratios)
+        for name in entry.systems:
+            outcome = outcomes[name]
+            if found := calibrate(outcome, entry.dev, entry.lessons, options):
+                calibrated, ratios = found
+                members[name] = Member(entry, places, outcome.evidence, calibrated, ratios)
+                columns[name] = column(calibrated, places, outcome.evidence.score, ratios)
             else:
-                columns[name] = Column(_spread(evidence.score, places, size))
+                columns[name] = Column(_spread(outcome.evidence.score, places, size))
     columns = {name: columns[name] for name in outcomes if name in columns}
     if fused:
-        columns[FUSION] = column(*fuse([members[name] for name in fused], options))
+        columns[fused.name] = column(*fuse([members[name] for name in fused.members], fused.given, options))
     return columns
 
 
 def _write_lists(
-    workspace: Workspace, lists: Sequence[TrialList], columns: Mapping[str, Column], options: Options
+    workspace: Workspace,
+    lists: Sequence[TrialList],
+    columns: Mapping[str, Column],
+    options: Options,
+    fused: Fused | None,
 ) -> tuple[dict[str, Any], dict[str, Scored]]:
     """Write each list's score files. Returns its metrics, and what the report draws."""
     dev, metrics, drawn = next((each for each in lists if each.is_dev), None), {}, {}
@@ -87,14 +92,14 @@ def _write_lists(
             "scored": n_scored,
             "undecided": {name: int(np.count_nonzero(values.doubt)) for name, values in ratios.items()},
         }
-        reason = shared_reason(each.sides, dev.sides) if dev else "there is no development list (--dev-trials)"
-        if reason and FUSION in scores:  # its weights have seen these speakers
-            del scores[FUSION]
+        reason = shared_reason(each.sides, dev.sides) if dev else None
+        if reason and fused:  # its weights have seen these speakers
+            del scores[fused.name]
             facts["fusion_not_measured"] = reason
         drawn[each.name] = Scored(
             each.sides,
             {name: values[each.measured] for name, values in scores.items()},
-            {name: reason or llrs[name][each.measured] for name in scores},
+            {name: reason or (llrs[name][each.measured] if name in llrs else _NO_DEVELOPMENT) for name in scores},
         )
         points = operating_points(options.costs)
         metrics[each.name] = facts | assess(drawn[each.name], points, by=options.by, seed=options.seed)
@@ -114,14 +119,15 @@ def measure(
     tracks: Sequence[tuple[TrackLists, Sequence[Entry]]],
     outcomes: Mapping[str, Outcome],
     options: Options,
-    fused: Sequence[str],
+    fused: Fused | None,
 ) -> Measured:
     """Calibrate each system, fuse those `fused`, which are the first track's, and write and measure every list."""
     measured = Measured({}, {}, {})
     for position, (track, entries) in enumerate(tracks):
         lists = scored_by_any(track, entries)
-        columns = _columns_of(lists, entries, outcomes, options, fused if position == 0 else [])
-        metrics, drawn = _write_lists(workspace, lists, columns, options)
+        own_fusion = fused if position == 0 else None
+        columns = _columns_of(lists, entries, outcomes, options, own_fusion)
+        metrics, drawn = _write_lists(workspace, lists, columns, options, own_fusion)
         measured.lists.update({name: each | track.key_facts for name, each in metrics.items()})
         measured.drawn.update(drawn)
         measured.calibrated.update({name: each.calibrated for name, each in columns.items() if each.calibrated})

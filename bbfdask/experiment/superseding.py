@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.experiment.experiment import Experiment
+from bbfdask.experiment.fusing import Fused
 from bbfdask.experiment.records import FUSION
 from bbfdask.experiment.saved_lists import rows_hash
 from bbfdask.experiment.trial_lists import TrackLists
@@ -52,20 +53,20 @@ def _system_key(system: System, experiment: Experiment) -> str:
     return digest(settings, phones, sorted(experiment.problems), build_id())
 
 
-def _keys(tracks: Sequence[TrackLists], fused: Sequence[str]) -> dict[str, str]:
+def _keys(tracks: Sequence[TrackLists], fused: Fused | None) -> dict[str, str]:
     keys: dict[str, str] = {}
     for lists in tracks:
         track, common = lists.track, _lists_key(lists)
         systems = {name: _system_key(system, track.experiments[name]) for name, system in track.systems.items()}
-        if fused and fused[0] in systems:
-            systems[FUSION] = digest([systems[name] for name in fused])
+        if fused and fused.members[0] in systems:
+            systems[fused.name] = digest([systems[name] for name in fused.members])
         for name in lists.whole:
             keys |= {name: common} | {f"{name}/{system}": key for system, key in systems.items()}
     return keys
 
 
 def supersede(
-    workspace: Workspace, tracks: Sequence[TrackLists], fused: Sequence[str], report_settings: Mapping[str, object]
+    workspace: Workspace, tracks: Sequence[TrackLists], fused: Fused | None, report_settings: Mapping[str, object]
 ) -> dict[str, list[str]]:
     """Move aside all results that this run will not give again, except other systems' scores that still hold.
 

@@ -4,34 +4,52 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.ids import release_spare_memory
 from bbfdask.engine.planner import Planner
 from bbfdask.engine.stored import NoSpeechError, Readable
 from bbfdask.errors import InputError
+from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.evaluation.evidence import Evidence
 from bbfdask.experiment import describing
 from bbfdask.experiment.entries import Entry
 from bbfdask.experiment.forecast import DriverWork
 from bbfdask.experiment.job import Job
 from bbfdask.experiment.pairing import Pairing
+from bbfdask.experiment.pretrained import Pretrained
+from bbfdask.experiment.records import keep_calibration, keep_system
 from bbfdask.experiment.system_run import Request, SystemRun, plan_systems
 from bbfdask.frontend.description import Descriptions
+from bbfdask.stages.system import System
 from bbfdask.store.records import RUN, RunRecord, SystemRecord
+from bbfdask.store.workspace import Workspace
 
 _BACKGROUND_DESCRIBED = 5000  # recordings, which is plenty to show how usual ones differ
 
 
-class Outcome(NamedTuple):
-    """Of one system: the `evidence` of its trials, its `record` for later use, and what its fits learnt from.
+class OtherBand(NamedTuple):
+    """The `rows` of the trials that a pretrained system leaves to its version for the other bandwidth."""
 
-    `background` describes some of its background's recordings, if its calibration can use that.
+    rows: np.ndarray
+    outcome: "Outcome"
+
+
+class Outcome(NamedTuple):
+    """Of one `system`: the `evidence` of its trials, its `record` for later use, and what its fits learnt from.
+
+    `background` describes some of its background's recordings, if its calibration can use that. `earlier` is the
+    calibration that it came with, if it is pretrained.
     """
 
+    system: System
     evidence: Evidence
     record: SystemRecord
     learnt_from: dict[str, dict[str, Any]]
     background: Descriptions
+    earlier: Calibrated | None
+    other_band: OtherBand | None = None
 
 
 class _Described(NamedTuple):
@@ -56,7 +74,55 @@ def _plan_descriptions(planner: Planner, entry: Entry) -> _Described:
 def _outcome(run: SystemRun, pairing: Pairing, described: Sequence[Descriptions]) -> Outcome:
     (normalized, raw, decoy), (models, tests, background) = run.scores(), described
     evidence = Evidence(normalized, raw, decoy, pairing.model, pairing.test, models, tests)
-    return Outcome(evidence, run.record(), run.learnt_from(), background)
+    earlier = run.pretrained.calibrated if run.pretrained else None
+    return Outcome(run.system, evidence, run.record(), run.learnt_from(), background, earlier)
+
+
+def _wants_decoys(entry: Entry, system: System) -> bool:
+    earlier = system.at(entry.experiment.rate).calibrated if isinstance(system, Pretrained) else None
+    return entry.has_conditions or bool(earlier and earlier.judge.sees_conditions)
+
+
+class _Detour(NamedTuple):
+    """A system's `version` for the other bandwidth, under a `name` of its own, and the `rows` of its trials."""
+
+    name: str
+    version: Pretrained
+    rows: np.ndarray
+
+    def entry(self, whole: Entry) -> Entry:
+        experiment = whole.experiment.at(self.version.rate_in(whole.experiment.rate))
+        return Entry({self.name: self.version}, experiment, [], whole.pairing.part(self.rows), None, None)
+
+
+def _detours(entry: Entry) -> Iterator[tuple[str, _Detour]]:
+    """Yield those of an entry's systems that have a version for each bandwidth."""
+    rate, pairing = entry.experiment.rate, entry.pairing
+    for name, system in entry.systems.items():
+        if isinstance(system, Pretrained) and (other := system.other_band(rate, entry.experiment.options.sample_rate)):
+            is_narrowband = np.array([spec.narrowband for spec in pairing.specs])[pairing.model]
+            is_narrowband |= np.array([clip.narrowband for clip in pairing.tests])[pairing.test]
+            rows = np.flatnonzero(is_narrowband == (rate >= 16000))
+            yield name, _Detour(f"{name} at {other.rate_in(rate)} Hz", other, rows)
+
+
+def _with_detours(entries: Sequence[Entry]) -> list[Entry]:
+    return [*entries, *(each.entry(entry) for entry in entries for _, each in _detours(entry) if len(each.rows))]
+
+
+def _joined(workspace: Workspace, own: Outcome, detour: _Detour, other: Outcome | None) -> Outcome:
+    """Return a system's `own` outcome, with the scores of its `other` version where that had any trials."""
+    if other is None:
+        return own._replace(
+            record=own.record.model_copy(update={"other_band": keep_system(workspace, *detour.version.versions)})
+        )
+    calibration = keep_calibration(workspace, other.earlier) if other.earlier else None
+    record = own.record.model_copy(update={"other_band": other.record.model_copy(update={"calibration": calibration})})
+    scores = own.evidence.score.copy()
+    scores[detour.rows] = other.evidence.score
+    return own._replace(
+        evidence=own.evidence._replace(score=scores), record=record, other_band=OtherBand(detour.rows, other)
+    )
 
 
 @contextmanager
@@ -71,8 +137,9 @@ def naming_silent_clips(pairings: Iterable[Pairing]) -> Iterator[None]:
 
 
 class _Planned(NamedTuple):
-    """Where each entry's descriptions will lie, each system's run by its name, and the driver's work after them."""
+    """Where the descriptions of each of `entries` will lie, each system's run by its name, and the driver's work."""
 
+    entries: Sequence[Entry]
     descriptions: list[_Described | None]
     runs: dict[str, SystemRun]
     after: DriverWork
@@ -80,9 +147,10 @@ class _Planned(NamedTuple):
 
 def plan_entries(planner: Planner, entries: Sequence[Entry]) -> _Planned:
     """Add all the work that is left of `entries` to the plan of `planner`."""
+    entries = _with_detours(entries)
     descriptions = [_plan_descriptions(planner, entry) if entry.reads_audio else None for entry in entries]
     requests = [
-        Request(name, system, entry.experiment, entry.pairing, entry.has_conditions)
+        Request(name, system, entry.experiment, entry.pairing, _wants_decoys(entry, system))
         for entry in entries
         for name, system in entry.systems.items()
     ]
@@ -93,14 +161,14 @@ def plan_entries(planner: Planner, entries: Sequence[Entry]) -> _Planned:
         line_bytes=len(f"{trials.model[0]} {trials.test[0]} -0.123456\n"),
         calibrates=any(entry.dev for entry in entries),
     )
-    return _Planned(descriptions, runs, after)
+    return _Planned(entries, descriptions, runs, after)
 
 
 def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]:
     """Plan all the work that is left, run it, and read each system's outcome."""
     release_spare_memory()
     with job.progress.timing("plan"):
-        places, runs, after = plan_entries(planner := job.planner(), entries)
+        all_entries, places, runs, after = plan_entries(planner := job.planner(), entries)
     groups = {name: run.groups() for name, run in runs.items()}
     job.workspace.record(RUN, RunRecord(state="training and scoring", systems=groups))
     job.progress.remaining.expect(0, after.seconds)
@@ -109,10 +177,12 @@ def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]
         job.executor.run(planner.plan)
 
     outcomes: dict[str, Outcome] = {}
-    for entry, planned in zip(entries, places, strict=True):
+    for entry, planned in zip(all_entries, places, strict=True):
         if planned:
             described = [describing.read_descriptions(each) for each in planned]
         else:
             described = [describing.unknown(n) for n in (len(entry.pairing.specs), len(entry.pairing.tests), 0)]
         outcomes |= {name: _outcome(runs[name], entry.pairing, described) for name in entry.systems}
+    for name, detour in (each for entry in entries for each in _detours(entry)):
+        outcomes[name] = _joined(job.workspace, outcomes[name], detour, outcomes.pop(detour.name, None))
     return outcomes

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from bbfdask.corpus.model import Corpus
 from bbfdask.errors import InputError
 from bbfdask.experiment.options import Options
+from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.protocols import Lists
 from bbfdask.stages.system import Settings, System
 
@@ -40,6 +41,12 @@ def refuse_unused(options: Options, systems: Collection[System], lists: Lists, c
                 reasons["calibration_conditions"] = reasons["calibration_prior"]
     if not (lists.background and lists.background.is_dir()):
         reasons["background_pattern"] = "--background names no folder"
+    if len(pretrained := [system for system in systems if isinstance(system, Pretrained)]) == len(systems):
+        is_final = not lists.dev_trials and all(s.is_calibrated and not s.adapts for s in pretrained)
+        if lists.background and is_final:  # a calibration would learn from it how ordinary recordings differ
+            raise InputError("--background would have no effect: --model trains nothing. Leave it out.")
+        if (rate := options.sample_rate) and all(system.rate_in(rate) != rate for system in systems):
+            reasons["sample_rate"] = "a pretrained system keeps its own rate"
     for key, reason in reasons.items():
         if _is_changed(options, key):
             raise InputError(f"The setting {key} would have no effect: {reason}. Leave it out.")
@@ -47,6 +54,7 @@ def refuse_unused(options: Options, systems: Collection[System], lists: Lists, c
 
 def idle_cohort_notes(systems: Collection[System]) -> list[str]:
     """Return a line for each cohort setting that `norm` leaves idle. It is no error, as `norm` is often varied."""
+    systems = [system for system in systems if not isinstance(system, Pretrained)]
     norms = {system.norm for system in systems}
     has_cohort = bool(norms - {"none"})
     is_used = {"cohort_size": has_cohort, "cohort_apart": has_cohort, "cohort_top": "as" in norms}

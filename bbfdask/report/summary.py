@@ -59,12 +59,18 @@ def rows(systems: Mapping[str, Metrics]) -> list[list[str]]:
         *([f"minDCF {point}", *(_min_dcf(each, point) for each in every)] for point in points),
         ["minCllr", *(f"{each['min_cllr']:.3f}" for each in every)],
     ]
-    if all(each["act_dcf"] for each in every):
-        table.append(["Cllr", *("infinite" if each["cllr"] is None else f"{each['cllr']:.3f}" for each in every)])
-        table += [[f"actDCF {point}", *(f"{each['act_dcf'][point]:.3f}" for each in every)] for point in points]
+    table += _optional_rows([_calibrated(each) for each in every])
     for column in dict.fromkeys(column for each in every for column in each["by"]):
         table += _optional_rows([_group_eers(each, column) for each in every])
-    return table + _optional_rows([_identification(each["identification"]) for each in every])
+    table += _optional_rows([_identification(each["identification"]) for each in every])
+    return table + _optional_rows([{"Pretrained": "yes"} if each.get("pretrained") else {} for each in every])
+
+
+def _calibrated(found: Metrics) -> dict[str, str]:
+    if not found["act_dcf"]:
+        return {}
+    costs = {f"actDCF {point}": f"{cost:.3f}" for point, cost in found["act_dcf"].items()}
+    return {"Cllr": "infinite" if found["cllr"] is None else f"{found['cllr']:.3f}"} | costs
 
 
 def _optional_rows(columns: Sequence[Mapping[str, str]]) -> list[list[str]]:
@@ -194,9 +200,10 @@ def list_notes(found: Metrics) -> list[str]:
         notes.append(f"Brackets are 95% intervals from a bootstrap over {first['intervals']['over']}.")
     else:
         notes.append("No intervals: they need five or more named models or speakers.")
-    if first["not_calibrated"]:
+    if reasons := {name: each["not_calibrated"] for name, each in found["systems"].items() if each["not_calibrated"]}:
         what = "Cllr, actual cost or fusion figures" if "fusion_not_measured" in found else "Cllr or actual cost"
-        notes.append(f"No {what}: {first['not_calibrated']}.")
+        whose = "" if len(reasons) == len(found["systems"]) else f" for {', '.join(reasons)}"
+        notes.append(f"No {what}{whose}: {next(iter(reasons.values()))}.")
     return notes + _comparison_notes(found["comparisons"], found["trials"])
 
 
@@ -213,6 +220,11 @@ def run_warnings(metrics: Metrics) -> list[str]:
     notes = [metrics["note"]] if metrics["note"] else []
     if metrics["skipped"]["files"]:
         notes.append(_bad_files_note(metrics["skipped"]))
+    notes += [
+        f"{system} is pretrained ({origin}). Its figures are too good on any speakers whom it has heard before."
+        for system, origin in metrics["pretrained"].items()
+        if system in metrics["systems"]
+    ]
     if overlap := metrics["allowed_overlap"]:
         counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in overlap.items())
         notes.append(f"Overlap was allowed, so the figures are too good ({counts}).")

@@ -12,7 +12,7 @@ from support import cli, identified, model_of_run, run_args, score_text, scores,
 
 import bbfdask
 from bbfdask.errors import InputError
-from bbfdask.experiment.options import resolve
+from bbfdask.experiment.choosing import resolve
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.matrices import Matrices

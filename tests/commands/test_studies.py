@@ -145,7 +145,8 @@ def test_inspect_names_what_it_cannot_show(finished, voices, run_lists, tmp_path
         bbfdask.inspect(finished, "nobody")
     run_lists(voices, out := shutil.copytree(finished, tmp_path / "out"), {"norm": "none"}, systems=["gmm"])
     with pytest.raises(InputError, match="gmm has no binary features"):
-        bbfdask.inspect(out)
+        bbfdask.inspect(out, system="gmm")
+    assert bbfdask.inspect(out)["system"] == "bbf-classic"
 
 
 def test_a_sweep_outlives_the_loss_of_a_model_that_it_no_longer_needs(sweep, tmp_path):

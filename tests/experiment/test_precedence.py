@@ -3,8 +3,8 @@
 import pytest
 
 from bbfdask.errors import InputError
+from bbfdask.experiment.choosing import resolve
 from bbfdask.experiment.grid import read_grid
-from bbfdask.experiment.options import resolve
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from support import scores, tasks
 
 import bbfdask
 from bbfdask.errors import InputError
-from bbfdask.experiment.options import resolve
+from bbfdask.experiment.choosing import resolve
 from bbfdask.frontend.cepstra import mel_centres
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.stages.networks import PRESETS, Filterbanks

@@ -20,6 +20,7 @@ from bbfdask.errors import InputError, listing
 from bbfdask.keys import digest
 
 ENROLMENT_SECONDS = 30
+LEAST_TO_LEARN = 2  # background speakers
 _MOST_CLIENTS, _MOST_TESTS_A_MODEL = 1000, 50
 _DEV_SHARE_OF_CLIENTS, _LEAST_CLIENTS_FOR_DEV = 0.4, 10
 
@@ -101,6 +102,17 @@ def evaluated(protocol: Protocol, utterances: pd.DataFrame) -> pd.Index:
     return enrolled.append(tested).rename(None).unique()
 
 
+def can_spare(protocol: Protocol, utterances: pd.DataFrame, least: int, *, fixed_enrolment: bool) -> bool:
+    """Say whether a corpus has speakers for a background, beside those of a `protocol` that lacks one.
+
+    If clients are still to be drawn, the background takes half of the free speakers, and is worth that only if it then
+    has `least`. Otherwise any that can be learnt from will do.
+    """
+    speakers = utterances["speaker"]
+    n_free = len(set(speakers.unique()) - set(speakers.loc[evaluated(protocol, utterances)].unique()) - {""})
+    return n_free >= (LEAST_TO_LEARN if protocol.trials or fixed_enrolment else 2 * least)
+
+
 def _enrolment_part(rows: pd.DataFrame) -> pd.Index:
     """Choose about `ENROLMENT_SECONDS` of one speaker's rows, from at most half of the sessions, or else utterances."""
     in_sessions = rows[rows["session"] != ""]
@@ -157,6 +169,8 @@ class Designer:
         About how many trials a list may have.
     by_phrase
         Whether a speaker has a model for each phrase, with trials of only that phrase.
+    makes_dev
+        Whether some clients are set aside for a development list.
 
     Attributes
     ----------
@@ -165,10 +179,17 @@ class Designer:
     """
 
     def __init__(
-        self, utterances: pd.DataFrame, overlaps: Overlaps, *, seed: int, max_trials: int, by_phrase: bool = False
+        self,
+        utterances: pd.DataFrame,
+        overlaps: Overlaps,
+        *,
+        seed: int,
+        max_trials: int,
+        by_phrase: bool = False,
+        makes_dev: bool = True,
     ) -> None:
         self._corpus = utterances.assign(session=sessions(utterances), phrase=utterances["phrase"] if by_phrase else "")
-        self._overlaps, self._max_trials = overlaps, max_trials
+        self._overlaps, self._max_trials, self._makes_dev = overlaps, max_trials, makes_dev
         rows = self._corpus.loc[list(overlaps.clips)]
         content = np.array([clip.content for clip in overlaps.clips.values()], object)
         rows = rows[["speaker", "session", "sex", "phrase"]].assign(
@@ -279,12 +300,12 @@ class Designer:
         if len(clients) < 2:
             raise InputError("Fewer than two speakers say any phrase twice. Use --set by_phrase=false.")
         n_dev = 0
-        if not given.dev_trials:
+        if self._makes_dev and not given.dev_trials:
             if len(clients) >= _LEAST_CLIENTS_FOR_DEV:
                 n_dev = round(_DEV_SHARE_OF_CLIENTS * len(clients))
             else:
                 self.notes.append(
-                    f"With under {_LEAST_CLIENTS_FOR_DEV} clients there is no development list, and so no calibration."
+                    f"With under {_LEAST_CLIENTS_FOR_DEV} clients there is no development list to calibrate on."
                 )
         in_dev = is_among(speakers, clients[:n_dev])
         return replace(

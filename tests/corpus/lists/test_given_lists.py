@@ -14,8 +14,8 @@ from bbfdask.corpus.audio.regions import read_regions
 from bbfdask.corpus.model import utterance_table
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.errors import InputError
+from bbfdask.experiment.choosing import resolve
 from bbfdask.experiment.needs import Needs
-from bbfdask.experiment.options import resolve
 from bbfdask.experiment.protocols import ListKeeper, Lists
 from bbfdask.store.workspace import Workspace
 
@@ -39,7 +39,7 @@ def manifest(folder, speaker="{p}", phrase=""):
 
 
 def plan(corpus, folder, *, pattern=None, background=None, **files):
-    options, systems = resolve(["bbf-classic"], {}, None)
+    options, systems, *_ = resolve(["bbf-classic"], {}, None)
     files.setdefault("enroll", write(folder / "enrol", "".join(f"{p}-m {p}-1\n" for p in PEOPLE)))
     source, workspace = read_corpus(corpus, pattern=pattern), Workspace.open(folder / "out", create=True)
     return ListKeeper(
