@@ -7,6 +7,9 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the command line and the workers load only what they need.
 _PUBLIC = {
+    "compare": "commands.compare",
+    "init": "commands.init",
+    "pack": "commands.pack",
     "run": "commands.run",
     "sweep": "commands.sweep",
     "inspect": "commands.inspect",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from bbfdask.errors import InputError
-from bbfdask.systems import DEFAULT, SYSTEMS
+from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS
 
 if TYPE_CHECKING:
     from bbfdask.cluster.clusters import Cluster
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Corpus = Annotated[
     Path, Argument(metavar="CORPUS", help="A folder of audio, a manifest, a Kaldi directory, TIMIT or SRE.")
 ]
-Workspace = Annotated[Path, Argument(metavar="DIR", help="The --out folder of a run.")]
+Workspace = Annotated[Path, Argument(metavar="DIR", help="The folder of `init`, or the --out folder of a run.")]
 Sets = Annotated[list[str] | None, Option("--set", metavar="[SYSTEM.]KEY=VALUE", help="A setting; may be repeated.")]
 CorpusSets = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting for reading the corpus, such as channel=A.")
@@ -24,9 +24,18 @@ Workers = Annotated[int | None, Option(min=1, help="Local worker processes. [def
 AllowCommands = Annotated[bool, Option("--allow-commands", help="Run the shell commands in a wav.scp.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The workspace. A rerun in it computes only what has changed.")]
 Systems = Annotated[
-    list[str] | None, Option(metavar="NAME", help=f"{', '.join(SYSTEMS)}; may be repeated. [default: {DEFAULT}]")
+    list[str] | None,
+    Option(metavar="NAME", help=f"{BUILTIN}, {', '.join(SYSTEMS)}; may be repeated. [default: {BUILTIN}, {DEFAULT}]"),
 ]
 System = Annotated[str | None, Option(metavar="NAME", help="A trained system. [default: the last run's first]")]
+_MODELS = f"{BUILTIN}, a .bbf file, a workspace, an ONNX file, or hf:OWNER/REPO[/FILE][@REVISION]"
+Model = Annotated[str, Option("--model", metavar="MODEL", help=f"{_MODELS}.")]
+RunModel = Annotated[
+    str | None, Option("--model", metavar="MODEL", help=f"Score with a system that is trained already: {_MODELS}.")
+]
+NetworkSets = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="How an ONNX file is fed, such as preset=3d-speaker.")
+]
 Channel = Annotated[str | None, Option(help="A, B or mix, for a two-channel recording.")]
 Seed = Annotated[int | None, Option(help="Seeds every random choice. [default: 0]")]
 Background = Annotated[Path | None, Option(help="A list of utterances, or another corpus.")]

@@ -1,6 +1,7 @@
 """The commands that run experiments and look after their workspaces."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,6 +22,7 @@ from bbfdask.cli.arguments import (
     Out,
     Pattern,
     Profile,
+    RunModel,
     Scheduler,
     Seed,
     Sets,
@@ -35,7 +37,7 @@ from bbfdask.cli.arguments import (
     cluster_of,
     settings_of,
 )
-from bbfdask.cli.output import AsJson, print_forecast, print_json, print_run, print_table
+from bbfdask.cli.output import AsJson, print_comparison, print_forecast, print_json, print_run, print_table
 from bbfdask.report import summary
 
 app = typer.Typer()
@@ -48,12 +50,14 @@ def demo(
     """Run the whole job on a small synthetic corpus."""
     from bbfdask.cluster.clusters import Local
 
-    print_run(bbfdask.demo(out, cluster=Local(workers)), out)
+    print_run(found := bbfdask.demo(out, cluster=Local(workers)), out)
+    print(f"\nTwo recordings need no run:\n$ bbfdask compare {shlex.join(found['comparison']['recordings'])}")
+    print_comparison(found["comparison"])
 
 
 @app.command()
 def run(
-    corpus: Corpus, out: Out, system: Systems = None, sets: Sets = None,
+    corpus: Corpus, out: Out, system: Systems = None, model: RunModel = None, sets: Sets = None,
     config: Annotated[Path | None, Option(help="Settings in a TOML file.")] = None,
     seed: Seed = None, pattern: Pattern = None,
     background: Background = None, enroll: Enroll = None, trials: Trials = None, key: Key = None,
@@ -71,7 +75,8 @@ def run(
     """
     place = cluster_of(out, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key)
     found = bbfdask.run(
-        corpus, out, systems=system or (), settings=settings_of(sets, seed=seed, pattern=pattern), config=config,
+        corpus, out, systems=system or (), model=model,
+        settings=settings_of(sets, seed=seed, pattern=pattern), config=config,
         background=background, enroll=enroll, trials=trials or (), key=key, dev_trials=dev_trials, cluster=place,
         skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands,
         columns=columns or (), performance_report=performance_report, dry_run=dry_run,

@@ -90,6 +90,22 @@ def embed(
 
 
 @app.command()
+def pack(
+    workspace: Workspace, out: Annotated[Path, Option(metavar="FILE.bbf", help="The model file to write.")],
+    system: System = None, as_json: AsJson = False,
+) -> None:  # fmt: skip
+    """Write a trained system as one file, for --model."""
+    found = bbfdask.pack(workspace, out, system=system)
+    if as_json:
+        return print_json(found)
+    print(f"Wrote {found['system']} to {out}, {found['bytes'] / 1e6:,.1f} MB.")
+    print("It has no enrolled or evaluated speaker's model, and no name, path or audio. Derived from voices are:")
+    print(*(f"  {line}" for line in found["derived"] or ["Nothing."]), sep="\n")
+    if not found["calibrated"]:
+        print("It has no calibration, so it gives scores but no decisions.")
+
+
+@app.command()
 def export_onnx(
     workspace: Workspace, out: Annotated[Path, Option(help="The .onnx file to write.")], system: System = None
 ) -> None:

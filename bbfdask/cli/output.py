@@ -1,6 +1,7 @@
 """Printing results."""
 
 import json
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -9,9 +10,11 @@ from typing import Annotated, Any
 
 import typer
 
+from bbfdask.errors import shorten
 from bbfdask.report import summary
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+_MOST_LLR_IN_WORDS = math.log(1000)  # no development list is long enough to vouch for more
 
 
 def print_json(value: object) -> None:
@@ -23,6 +26,45 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  " + "   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def rule_in_words(found: Mapping[str, Any]) -> str:
+    """Say how a single answer was decided."""
+    if found["far"]:
+        return f"Decided {summary.false_alarm_rule(found['far'])}"
+    return "Decided at Ptarget {p_target:g}, Cmiss {c_miss:g}, Cfa {c_fa:g}.".format(**found["cost"])
+
+
+def _ratio_in_words(llr: float) -> str:
+    """Say what a likelihood ratio means.
+
+    >>> _ratio_in_words(-3.1)
+    'These recordings are about 22 times as likely from two people as from one.'
+    """
+    ratio = math.exp(min(abs(llr), _MOST_LLR_IN_WORDS))
+    times = f"{'over' if abs(llr) >= _MOST_LLR_IN_WORDS else 'about'} {float(f'{ratio:.2g}'):,g} times"
+    ways = "one person as from two" if llr >= 0 else "two people as from one"
+    return f"These recordings are {times} as likely from {ways}."
+
+
+def print_comparison(found: Mapping[str, Any]) -> None:
+    """Print the answer of `compare`."""
+    if found["decision"]:
+        print(
+            "The same speaker (accept)."
+            if found["decision"] == "accept"
+            else "Not taken for the same speaker (reject)."
+        )
+        print(f"{_ratio_in_words(found['llr'])} LLR {found['llr']:.2f}, score {found['score']:.6g}.")
+        print(f"{rule_in_words(found)} That takes an LLR of {found['threshold']:.2f}.")
+    else:
+        print(shorten(found["note"]), f"Score {found['score']:.6g}.", sep="\n")
+    first, second = found["speech_seconds"]
+    print(
+        f"Pretrained system {found['system']} at {found['sample_rate']} Hz, on {first:g} s and {second:g} s of speech."
+    )
+    for line in found["warnings"]:
+        print(f"Take care: {shorten(line)}")
 
 
 def print_list(found: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """The commands that use a trained system."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,9 +8,20 @@ import typer
 from typer import Argument, Option
 
 import bbfdask
-from bbfdask.cli.arguments import Channel, Workspace
-from bbfdask.cli.output import AsJson, print_json, print_table
-from bbfdask.report.summary import false_alarm_rule
+from bbfdask.cli.arguments import (
+    AllowCommands,
+    Channel,
+    CorpusSets,
+    Model,
+    NetworkSets,
+    Pattern,
+    SkipBad,
+    Workspace,
+    settings_of,
+)
+from bbfdask.cli.output import AsJson, print_comparison, print_json, print_table, rule_in_words
+from bbfdask.errors import InputError
+from bbfdask.systems import BUILTIN
 
 app = typer.Typer()
 System = Annotated[str | None, Option(help="A trained system, or fusion. [default: the last run's first]")]
@@ -24,25 +36,74 @@ Far = Annotated[float | None, Option(metavar="RATE", help="Decide so that this s
 
 def _print_basis(found: dict[str, Any]) -> None:
     """Print what an answer rests on: the system, the speech, and the rule that decided or the reason for none."""
-    if found["far"]:
-        rule = f"Decided {false_alarm_rule(found['far'])}"
-    else:
-        rule = "Decided at Ptarget {p_target:g}, Cmiss {c_miss:g}, Cfa {c_fa:g}.".format(**found["cost"])
+    rule = rule_in_words(found)
     models = "enrolled speakers" if found["models"] == "enrolled" else "the run's own models"
     print(f"System {found['system']}, on {models} and {found['speech_seconds']:g} s of speech. {found['note'] or rule}")
 
 
 @app.command()
-def enroll(
-    workspace: Workspace, name: Name, audio: Annotated[list[Path], Argument(help="Recordings of them.")],
-    replace: Annotated[bool, Option("--replace", help="Overwrite an enrolment of this name.")] = False,
-    system: System = None, channel: Channel = None, as_json: AsJson = False,
+def compare(
+    first: Annotated[Path, Argument(metavar="A", help="A recording of one person; - is standard input.")],
+    second: Annotated[Path, Argument(metavar="B", help="Another.")],
+    model: Model = BUILTIN, sets: NetworkSets = None, cost: Cost = None, far: Far = None, channel: Channel = None,
+    as_json: AsJson = False,
 ) -> None:  # fmt: skip
-    """Enrol a speaker on recordings."""
-    found = bbfdask.Speakers(workspace, system, channel=channel).enroll(name, audio, replace=replace)
+    """Decide whether two recordings are of the same person."""
+    found = bbfdask.compare(first, second, model=model, settings=settings_of(sets), cost=cost, far=far, channel=channel)
+    (print_json if as_json else print_comparison)(found)
+
+
+@app.command()
+def init(
+    workspace: Annotated[Path, Argument(metavar="DIR", help="The workspace to make.")],
+    model: Model = BUILTIN, sets: NetworkSets = None, as_json: AsJson = False,
+) -> None:  # fmt: skip
+    """Make a workspace for enroll, verify and identify, without a corpus."""
+    found = bbfdask.init(workspace, model=model, settings=settings_of(sets))
     if as_json:
         return print_json(found)
-    print(f"Enrolled {name} on {found['recordings']} recording(s), {found['seconds']} s.")
+    print(
+        f"{workspace} is ready, with {found['system']}. Next: bbfdask enroll {shlex.quote(str(workspace))} NAME AUDIO"
+    )
+    if not found["calibrated"]:
+        print("It gives scores but no decisions until `bbfdask run CORPUS --model MODEL` has calibrated it.")
+
+
+def _print_enrolled(found: dict[str, Any]) -> None:
+    print("Enrolled {name} on {recordings} recording(s), {seconds} s.".format(**found))
+
+
+@app.command()
+def enroll(
+    workspace: Workspace,
+    name: Annotated[str | None, Argument(help="The speaker.")] = None,
+    audio: Annotated[list[Path] | None, Argument(help="Recordings of them.")] = None,
+    corpus: Annotated[
+        Path | None, Option("--from", metavar="CORPUS", help="Enrol everyone in a folder or manifest instead.")
+    ] = None,
+    replace: Annotated[bool, Option("--replace", help="Overwrite an enrolment of this name.")] = False,
+    sets: CorpusSets = None, pattern: Pattern = None, skip_bad: SkipBad = False, allow_commands: AllowCommands = False,
+    system: System = None, channel: Channel = None, as_json: AsJson = False,
+) -> None:  # fmt: skip
+    """Enrol a speaker on recordings, or everyone in a corpus."""
+    if (name is None) == (corpus is None):
+        raise InputError("Give either a NAME and recordings, or --from CORPUS.")
+    speakers = bbfdask.Speakers(workspace, system, channel=channel)
+    if corpus is None:
+        if sets or pattern or skip_bad or allow_commands:
+            raise InputError("--set, --pattern, --skip-bad and --allow-commands go with --from. Leave them out.")
+        found = speakers.enroll(name, audio or [], replace=replace)
+        return (print_json if as_json else _print_enrolled)(found)
+    settings = settings_of(sets, pattern=pattern)
+    found = speakers.enroll_from(
+        corpus, replace=replace, skip_bad=skip_bad, settings=settings, allow_commands=allow_commands
+    )
+    if as_json:
+        return print_json(found)
+    for each in found["enrolled"]:
+        _print_enrolled(each)
+    for line in found["skipped"]:
+        print(f"Skipped: {line}")
 
 
 @app.command()

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from bbfdask.commands.compare import compare
 from bbfdask.commands.run import run
 from bbfdask.corpus.synthetic import write_corpus
 from bbfdask.files import File
@@ -10,10 +11,11 @@ from bbfdask.progress import Progress
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
 NOTE = "These voices are synthetic. The figures show that the system runs, and say nothing about real speech."
+_SPEAKER = "voice00"
 
 
 def demo(out: File = "bbfdask-demo", **options: Any) -> dict[str, Any]:
-    """Synthesize 48 voices, and run bbf-vector, bbf and their fusion on them.
+    """Synthesize 48 voices, and run bbf-vector, bbf and their fusion on them, and compare two recordings with builtin.
 
     Parameters
     ----------
@@ -25,7 +27,7 @@ def demo(out: File = "bbfdask-demo", **options: Any) -> dict[str, Any]:
     Returns
     -------
     dict
-        What metrics.json holds.
+        What metrics.json holds, and under `comparison` the `recordings` of a pair and what `compare` says of them.
 
     Examples
     --------
@@ -36,4 +38,6 @@ def demo(out: File = "bbfdask-demo", **options: Any) -> dict[str, Any]:
     with explaining_disk_errors(root):
         manifest = write_corpus(root / "synthetic", n_speakers=48)
     options.setdefault("systems", ["bbf-vector", "bbf"])
-    return run(manifest, out, note=NOTE, **options)
+    metrics = run(manifest, out, note=NOTE, **options)
+    pair = [str(Path(out, "synthetic", _SPEAKER, session, "0.flac")) for session in ("s0", "s1")]
+    return metrics | {"comparison": {"recordings": pair} | compare(*pair)}
