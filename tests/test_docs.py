@@ -14,18 +14,19 @@ from typer.testing import CliRunner
 from bbfdask.cli import app
 from bbfdask.cluster import clusters
 from bbfdask.corpus.synthetic import write_corpus
-from bbfdask.experiment.options import resolve
+from bbfdask.experiment.choosing import resolve
 from bbfdask.experiment.reference import settings_page
 
 # In this order, each page finds what the earlier ones made.
 PAGES = [
-    "start", "corpora", "lists", "audio", "evaluation", "studies", "speakers", "systems", "clusters", "workspace",
-    "python",
+    "start", "corpora", "lists", "audio", "evaluation", "studies", "speakers", "models", "systems", "clusters",
+    "workspace", "python",
 ]  # fmt: skip
 NOT_RUN_HERE = {
     "figures": "the benchmarks",
     "architecture": "its own test",
     "bbf": "none",
+    "builtin": "none",
     "conditions": "none",
     "settings": "none",
 }

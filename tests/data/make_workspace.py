@@ -1,6 +1,7 @@
 """Store two tiny workspaces of the current format, made from synthetic voices. Run it once for each new format.
 
-One is at 8 kHz, with the systems that need no extra. The other is at 16 kHz, with the networks and `embeddings`.
+One is at 8 kHz, with the systems that need no extra, whose fusion is packed too. The
+other is at 16 kHz, with the networks and `embeddings`.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import bbfdask
 from bbfdask.corpus.synthetic import write_corpus
+from bbfdask.store import model_files
 from bbfdask.store.workspace import FORMAT
 
 SYSTEMS = ["bbf-vector", "bbf", "bbf-classic", "gmm", "gmm-ubm", "gsv-svm", "jfa", "ivector", "dtw", "prosody"]
@@ -42,7 +44,7 @@ def wideband():
         shutil.copy(name, "work")
 
 
-def store(make, name):
+def store(make, name, model_file=None):
     target = Path(__file__).absolute().with_name(name)
     assert not target.with_suffix(".tar.xz").exists(), "a released format's workspace never changes"
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
@@ -50,6 +52,8 @@ def store(make, name):
         model, test, _ = Path("work/protocol/trials.txt").read_text().split()[:3]
         enrolled = dict(line.split() for line in Path("work/protocol/enroll.txt").read_text().splitlines())
         bbfdask.Speakers("work", "fusion").enroll("ann", f"voices/{enrolled[model]}.flac")
+        if model_file:
+            bbfdask.pack("work", target.with_name(model_file), system="fusion")
         shutil.copy(f"voices/{test}.flac", "work/test.flac")
         bbfdask.clean("work")
         # These name this machine's folders, or are not read again.
@@ -61,5 +65,5 @@ def store(make, name):
 
 
 if __name__ == "__main__":
-    store(narrowband, f"format-{FORMAT}")
+    store(narrowband, f"format-{FORMAT}", f"model-{model_files.FORMAT}.bbf")
     store(wideband, f"format-{FORMAT}-wideband")
