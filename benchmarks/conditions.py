@@ -86,7 +86,7 @@ def report(folder, system, calibration):
     paused = shared.pop("sounds_in_pauses")
     target(f"{system}: most impostors over 0, %", max(each[0] for each in shared.values()), at_most=15)
     target(f"{system}: most impostors over 4.6, %", max(each[1] for each in shared.values()), at_most=1.5)
-    if system == "bbf-vector":
+    if system in ("bbf-vector", "builtin"):
         target("clean targets accepted, %", clean[2], at_least=90)
         target("targets accepted over the conditions, %", np.mean([each[2] for each in shared.values()]), at_least=60)
     # The clean EER of the very trials that the pauses were put into.
@@ -105,10 +105,15 @@ def report(folder, system, calibration):
 def main(folder, systems, settings, list_name="cross-eval", **options):
     (folder / "audio").mkdir(parents=True, exist_ok=True)
     lists = sorted(folder.glob("*.trials")) or write_corpus(folder, list_name)
+    if "model" not in options:
+        options |= {
+            "systems": systems,
+            "background": LIBRI / "background.txt",
+            "dev_trials": LIBRI / "cross-dev.trials",
+        }
     metrics = bbfdask.run(
-        folder / "manifest.csv", folder / "work", systems=systems, settings=settings, trials=lists, skip_bad=True,
-        background=LIBRI / "background.txt", enroll=folder / "enroll.txt", dev_trials=LIBRI / "cross-dev.trials",
-        **options,
+        folder / "manifest.csv", folder / "work", settings=settings, trials=lists, skip_bad=True,
+        enroll=folder / "enroll.txt", **options,
     )  # fmt: skip
     print(f"{len(metrics['skipped']['files'])} file(s) were refused.")
     for system in systems:
