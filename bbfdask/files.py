@@ -49,6 +49,13 @@ def is_there(path: Path) -> bool:
     return path.exists()
 
 
+def sure_to_exist(path: Path) -> Path:
+    """Return `path`, once this machine is sure that it exists. Absence alone may be its stale memory."""
+    if not is_there(path):
+        raise FileNotFoundError(path)
+    return path
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn the usual failures to read a text file into messages."""

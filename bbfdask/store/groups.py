@@ -3,7 +3,6 @@
 import errno
 import fnmatch
 import json
-import math
 import os
 import shutil
 import uuid
@@ -15,14 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import Crc32cCodec
-from zarr.storage import LocalStore
 
 from bbfdask.errors import WorkspaceError
-from bbfdask.files import is_there
+from bbfdask.files import is_there, sure_to_exist
+from bbfdask.store.arrays import read_rows, write_array
 
-CHUNK_BYTES = 2**20
 PARTIAL = ".partial"
 _may_discard = ContextVar("may_discard", default=True)
 _CHECKSUM_KEY = b', "crc32": '
@@ -47,18 +43,6 @@ class MissingGroupError(DamagedError):
 
     def discard(self) -> None:
         """Leave it alone: if it is there by now, it is whole."""
-
-
-class _StrictStore(LocalStore):
-    """Zarr would read a missing chunk as zeros."""
-
-    async def get(self, key: str, *args: Any, **kwargs: Any) -> Any:
-        value = await super().get(key, *args, **kwargs)
-        if value is None and is_there(self.root / key):
-            value = await super().get(key, *args, **kwargs)
-        if value is None and key.startswith("c."):
-            raise FileNotFoundError(key)
-        return value
 
 
 def _with_checksum(metadata: Mapping[str, Any]) -> bytes:
@@ -88,18 +72,8 @@ def write_group(
         is_there(path.parent)  # or making it might fail, if another machine has just done so
         scratch.mkdir(parents=True)
         for name, array in arrays.items():
-            n_chunks = max(math.ceil(array.nbytes / CHUNK_BYTES), 1)
-            rows = max(math.ceil(len(array) / n_chunks), 1)  # evenly, since the last chunk is stored at full size
-            stored = zarr.create_array(
-                LocalStore(scratch / name), shape=array.shape, dtype=array.dtype, compressors=Crc32cCodec(),
-                chunks=(rows, *(max(n, 1) for n in array.shape[1:])),
-                chunk_key_encoding={"name": "default", "separator": "."}, config={"write_empty_chunks": True},
-                dimension_names=(dims or {}).get(name, [f"{name}_{axis}" for axis in range(array.ndim)]),
-            )  # fmt: skip
-            for start in range(0, len(array), 16 * rows):  # in steps, since zarr copies what it is given
-                stored[start : start + 16 * rows] = array[start : start + 16 * rows]
+            write_array(scratch / name, array, (dims or {}).get(name, [f"{name}_{axis}" for axis in range(array.ndim)]))
         sizes = {file.relative_to(scratch).as_posix(): file.stat().st_size for file in scratch.glob("*/*")}
-        # Zarr's own writer takes many times as long over a pack's many keys.
         own = {**(attributes or {}), "arrays": list(arrays), "sizes": sizes}
         (scratch / "zarr.json").write_bytes(_with_checksum({"zarr_format": 3, "node_type": "group", "attributes": own}))
         try:
@@ -109,13 +83,6 @@ def write_group(
                 raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _found(path: Path) -> Path:
-    """Return `path`, once this machine is sure that it exists. Absence alone may be its stale memory."""
-    if not is_there(path):
-        raise FileNotFoundError(path)
-    return path
 
 
 @contextmanager
@@ -132,13 +99,13 @@ def _size(file: Path) -> int:
     try:
         return file.stat().st_size
     except FileNotFoundError:
-        return _found(file).stat().st_size
+        return sure_to_exist(file).stat().st_size
 
 
 def read_attributes(path: Path) -> dict[str, Any]:
     """A group's attributes, once all its files are found at their full size."""
     with _noticing_damage(path):
-        attributes = _checked_attributes(_found(path / "zarr.json").read_bytes())
+        attributes = _checked_attributes(sure_to_exist(path / "zarr.json").read_bytes())
         if any(_size(path / name) != size for name, size in attributes["sizes"].items()):
             raise DamagedError(path)
     return attributes
@@ -146,14 +113,13 @@ def read_attributes(path: Path) -> dict[str, Any]:
 
 def read_array(path: Path, name: str, rows: slice = slice(None)) -> np.ndarray:
     with _noticing_damage(path):
-        stored = zarr.open_array(_StrictStore(_found(path / name), read_only=True), zarr_format=3)
-        return np.asarray(stored[rows])
+        return read_rows(path / name, rows)
 
 
 def identity(path: Path) -> tuple[int, int]:
     """Return what tells the group at `path` from any that was there before."""
     with _noticing_damage(path):
-        found = _found(path / "zarr.json").stat()
+        found = sure_to_exist(path / "zarr.json").stat()
     return found.st_ino, found.st_mtime_ns
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from bbfdask.keys import digest
 from bbfdask.matrices import Matrices, offsets_of, ranges, stretches
-from bbfdask.store.groups import CHUNK_BYTES, intact_groups, read_array, read_attributes, write_group
+from bbfdask.store.arrays import CHUNK_BYTES
+from bbfdask.store.groups import intact_groups, read_array, read_attributes, write_group
 from bbfdask.store.memory import remembered
 
 _BATCH_BYTES = 16 * CHUNK_BYTES
