@@ -1,10 +1,11 @@
 """What work takes of a machine: the forecast of it, and what this process has used."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
-
-import psutil
 
 
 class Cost(NamedTuple):
@@ -37,11 +38,26 @@ class Stopwatch:
 COMPILING = Stopwatch()  # the time that this process has spent on compiling kernels, or on loading compiled ones
 
 
+IS_BRIEF = ContextVar("is_brief", default=False)
+
+
+@contextmanager
+def brief() -> Iterator[None]:
+    """Say that the process ends after this block. NumPy then takes small arrays, sooner than Numba would load."""
+    token = IS_BRIEF.set(True)
+    try:
+        yield
+    finally:
+        IS_BRIEF.reset(token)
+
+
 def peak_memory() -> int:
     """Return the most bytes that this process has held."""
     if sys.platform == "linux":  # where `getrusage` would count what the parent held when it started this process
         return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
     if sys.platform == "win32":
+        import psutil
+
         return psutil.Process().memory_info().peak_wset
     import resource
 

@@ -10,7 +10,8 @@ import numba
 import numpy as np
 from common import boost, frames_of, libri, machine, target, timed
 
-from bbfdask.bbf.lanes import aligned, count_fired
+from bbfdask.bbf.lanes import count_fired
+from bbfdask.bbf.layout import aligned
 
 ROUNDS, DRAWN, N_SPEAKERS, XGBOOST_ROUNDS = 512, 2700, 6, 32
 

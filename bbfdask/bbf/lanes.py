@@ -6,15 +6,12 @@ An intrinsic's outer function is given the types of its arguments, and its `gene
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from bbfdask.bbf.layout import LANES
 from bbfdask.llvm import F32, I8, I16, I32, I64, broadcast, call, intrinsic, unpack
-
-LANES = 64
-ROW_PADDING = 16  # floats that make a row an odd number of cache lines, so that rows do not compete for cache sets
 
 
 def _vector(element: Any, n: int = LANES) -> Any:
@@ -208,10 +205,3 @@ def count_fired(_: Any, values: Any, first: Any, second: Any, n: Any, threshold:
         return builder.load(total)
 
     return types.int64(values, first, second, n, types.float32), generate
-
-
-def aligned(size: int, dtype: Any) -> Any:
-    """Return an uninitialized array that starts on a cache line: a load that straddles two costs double."""
-    spare = np.empty(size + LANES, dtype)
-    skipped = -spare.ctypes.data % LANES // spare.itemsize
-    return spare[skipped : skipped + size]

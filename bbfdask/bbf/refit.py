@@ -4,7 +4,7 @@ Boosting cannot see that a channel moves many firing rates together. A linear di
 """
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from bbfdask.bbf.model import FeatureTable, RefittedModel
 from bbfdask.bbf.scoring import scaled_rms
@@ -59,7 +59,7 @@ def discriminant(own_rates: np.ndarray, rates: np.ndarray, speaker: np.ndarray) 
     shrinkage = n_features / (n_features + 16 * (n_sessions - len(starts)))
     mean_scatter = np.trace(scatter) / n_features or 1
     scatter = (1 - shrinkage) * scatter + shrinkage * mean_scatter * np.eye(n_features)
-    return linalg.solve(scatter, own_rates - rates.mean(axis=0), assume_a="pos")
+    return scipy.linalg.solve(scatter, own_rates - rates.mean(axis=0), assume_a="pos")
 
 
 def standardized(features: np.ndarray, weights: np.ndarray, rates: np.ndarray) -> np.ndarray:

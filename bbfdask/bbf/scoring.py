@@ -1,15 +1,23 @@
 """Counting where binary features fire, and scoring utterances by those counts."""
 
 from collections.abc import Sequence
+from types import ModuleType
 
 import numpy as np
 
-from bbfdask.bbf import scoring_kernels as kernels
-from bbfdask.bbf.lanes import LANES, ROW_PADDING, aligned
+from bbfdask.bbf.layout import LANES, ROW_PADDING, aligned
 from bbfdask.bbf.model import BoostedModel, FeatureTable, RefittedModel
 from bbfdask.errors import InputError
+from bbfdask.usage import IS_BRIEF
 
 _TILE_VALUES = 2**16  # so few that a tile of frames stays in the cache
+_FEW_COMPARISONS = 2**23
+
+
+def _kernels() -> ModuleType:
+    from bbfdask.bbf import scoring_kernels  # Numba is slow to import
+
+    return scoring_kernels
 
 
 def _empty_tile(n_bins: int) -> tuple[np.ndarray, int]:
@@ -36,6 +44,8 @@ class Features:
         table = FeatureTable(rows)
         self.pairs = np.stack([table.k1, table.k2], axis=1, dtype=np.int32)
         self.thresholds = table.thresholds
+        if self.pairs.min(initial=0) < 0:
+            raise InputError("A model has a feature of a negative bin, so it is damaged.")
         self._n_bins = int(self.pairs.max(initial=0)) + 1
 
     def checked(self, frames: np.ndarray) -> np.ndarray:
@@ -51,13 +61,17 @@ class Features:
     def count_runs(self, frames: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
         """Return the counts (len(starts), length) of only the `length` features from each of `starts`."""
         frames = self.checked(frames)
-        return kernels.count_runs(frames, self.pairs, self.thresholds, starts, length, *_empty_tile(frames.shape[1]))
+        if IS_BRIEF.get() and len(frames) * len(starts) * length <= _FEW_COMPARISONS:
+            bins, chosen = np.ascontiguousarray(frames.T), starts[:, None] + np.arange(length)
+            differences = bins[self.pairs[chosen, 0]] - bins[self.pairs[chosen, 1]]
+            return (differences >= self.thresholds[chosen, None]).sum(axis=2, dtype=np.float64)
+        return _kernels().count_runs(frames, self.pairs, self.thresholds, starts, length, *_empty_tile(frames.shape[1]))
 
     def count_tiles(self, tiles: np.ndarray) -> np.ndarray:
         """Return the counts (n_tiles, n_features) on `tiles` (n_tiles, n_bins, a multiple of LANES frames)."""
         if tiles.shape[2] % LANES:
             raise InputError(f"A tile must hold a multiple of {LANES} frames, not {tiles.shape[2]}.")
-        return kernels.count_tiles(self.checked(tiles), self.pairs, self.thresholds)
+        return _kernels().count_tiles(self.checked(tiles), self.pairs, self.thresholds)
 
 
 def _require_a_frame(frames: np.ndarray) -> None:
@@ -95,7 +109,9 @@ class BoostedModelSet:
             positions = positions[chosen]  # which checks the bounds, as the kernel does not
         pairs, thresholds = self._features.pairs, self._features.thresholds
         tile, tile_frames = _empty_tile(frames.shape[1])
-        return kernels.mean_votes(frames, self._starts, pairs, thresholds, self._weights, positions, tile, tile_frames)
+        return _kernels().mean_votes(
+            frames, self._starts, pairs, thresholds, self._weights, positions, tile, tile_frames
+        )
 
 
 def scaled_rms(deviations: np.ndarray, gains: np.ndarray) -> np.ndarray:

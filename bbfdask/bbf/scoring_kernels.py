@@ -6,7 +6,8 @@ features pass over it. `pairs` (n_features, 2) holds each feature's k1 and k2.
 
 import numpy as np
 
-from bbfdask.bbf.lanes import LANES, ROW_PADDING, count_fired
+from bbfdask.bbf.lanes import count_fired
+from bbfdask.bbf.layout import LANES, ROW_PADDING
 from bbfdask.jit import kernel
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bbfdask.bbf import search_kernels as kernels
-from bbfdask.bbf.lanes import ROW_PADDING, aligned
+from bbfdask.bbf.layout import ROW_PADDING, aligned
 from bbfdask.errors import InputError
 
 MAX_BINS = 4096

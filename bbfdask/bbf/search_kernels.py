@@ -18,7 +18,8 @@ An ordered pair's *rank* is ``errors * n_bins**2 + k1 * n_bins + k2``. The least
 
 import numpy as np
 
-from bbfdask.bbf.lanes import LANES, encode, lowest_bit, make_bounder, make_counter, make_nudger, matches
+from bbfdask.bbf.lanes import encode, lowest_bit, make_bounder, make_counter, make_nudger, matches
+from bbfdask.bbf.layout import LANES
 from bbfdask.jit import kernel
 
 FIRST_CUTS = 16  # counted for every pair

@@ -22,6 +22,7 @@ from bbfdask.cli.arguments import (
 from bbfdask.cli.output import AsJson, print_comparison, print_json, print_table, rule_in_words
 from bbfdask.errors import InputError
 from bbfdask.systems import BUILTIN
+from bbfdask.usage import brief
 
 app = typer.Typer()
 System = Annotated[str | None, Option(help="A trained system, or fusion. [default: the last run's first]")]
@@ -42,6 +43,7 @@ def _print_basis(found: dict[str, Any]) -> None:
 
 
 @app.command()
+@brief()
 def compare(
     first: Annotated[Path, Argument(metavar="A", help="A recording of one person; - is standard input.")],
     second: Annotated[Path, Argument(metavar="B", help="Another.")],
@@ -92,7 +94,8 @@ def enroll(
     if corpus is None:
         if sets or pattern or skip_bad or allow_commands:
             raise InputError("--set, --pattern, --skip-bad and --allow-commands go with --from. Leave them out.")
-        found = speakers.enroll(name, audio or [], replace=replace)
+        with brief():
+            found = speakers.enroll(name, audio or [], replace=replace)
         return (print_json if as_json else _print_enrolled)(found)
     settings = settings_of(sets, pattern=pattern)
     found = speakers.enroll_from(
@@ -107,6 +110,7 @@ def enroll(
 
 
 @app.command()
+@brief()
 def verify(
     workspace: Workspace, name: Name, audio: Audio, cost: Cost = None, far: Far = None,
     system: System = None, channel: Channel = None, as_json: AsJson = False,
@@ -123,6 +127,7 @@ def verify(
 
 
 @app.command()
+@brief()
 def identify(
     workspace: Workspace, audio: Audio, cost: Cost = None, far: Far = None,
     top: Annotated[int, Option(min=1, help="How many candidates to show.")] = 5,

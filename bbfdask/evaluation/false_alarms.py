@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bbfdask.errors import InputError
-from bbfdask.evaluation import bootstrap
 
 LEAST_ERRORS = 10  # a threshold must lie under this many of the impostors
 REPORTED_RATES = (0.01, 0.001)
@@ -48,6 +47,8 @@ class FalseAlarms(NamedTuple):
         -------
         FalseAlarms
         """
+        from bbfdask.evaluation import bootstrap  # slow to import, and `verify` only reads a table
+
         if len(llr) * _MOST_RATE < LEAST_ERRORS:
             return cls(len(llr), [], [], [], [])
         rates = np.geomspace(LEAST_ERRORS / len(llr), _MOST_RATE, _N_RATES)

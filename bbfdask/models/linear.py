@@ -1,7 +1,7 @@
 """Linear maps of vectors (n, D): principal directions, damping, LDA and whitening."""
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 _EXACT_UP_TO = 1500
 _USUAL_DIRECTIONS = 300  # about so many share the variation of one speaker's long vectors
@@ -19,7 +19,9 @@ def principal(centred: np.ndarray, rank: int) -> np.ndarray:
 
         _, spreads, directions = randomized_svd(centred, rank, n_iter=2, random_state=0)
     else:
-        _, spreads, directions = linalg.svd(linalg.qr(centred, mode="r")[0][: min(centred.shape)], full_matrices=False)
+        _, spreads, directions = scipy.linalg.svd(
+            scipy.linalg.qr(centred, mode="r")[0][: min(centred.shape)], full_matrices=False
+        )
     return directions[:rank][spreads[:rank] > 1e-5 * spreads[0]].T
 
 
@@ -58,10 +60,10 @@ def shrunk(covariance: np.ndarray, share: float) -> np.ndarray:
 
 
 def whitening(covariance: np.ndarray) -> np.ndarray:
-    values, directions = linalg.eigh(covariance)
+    values, directions = scipy.linalg.eigh(covariance)
     return directions / np.sqrt(values)
 
 
 def lda(between: np.ndarray, within: np.ndarray, rank: int) -> np.ndarray:
     """An orthonormal basis (D, rank) of the directions that best tell speakers apart."""
-    return linalg.qr(linalg.eigh(between, within)[1][:, ::-1][:, :rank], mode="economic")[0]
+    return scipy.linalg.qr(scipy.linalg.eigh(between, within)[1][:, ::-1][:, :rank], mode="economic")[0]

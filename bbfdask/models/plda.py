@@ -6,7 +6,7 @@ The noise's covariance is full, or ``channels @ channels.T`` plus a diagonal.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from bbfdask.models import Arrays
 from bbfdask.models.linear import shrunk
@@ -16,7 +16,7 @@ from bbfdask.models.sums import Scatter
 def _factor_noise(residual: np.ndarray, channels: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Steps of factor analysis toward the covariance `residual`. None lowers the likelihood."""
     for _ in range(5):
-        gain = linalg.solve(channels @ channels.T + np.diag(diagonal), channels, assume_a="pos").T
+        gain = scipy.linalg.solve(channels @ channels.T + np.diag(diagonal), channels, assume_a="pos").T
         second = np.eye(len(gain)) - gain @ channels + gain @ residual @ gain.T
         channels = np.linalg.solve(second, gain @ residual).T
         diagonal = np.maximum(np.diagonal(residual - channels @ gain @ residual), 1e-6 * np.diagonal(residual))
@@ -24,7 +24,7 @@ def _factor_noise(residual: np.ndarray, channels: np.ndarray, diagonal: np.ndarr
 
 
 def _leading(covariance: np.ndarray, rank: int) -> np.ndarray:
-    values, directions = linalg.eigh(covariance)
+    values, directions = scipy.linalg.eigh(covariance)
     return (directions * np.sqrt(np.maximum(values, 0)))[:, ::-1][:, :rank]
 
 
@@ -37,7 +37,7 @@ def improve(scatter: Scatter, speaker_rank: int, channel_rank: int | None) -> It
         noise = channels @ channels.T + np.diag(diagonal)
     while True:
         # In this basis of y, every speaker's posterior covariance is diagonal.
-        gains, basis = linalg.eigh(voices.T @ (weighted := linalg.solve(noise, voices, assume_a="pos")))
+        gains, basis = scipy.linalg.eigh(voices.T @ (weighted := scipy.linalg.solve(noise, voices, assume_a="pos")))
         variances = 1 / (1 + np.outer(counts, gains))
         y = variances * (counts[:, None] * means @ weighted @ basis)
         cross = (y.T * counts) @ means
@@ -52,7 +52,7 @@ def improve(scatter: Scatter, speaker_rank: int, channel_rank: int | None) -> It
 
 def diagonalize(model: Arrays) -> tuple[np.ndarray, np.ndarray]:
     """A basis (D, D) in which the noise is white and the speakers' covariance diagonal, and that diagonal."""
-    spreads, basis = linalg.eigh(model["between"], model["within"])
+    spreads, basis = scipy.linalg.eigh(model["between"], model["within"])
     return basis, np.maximum(spreads, 0)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy
 
 from bbfdask.errors import InputError
 from bbfdask.models import Arrays
@@ -34,7 +34,7 @@ Blocks = Callable[[], Iterable[Block]]  # reads the blocks of some whole speaker
 def _speaker_means(block: Block) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the number of the vectors of each speaker in `block`."""
     _, which, counts = np.unique(block.speaker, return_inverse=True, return_counts=True)
-    shares = sparse.csr_array(((1 / counts[which]).astype(block.vectors.dtype), (which, np.arange(len(which)))))
+    shares = scipy.sparse.csr_array(((1 / counts[which]).astype(block.vectors.dtype), (which, np.arange(len(which)))))
     return shares @ block.vectors, counts
 
 
@@ -159,7 +159,7 @@ def direction_passes(
         return {"products": sum(rows.T @ (rows @ probe) for rows in rows_of(state, blocks))}
 
     def update_probe(state: Arrays, sums: Sums) -> Arrays:
-        return state | {"probe": linalg.svd(sums["products"], full_matrices=False)[0]} if sums else state
+        return state | {"probe": scipy.linalg.svd(sums["products"], full_matrices=False)[0]} if sums else state
 
     def gather(state: Arrays, blocks: Blocks) -> Sums:
         shape = shape_of(state)
@@ -180,10 +180,10 @@ def direction_passes(
         if shape.is_few:
             return finish(state, np.concatenate(sums["rows"]), sums["squares"])
         if shape.needs_probe:
-            basis, squares, _ = linalg.svd(sums["products"], full_matrices=False)
+            basis, squares, _ = scipy.linalg.svd(sums["products"], full_matrices=False)
         else:
             leading = max(shape.width - shape.rank, 0), shape.width - 1
-            squares, basis = linalg.eigh(sums["products"], subset_by_index=leading)
+            squares, basis = scipy.linalg.eigh(sums["products"], subset_by_index=leading)
         return finish(state, (basis * np.sqrt(np.maximum(squares, 0))).T.astype(np.float32), sums["squares"])
 
     return [Pass(gather_probe, update_probe), Pass(gather, update)]

@@ -11,10 +11,14 @@ Each layer is a matrix (n_inputs, n_outputs) under its name, and a bias under it
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit
+
+from bbfdask.usage import IS_BRIEF
 
 PLANE_STRIDES = (2, 1, 2, 1)  # the layers that keep the size are residual
 FRAMES_A_STEP = 4
@@ -65,26 +69,38 @@ class VoiceNet:
 
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
         self._weights = {name: np.ascontiguousarray(array, np.float32) for name, array in weights.items()}
-        self._planes = [
-            _tiled(self._weights[f"plane{layer}"], self._weights[f"plane{layer}.bias"], is_residual=stride == 1)
-            for layer, stride in enumerate(PLANE_STRIDES if "plane0" in weights else ())
-        ]
 
     def _linear(self, name: str, inputs: np.ndarray) -> np.ndarray:
         outputs = inputs.reshape(-1, inputs.shape[-1]) @ self._weights[name]
         outputs += self._weights[f"{name}.bias"]
         return outputs.reshape(*inputs.shape[:-1], -1)
 
-    def _steps(self, bands: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _tiles(self) -> list[np.ndarray]:
+        return [
+            _tiled(self._weights[f"plane{layer}"], self._weights[f"plane{layer}.bias"], is_residual=stride == 1)
+            for layer, stride in enumerate(PLANE_STRIDES)
+        ]
+
+    def _plane_by_kernel(self, layer: int, planes: np.ndarray) -> np.ndarray:
         from bbfdask.models.voice_net_kernels import convolved  # Numba is slow to import
 
-        if not self._planes:
+        outputs = convolved(np.ascontiguousarray(planes, np.float32), self._tiles[layer], PLANE_STRIDES[layer])
+        return outputs[:, :, : len(self._weights[f"plane{layer}.bias"])]
+
+    def _plane(self, layer: int, planes: np.ndarray) -> np.ndarray:
+        stride, padded = PLANE_STRIDES[layer], np.pad(planes, ((1, 1), (1, 1), (0, 0)))
+        patches = sliding_window_view(padded, (3, 3, planes.shape[2]))[::stride, ::stride]
+        outputs = self._linear(f"plane{layer}", patches.reshape(*patches.shape[:2], -1))
+        return _rectified(outputs + planes if stride == 1 else outputs)
+
+    def _steps(self, bands: np.ndarray) -> np.ndarray:
+        if "plane0" not in self._weights:
             padded = np.pad(bands, ((0, -len(bands) % FRAMES_A_STEP), (0, 0)))
             return padded.reshape(-1, FRAMES_A_STEP * bands.shape[1])
-        planes = bands[:, :, None]
-        for layer, stride in enumerate(PLANE_STRIDES):
-            outputs = convolved(np.ascontiguousarray(planes, np.float32), self._planes[layer], stride)
-            planes = outputs[:, :, : len(self._weights[f"plane{layer}.bias"])]
+        planes, plane = bands[:, :, None], self._plane if IS_BRIEF.get() else self._plane_by_kernel
+        for layer in range(len(PLANE_STRIDES)):
+            planes = plane(layer, planes)
         return planes.reshape(len(planes), -1)
 
     def _block(self, layer: int, steps: np.ndarray) -> np.ndarray:

@@ -9,19 +9,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-
-import psutil
-from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
+from typing import TYPE_CHECKING
 
 from bbfdask.errors import WorkspaceError
 from bbfdask.files import write_text
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 LEASE_SECONDS = 30
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
-def _is_free(lock: BaseFileLock) -> bool:
-    with suppress(Timeout), lock.acquire(blocking=False):
+def _is_free(lock: "BaseFileLock") -> bool:
+    with suppress(TimeoutError), lock.acquire(blocking=False):
         return True
     return False
 
@@ -34,6 +35,8 @@ class Lock:
     """
 
     def __init__(self, folder: Path) -> None:
+        from filelock import FileLock, SoftFileLease  # slow to import, and readers take no lock
+
         self._folder, self._holder = folder, folder / ".lock-holder"
         self._lock: BaseFileLock = FileLock(folder / ".lock", fallback_to_soft=False)
         self._is_lease = self._was_lost = False
@@ -75,6 +78,8 @@ class Lock:
         with self._lock:
             try:
                 if say:
+                    import psutil
+
                     who = f"process {os.getpid()} of {psutil.Process().username()} on {platform.node()}"
                     with suppress(OSError):  # `clean` must work on a full disk
                         write_text(self._holder, f"{who}, since {datetime.now():%Y-%m-%d %H:%M}")

@@ -1,6 +1,7 @@
 """The model that comes with the package: `compare`, `init`, `enroll --from`, and as a system of a run."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -209,3 +210,10 @@ def test_what_cannot_change_a_trained_model_is_refused(voices, run, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             run(voices, tmp_path / "work", systems=[], **options)
+
+
+def test_a_single_answer_loads_nothing_heavy_and_is_the_same(voices):
+    pair = [voices / f"{name}.flac" for name in (ANN, BOB)]
+    done = cli("compare", *pair, "--json", prefix=["env", "PYTHONPROFILEIMPORTTIME=1"])
+    assert not re.search(r"\| +(numba|pandas|zarr|dask|scipy.optimize)$", done.stderr, re.MULTILINE)
+    assert json.loads(done.stdout)["score"] == pytest.approx(bbfdask.compare(*pair)["score"], abs=1e-4)

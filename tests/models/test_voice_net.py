@@ -10,6 +10,8 @@ from bbfdask.frontend.cepstra import mel_bank, mel_centres, mel_powers, relative
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.models.voice_net import Sizes, VoiceNet
 from bbfdask.stages.learning import Spectra
+from bbfdask.systems import SHIPPED
+from bbfdask.usage import brief
 
 torch = pytest.importorskip("torch")
 from bbfdask.models import crops, training  # noqa: E402
@@ -81,3 +83,11 @@ def test_a_room_in_the_bands_is_near_that_room_on_the_samples(sound, monkeypatch
         for bands in ((voice + tail)[0].numpy(), bands_of(np.convolve(sound, response)), bands_of(sound))
     )
     assert np.abs(ours - real).mean() < 0.5 * np.abs(dry - real).mean()
+
+
+@pytest.mark.parametrize("n_frames", [25, 26, 203])
+def test_a_brief_process_gets_the_same_vector_without_the_kernel(n_frames):
+    with np.load(SHIPPED / "network-16000.npz") as weights:
+        network = VoiceNet(dict(weights))
+    bands = np.random.default_rng(0).standard_normal((n_frames, 80), np.float32)
+    assert brief()(network)(bands) == pytest.approx(network(bands), abs=1e-4)

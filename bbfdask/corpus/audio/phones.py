@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from bbfdask.corpus.audio.clips import Clip
-from bbfdask.corpus.tables import lines
 from bbfdask.errors import InputError
 
 _LABEL = re.compile(r"(?P<start>\d+)\s+(?P<end>\d+)\s+(?P<phone>\S+)")
@@ -34,6 +33,8 @@ def with_vowels(clip: Clip) -> Clip:
     Clip
         The same with `vowels`, in seconds from its start; or unchanged if it has no labels.
     """
+    from bbfdask.corpus.tables import lines  # pandas is slow to import
+
     if not (path := label_file(clip)):
         return clip
     if not (labels := list(lines(path))):
