@@ -1,10 +1,13 @@
 """Many matrices of one width in a single array, so that code can take them one by one or all at once."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 
 def offsets_of(sizes: Iterable[int] | np.ndarray) -> np.ndarray:
@@ -54,6 +57,13 @@ class Matrices(Sequence[np.ndarray]):
         """The number of rows in each matrix."""
         return np.diff(self.offsets)
 
+    def lasting(self) -> "LastingMatrices":
+        return LastingMatrices(self.rows, self.offsets)
+
+    def prepared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return ``make()``, which is some form of these matrices. `LastingMatrices` keep it under `key`."""
+        return make()
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -62,6 +72,18 @@ class Matrices(Sequence[np.ndarray]):
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self.rows[start:stop] for start, stop in pairwise(self.offsets.tolist()))
+
+
+@dataclass(frozen=True)
+class LastingMatrices(Matrices):
+    """Matrices that serve many calls, as a cohort does. They remember what is `prepared` of them."""
+
+    _prepared: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def prepared(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._prepared:
+            self._prepared[key] = make()
+        return self._prepared[key]
 
 
 def stretches(sizes: np.ndarray, most: float) -> list[slice]:

@@ -90,7 +90,7 @@ def learn(work, rate, lists):
     halves = np.hsplit(trained.cohort.segments.rows, [trained.system.n_features])
     segments = Matrices.of_rows(np.hstack([coarse(half) for half in halves]))
     cohort = trained.cohort._replace(segments=segments, models=trained.scorer.models_of(segments, fitted))
-    return replace(trained, fitted=fitted, cohort=cohort, wideband=rate >= 16000, origin=ORIGIN)
+    return replace(trained, fitted=fitted, read_cohort=lambda: cohort, wideband=rate >= 16000, origin=ORIGIN)
 
 
 def false_alarms(ratios, lists):

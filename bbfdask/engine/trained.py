@@ -1,6 +1,6 @@
 """A trained system, applied to audio in this process. It needs no cluster, no corpus and no workspace."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -92,10 +92,15 @@ class TrainedSystem:
     system: System
     context: Context
     fitted: Fitted
-    cohort: Cohort
+    read_cohort: Callable[[], Cohort]
     calibrated: Calibrated | None
     wideband: bool
     origin: str | None
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        cohort = self.read_cohort()
+        return cohort._replace(segments=cohort.segments.lasting(), models=cohort.models.lasting())
 
     @property
     def rate(self) -> int:
@@ -189,7 +194,7 @@ class TrainedSystem:
     def _scores(self, models: Sequence[SpeakerModel], clips: Sequence[Clip]) -> tuple[np.ndarray, np.ndarray]:
         """Return the raw scores (n_clips, n_models), and the same after the normalization that the first clip gets."""
         scorer, cohort, top = self.scorer, self.cohort, self.system.adaptive_top
-        matrices = Matrices.of(model.matrix for model in models)
+        matrices = Matrices.of(model.matrix for model in models).lasting()
         tests = [Matrices.of([self.rows(scorer.source, clip)]) for clip in clips]
         raw, of_model, of_test = all_scores(scorer, matrices, tests, self.fitted), None, None
         if len(cohort.segments):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +38,18 @@ def _network(path: Path, settings: Mapping[str, Any], origin: str | None) -> Por
             stage: Learnt(stage.parse(path.read_bytes()) if isinstance(stage, Imported) else {})
             for stage in resources(system.recipe(context))
         },
-        cohort=Cohort.empty(),
+        read_cohort=Cohort.empty,
         calibrated=None,
         wideband=False,  # such networks have heard telephones, or at least still rank them
         origin=origin or system.origin,
     )
     return Portable(path.stem, [[trained]])
+
+
+@lru_cache(2)
+def _recent_file(path: Path, *stamp: int) -> Portable:
+    """Return the system in a model file, which is read again only if its `stamp` has changed."""
+    return read_portable(path)
 
 
 def is_network(model: File) -> bool:
@@ -83,7 +90,7 @@ def open_model(model: File, settings: Mapping[str, Any] | None = None) -> Portab
         portable = StoredPanel.open(Workspace.open(path), None).portable()
         origin = portable.members[0][0].origin or "from another run"
     else:
-        portable = read_portable(path)
+        portable = _recent_file(path.absolute(), path.stat().st_size, path.stat().st_ctime_ns)
     if not origin:
         return portable
     return replace(portable, members=[[replace(each, origin=origin) for each in own] for own in portable.members])

@@ -108,12 +108,17 @@ def _unpacked(name: str, packed: PackedSystem, file: ModelFile) -> TrainedSystem
     scorer = system.recipe(context)
     groups = dict(zip(resources(scorer), map(Path, packed.fits), strict=True))
     fitted = StoredFits(groups, lambda group: Learnt(file.group(group.name)))
+
+    def read_cohort() -> Cohort:
+        with file.noticing_damage():
+            return _cohort_of(file.group(packed.cohort), scorer, fitted)
+
     return TrainedSystem(
         name=name,
         system=system,
         context=context,
         fitted=fitted,
-        cohort=_cohort_of(file.group(packed.cohort), scorer, fitted),
+        read_cohort=read_cohort,
         calibrated=calibration_of(packed.calibration, file.group) if packed.calibration else None,
         wideband=packed.wideband,
         origin=packed.origin or _A_MODEL_FILE,

@@ -79,20 +79,24 @@ class StoredSystem:
         stage = self.scorer.models
         return self._matrices(folder, keys, stage.n_steps if isinstance(stage, Stepwise) else None)
 
+    def _cohort(self) -> Cohort:
+        record = self._record.cohort
+        return Cohort(
+            speakers=record.speakers,
+            segments=self._matrices(record.folder, record.segments),
+            models=self._models(record.models_folder, record.models),
+            moments=Moments(np.array(record.means), np.array(record.spreads)) if record.means else None,
+        )
+
     @cached_property
     def trained(self) -> TrainedSystem:
-        record, cohort = self._record, self._record.cohort
+        record = self._record
         return TrainedSystem(
             name=self.name,
             system=self._system,
             context=self._context,
             fitted=StoredFits(self.fit_paths, _read_or_discard),
-            cohort=Cohort(
-                speakers=cohort.speakers,
-                segments=self._matrices(cohort.folder, cohort.segments),
-                models=self._models(cohort.models_folder, cohort.models),
-                moments=Moments(np.array(cohort.means), np.array(cohort.spreads)) if cohort.means else None,
-            ),
+            read_cohort=self._cohort,
             calibrated=read_calibration(self._workspace, record.calibration) if record.calibration else None,
             wideband=record.wideband,
             origin=record.origin,

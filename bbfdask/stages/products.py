@@ -26,20 +26,23 @@ class ProductScorer(Scorer):
     def terms(self, tests: np.ndarray, fitted: Fitted) -> np.ndarray:
         """Return the terms (n, D) of n `tests`. No row may depend on the others, even in its rounding."""
 
-    def _rounded_terms(self, tests: np.ndarray, fitted: Fitted) -> np.ndarray:
-        return rounded(self.terms(tests, fitted))
+    def _rounded_terms(self, tests: Matrices, fitted: Fitted) -> np.ndarray:
+        return in_steps(lambda rows: rounded(self.terms(rows, fitted)), tests.rows)
 
-    def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
+    def _rounded_weights(self, models: Matrices, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
         offset_parts = []
 
-        def rounded_weights(rows: np.ndarray) -> np.ndarray:
+        def of_some(rows: np.ndarray) -> np.ndarray:
             weights, offsets = self.weights_and_offsets(rows, fitted)
             offset_parts.append(offsets)
             return rounded(weights)
 
-        weights, offsets = in_steps(rounded_weights, models.rows), np.concatenate(offset_parts)
+        return in_steps(of_some, models.rows), np.concatenate(offset_parts)
+
+    def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
+        weights, offsets = models.prepared((self, "weights"), partial(self._rounded_weights, models, fitted))
         for batch, pairs in tests.in_batches():
-            terms = in_steps(partial(self._rounded_terms, fitted=fitted), batch.rows)
+            terms = batch.prepared((self, "terms"), partial(self._rounded_terms, batch, fitted))
             if pairs is None:
                 scores = terms @ weights.T
                 scores += offsets
