@@ -27,6 +27,7 @@ LATER_CUTS = 4  # counted in each further pass over a pair
 FINE_BINS = 64  # into which a single code is divided before anything is sorted
 LOWEST_CODE = -127
 NO_RANK = 2**62
+_EMPTY, _SCATTER = -1, 0x9E3779B1  # the bits of a NaN, and the factor of Knuth's multiplicative hash
 _count_first, _count_later = make_counter(FIRST_CUTS), make_counter(LATER_CUTS)
 _bound_first, _nudge_first = make_bounder(FIRST_CUTS), make_nudger(FIRST_CUTS)
 
@@ -89,7 +90,7 @@ def find_floors(sample: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 @kernel
 def _sorting_order(values: np.ndarray) -> np.ndarray:
-    """Return an argsort of float32 `values`; by radix if they are many, as when a whole pair has to be sorted."""
+    """Return an argsort of float32 `values`; by radix if they are many."""
     if len(values) < 128:
         return np.argsort(values, kind="mergesort")
     bits = values.view(np.int32).astype(np.int64)
@@ -110,33 +111,66 @@ def _sorting_order(values: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _count_distinct(first: np.ndarray, second: np.ndarray, codes: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Return how many distinct differences lie below each code. They are hashed into `table`, whose size is 2**k."""
+    table[:] = _EMPTY
+    by_code, last = np.zeros(257, np.int64), np.uint64(len(table) - 1)
+    for i in range(len(codes)):  # the padding repeats a drawn frame, so it adds none
+        bits = np.float32(first[i] - second[i] + np.float32(0)).view(np.int32)
+        place = (np.uint64(np.uint32(bits)) * np.uint64(_SCATTER)) >> np.uint64(32) & last
+        while table[place] != _EMPTY and table[place] != bits:
+            place = (place + np.uint64(1)) & last
+        by_code[np.uint64(codes[i] + 129)] += table[place] == _EMPTY
+        table[place] = bits
+    return np.cumsum(by_code)
+
+
+@kernel
+def _has_candidate(start: int, stop: int, n_distinct: int, n_thresholds: int) -> bool:
+    """Say whether any of the distinct differences from number `start` to before `stop` is among the evenly spaced."""
+    n_wanted = min(n_thresholds, n_distinct)
+    following = -(-start * n_wanted // n_distinct)
+    return following < n_wanted and following * n_distinct // n_wanted < stop
+
+
+@kernel
+def _keep_candidates(wanted: np.ndarray, distinct: np.ndarray, n_thresholds: int) -> bool:
+    """Leave `wanted` only the codes that hold a threshold of the pair in either order. Say whether any is left."""
+    n = distinct[256]
+    for index in np.flatnonzero(wanted):
+        start, stop = distinct[index], distinct[index + 1]
+        wanted[index] = _has_candidate(start, stop, n, n_thresholds) or _has_candidate(
+            n - stop, n - start, n, n_thresholds
+        )
+    return bool(wanted.any())
+
+
+@kernel
 def _sweep(
-    differences: np.ndarray, gains: np.ndarray, errors: np.ndarray, n_thresholds: int, sign: int
+    differences: np.ndarray,
+    gains: np.ndarray,
+    restarts: np.ndarray,
+    n_distinct: int,
+    n_thresholds: int,
+    sign: int,
 ) -> tuple[int, np.float32]:
     """Return the fewest errors of ``sign * difference >= threshold``, and the least threshold that gives them.
 
-    `differences` ascend. Passing one adds its gain to the errors. Where `errors` is not negative, it restarts the
-    count, which lets the sweep jump over stretches that were left out.
+    `differences` ascend. Passing one adds its gain to the errors. A row of `restarts` that is not negative gives the
+    errors there and the distinct differences passed, which lets the sweep jump over stretches that were left out.
     """
     n = len(differences)
-    n_distinct = 1
-    for i in range(1, n):
-        n_distinct += differences[i] != differences[i - 1]
-    n_wanted = n_distinct if n_thresholds == 0 else min(n_thresholds, n_distinct)
     best, threshold = NO_RANK, np.float32(0)
-    running = n_seen = n_taken = next_taken = 0
+    errors = n_passed = 0
     for step in range(n):
         i = step if sign > 0 else n - 1 - step
-        if errors[i] >= 0:
-            running = errors[i]
+        if restarts[i, 0] >= 0:
+            errors, n_passed = restarts[i, 0], restarts[i, 1]
         if step == 0 or differences[i] != differences[i - sign]:
-            if n_seen == next_taken:
-                n_taken += 1
-                next_taken = n_taken * n_distinct // n_wanted
-                if running < best:
-                    best, threshold = running, np.float32(sign) * differences[i] + np.float32(0)
-            n_seen += 1
-        running += gains[i]
+            if errors < best and (not n_thresholds or _has_candidate(n_passed, n_passed + 1, n_distinct, n_thresholds)):
+                best, threshold = errors, np.float32(sign) * differences[i] + np.float32(0)
+            n_passed += 1
+        errors += gains[i]
     return best, threshold
 
 
@@ -148,9 +182,13 @@ def _solve(
     weights: np.ndarray,
     runs: np.ndarray,
     wanted: np.ndarray,
+    distinct: np.ndarray,
     n_thresholds: int,
 ) -> tuple[int, np.float32, int, np.float32]:
-    """Return the errors and the threshold of a pair in both its orders, among the thresholds whose code is `wanted`."""
+    """Return the errors and the threshold of a pair in both its orders, among the thresholds whose code is `wanted`.
+
+    With `n_thresholds`, `distinct` must be what `_count_distinct` gives.
+    """
     n = len(weights)
     by_code = np.zeros(257, np.int64)
     found, gains = np.empty(n, np.int64), np.empty(n, np.int64)
@@ -169,16 +207,17 @@ def _solve(
     found = found[:n_found]
     found = found[_sorting_order(first[found] - second[found])]
     below = np.cumsum(by_code)
-    # The errors at each code's first and last difference, from which the two sweeps restart.
-    upward, downward = np.full(n_found, -1), np.full(n_found, -1)
+    # The two sweeps restart at each code's first and last difference.
+    upward, downward, n_distinct = np.full((n_found, 2), -1), np.full((n_found, 2), -1), distinct[256]
     for i in range(n_found):
         code = codes[found[i]]
         if i == 0 or code != codes[found[i - 1]]:
-            upward[i] = n_background + below[code + 128]
+            upward[i, 0], upward[i, 1] = n_background + below[code + 128], distinct[code + 128]
         if i == n_found - 1 or code != codes[found[i + 1]]:
-            downward[i] = n_speaker - below[code + 129]
+            downward[i, 0], downward[i, 1] = n_speaker - below[code + 129], n_distinct - distinct[code + 129]
     differences, gains = first[found] - second[found], gains[found]
-    return _sweep(differences, gains, upward, n_thresholds, 1) + _sweep(differences, gains, downward, n_thresholds, -1)
+    up = _sweep(differences, gains, upward, n_distinct, n_thresholds, 1)
+    return up + _sweep(differences, gains, downward, n_distinct, n_thresholds, -1)
 
 
 @kernel
@@ -308,6 +347,7 @@ def search(
     queue, wanted = np.empty((1024, 2), np.int64), np.zeros(256, np.bool_)
     later_cuts, later_sums = np.zeros(LATER_CUTS, np.int8), np.zeros(2 * LATER_CUTS, np.int32)
     scratch = np.empty((4, max(n, 2 * FINE_BINS)), np.int64)
+    distinct, table = np.zeros(257, np.int64), np.empty(2 ** int(np.log2(n) + 3) if n_thresholds else 0, np.int32)
     best, best_threshold, best_errors, best_pair = NO_RANK, np.float32(0), total + 1, 0
 
     for p in order:
@@ -343,8 +383,12 @@ def search(
         if not alive:
             continue
         if n_thresholds:
-            wanted[:] = True  # which thresholds are candidates depends on all the differences
-        up, up_threshold, down, down_threshold = _solve(first, second, codes, weights, runs, wanted, n_thresholds)
+            distinct = _count_distinct(first, second, codes, table)
+            if not _keep_candidates(wanted, distinct, n_thresholds):
+                continue
+        up, up_threshold, down, down_threshold = _solve(
+            first, second, codes, weights, runs, wanted, distinct, n_thresholds
+        )
         wanted[:] = False
         for errors, threshold, pair in ((up, up_threshold, k1 * n_bins + k2), (down, down_threshold, k2 * n_bins + k1)):
             if errors <= total and errors * n_ordered + pair < best:
