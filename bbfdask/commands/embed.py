@@ -13,6 +13,7 @@ from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.vectors import check_target, write_vectors
 from bbfdask.engine.applying import require_audio
 from bbfdask.engine.estimates import Estimator
+from bbfdask.engine.panel import for_band
 from bbfdask.engine.plan import Plan
 from bbfdask.engine.sizing import by_duration, in_file_order
 from bbfdask.engine.tasks import extract_vectors
@@ -59,7 +60,8 @@ def embed(
     out : path, optional
         An .npz or a Kaldi .ark to write the vectors to.
     system : str, optional
-        A trained system that makes vectors; by default, the last run's first.
+        A trained system that makes vectors; by default, the last run's first. builtin takes its telephone version
+        for all, if any recording is narrowband.
     raw : bool
         Whether to give the vectors as they enter the back end, and not as the system compares them.
     settings : mapping, optional
@@ -87,6 +89,9 @@ def embed(
     executor = Executor(as_cluster(cluster), workspace.marker, progress, timeout=options.worker_timeout)
     with workspace.locked(progress.say), executor:
         clips, problems = find_clips(workspace, executor, utterances, options)
+        if len(stored.versions) > 1:  # vectors of two versions cannot be compared
+            stored = for_band(stored.versions, narrowband=any(clip.narrowband for clip in clips.values()))
+            progress.say(f"These are {stored.name}'s vectors at {stored.rate} Hz. Compare them only with their like.")
         problems |= {name: fault for name, clip in clips.items() if (fault := stored.trained.fault(clip))}
         refuse_bad({} if skip_bad else problems)
         clips = {name: clip for name, clip in clips.items() if name not in problems}

@@ -34,7 +34,7 @@ _VAD_RANGES, _MOMENT_SECONDS, _N_SHOWN = (15, 20, 30), 0.1, 5
 
 def _explaining(trained: TrainedSystem) -> Explaining:
     if not isinstance(trained.scorer, Explaining):
-        raise InputError(f"{trained.name} has no binary features. Choose a --system that has: bbf, for one.")
+        raise InputError(f"{trained.name} has no binary features to show. Run a --system that has: bbf, for one.")
     return trained.scorer
 
 

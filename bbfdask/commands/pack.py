@@ -34,8 +34,8 @@ def pack(folder: File, out: File, *, system: str | None = None) -> dict[str, Any
     --------
     >>> bbfdask.pack("work", "office.bbf")["derived"]  # doctest: +SKIP
     """
-    if (path := Path(out)).suffix.lower() != ".bbf":
-        raise InputError(f"--out {out} must end in .bbf.")
+    if (path := Path(out)).suffix.lower() != ".bbf" or path.is_dir():
+        raise InputError(f"--out {out} must end in .bbf, and not be a folder.")
     portable = StoredPanel.open(Workspace.open(Path(folder)), system).portable()
     with explaining_disk_errors(path):
         record = write_portable(path, portable)

@@ -8,22 +8,21 @@ from typing import Any
 
 from bbfdask.cluster.clusters import Workers
 from bbfdask.commands.inspect import feature_maps
-from bbfdask.evaluation.calibrated import Calibrated
+from bbfdask.errors import InputError, listing
 from bbfdask.experiment.calibrating import blind_notes
 from bbfdask.experiment.choosing import resolve
 from bbfdask.experiment.entries import Entry, entries_of, in_conditions, skipped
 from bbfdask.experiment.fusing import Fused
 from bbfdask.experiment.job import Job, open_job
+from bbfdask.experiment.keeping import keep_run
 from bbfdask.experiment.portable import Portable
 from bbfdask.experiment.protocols import Lists
-from bbfdask.experiment.records import FUSION, keep_calibration, keep_first
+from bbfdask.experiment.records import FUSION
 from bbfdask.experiment.results import measure
 from bbfdask.experiment.superseding import supersede
 from bbfdask.experiment.training import Outcome, plan_entries, train_and_score
 from bbfdask.experiment.trial_lists import ListNames, TrackLists
 from bbfdask.files import File, optional_path, write_json
-from bbfdask.store.records import FusionRecord, TrainedSystems
-from bbfdask.store.workspace import Workspace
 from bbfdask.version import build_id
 
 _LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "soundfile", "av", "soxr")
@@ -64,18 +63,19 @@ def _fusion(lists: TrackLists, model: Portable | None) -> Fused | None:
     return Fused(FUSION, list(lists.track.systems)) if len(lists.track.systems) > 1 and lists.dev_name else None
 
 
-def _keep_trained(
-    workspace: Workspace, outcomes: Mapping[str, Outcome], calibrated: Mapping[str, Calibrated], fused: Fused | None
-) -> None:
-    """Record the run's systems and their fusion, for single answers."""
-    calibrations = {name: keep_calibration(workspace, each) for name, each in calibrated.items()}
-    records: TrainedSystems = {
-        name: each.record.model_copy(update={"calibration": calibrations.get(name)}) for name, each in outcomes.items()
-    }
-    if fused:
-        fusion: TrainedSystems = {fused.name: FusionRecord(members=fused.members, calibration=calibrations[fused.name])}
-        records = fusion | records if fused.given else records | fusion
-    keep_first(workspace, records)
+def _refuse_heard(job: Job, model: Portable, *, allowed: bool) -> None:
+    """Refuse to evaluate on whole recordings of the background that a workspace's `model` has learnt from."""
+    experiment = job.tracks[0].shared
+    if not model.heard:
+        return
+    is_whole = experiment.utterances.loc[experiment.evaluated, ["start", "end"]].isna().all(axis=1)
+    if heard := [
+        name for name in is_whole.index[is_whole] if not model.heard.isdisjoint(experiment.clips[name].hashes)
+    ]:
+        fault = f"{model.name} has learnt from {len(heard):,} of the evaluated recordings, so its figures are too good"
+        if not allowed:
+            raise InputError(f"{fault}. Give lists without them, or add --allow-overlap:{listing(heard, len(heard))}")
+        job.note(f"{fault}.")
 
 
 def _origins(outcomes: Mapping[str, Outcome], fused: Fused | None) -> dict[str, str]:
@@ -170,6 +170,8 @@ def run(
         allow_overlap=allow_overlap, allow_commands=allow_commands, quiet=quiet, dry_run=dry_run,
         performance_report=performance_report,
     ) as job:  # fmt: skip
+        if portable:
+            _refuse_heard(job, portable, allowed=allow_overlap)
         tracks, entries = _settle_lists(job)
         if dry_run:
             planned = plan_entries(job.planner(), [entry for own in entries for entry in in_conditions(job, own)])
@@ -190,7 +192,7 @@ def run(
             measured = measure(job.workspace, list(zip(tracks, entries, strict=True)), outcomes, options, fused)
         for line in blind_notes(measured.calibrated):
             job.note(line)
-        _keep_trained(job.workspace, outcomes, measured.calibrated, fused)
+        keep_run(job, outcomes, measured.calibrated, fused, portable)
         records = {name: each.record for name, each in outcomes.items()}
 
         origins = _origins(outcomes, fused)

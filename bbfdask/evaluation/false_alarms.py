@@ -89,7 +89,7 @@ class FalseAlarms(NamedTuple):
                 remedy = f"Ask for {1.005 * of_any(self.rates[0]):.3g} or more, or run"
             raise InputError(
                 f"A false-alarm rate of {rate:g}{among} needs {round(LEAST_ERRORS / per_model):,} impostor trials in "
-                f"the development list, which has {self.n_impostors:,}. {remedy} the experiment with a longer one."
+                f"the development list, which has {self.n_impostors:,}. {remedy} the system with longer --dev-trials."
             )
 
         def interpolate(values: list[float]) -> float:

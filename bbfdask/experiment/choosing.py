@@ -23,7 +23,8 @@ _THE_RUN = ""  # stands among the systems' names for the owner of the `Options`
 class RunSettings(NamedTuple):
     """The run's own options, and each of its systems by name.
 
-    The `dispensable` ones are only defaults. `model` is what --model names, whose members are among the systems.
+    The `dispensable` ones are only defaults, which the user has given no setting. `model` is what --model names,
+    whose members are among the systems.
     """
 
     options: Options
@@ -135,7 +136,9 @@ def resolve(
         systems |= Pretrained.of(open_model(BUILTIN), adapts=True)
     systems = {name: systems[name] for name in names}
     if model is None:
-        return RunSettings(options, systems, dispensable=[] if asked else [DEFAULT])
+        return RunSettings(
+            options, systems, dispensable=[] if asked or systems[DEFAULT].model_fields_set else [DEFAULT]
+        )
     portable = open_model(model, for_network)
     if systems and portable.fusion:
         raise InputError(f"{model} is a fusion, which cannot be fused again. Leave --system out.")

@@ -11,7 +11,7 @@ from bbfdask.evaluation.evidence import Doubt
 DEFAULT_COST = "0.5:1:1"
 _NO_CALIBRATION = (
     "This system has no calibration, so there is no decision: a raw score has no threshold of its own. "
-    "A `bbfdask run` of it calibrates it, with --dev-trials or on 20 or more speakers without lists."
+    "A `bbfdask run` of it calibrates it, with --dev-trials or on 20 speakers without lists; with --model, 10 do."
 )
 _REMEDY = "Record again in a quieter place, or run the experiment on recordings like these."
 _STRANGE = f"sounds unlike anything that the system was calibrated on. {_REMEDY}"

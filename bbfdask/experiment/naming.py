@@ -1,6 +1,6 @@
 """From what a user gives as --model to the trained system that it names."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -52,6 +52,11 @@ def _recent_file(path: Path, *stamp: int) -> Portable:
     return read_portable(path)
 
 
+def _with_origin(portable: Portable, changed: Callable[[str | None], str]) -> Portable:
+    members = [[replace(each, origin=changed(each.origin)) for each in versions] for versions in portable.members]
+    return replace(portable, members=members)
+
+
 def is_network(model: File) -> bool:
     """Say whether `model` may name an ONNX file, which takes the `NETWORK_SETTINGS`."""
     return str(model).lower().endswith(".onnx") or str(model).startswith(hub.PREFIX)
@@ -76,9 +81,9 @@ def open_model(model: File, settings: Mapping[str, Any] | None = None) -> Portab
         path = SHIPPED / f"{BUILTIN}.bbf"
     elif str(model).startswith(hub.PREFIX):
         path, origin = hub.download(str(model))
-    elif not path.exists():
+    elif not (model and path.exists()):
         raise InputError(
-            f"There is no model {model}. Give {BUILTIN}, a .bbf file, a workspace, an ONNX file or hf:OWNER/REPO."
+            f"There is no model {str(model)!r}. Give {BUILTIN}, a .bbf file, a workspace, a .onnx file or hf:OWNER/REPO."
         )
     is_onnx = path.suffix.lower() == ".onnx"
     if strange := [key for key in settings or {} if not (is_onnx and key in NETWORK_SETTINGS)]:
@@ -88,9 +93,6 @@ def open_model(model: File, settings: Mapping[str, Any] | None = None) -> Portab
         return _network(path, settings or {}, origin)
     if path.is_dir():
         portable = StoredPanel.open(Workspace.open(path), None).portable()
-        origin = portable.members[0][0].origin or "from another run"
-    else:
-        portable = _recent_file(path.absolute(), path.stat().st_size, path.stat().st_ctime_ns)
-    if not origin:
-        return portable
-    return replace(portable, members=[[replace(each, origin=origin) for each in own] for own in portable.members])
+        return _with_origin(portable, lambda own: own or "from another run")
+    portable = _recent_file(path.absolute(), path.stat().st_size, path.stat().st_ctime_ns)
+    return _with_origin(portable, lambda own: origin) if origin else portable

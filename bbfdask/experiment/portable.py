@@ -33,12 +33,18 @@ _A_MODEL_FILE = "from a model file"
 class Portable:
     """What --model names. Each of the `members` is a system's versions for the bandwidths that it tells apart.
 
-    Several members have a `fusion`.
+    Several members have a `fusion`. `heard` are the hashes of the background's audio, which only a workspace knows.
     """
 
     name: str
     members: Sequence[Sequence[TrainedSystem]]
     fusion: Calibrated | None = None
+    heard: frozenset[str] = frozenset()
+
+    @property
+    def keys(self) -> list[set[str]]:
+        """These are equal for systems that give the same scores, whatever their calibrations."""
+        return [{trained.key for trained in versions} for versions in self.members]
 
     @property
     def member_names(self) -> list[str]:
@@ -141,6 +147,8 @@ def derived_from_voices(portable: Portable) -> list[str]:
     lines = []
     for trained in (each for versions in portable.members for each in versions):
         which, cohort = f"{kind_of(trained.system)} at {trained.rate} Hz", trained.cohort
+        if trained.origin:
+            lines.append(f"{which} is pretrained: {trained.origin}.")
         for stage in reversed(resources(trained.scorer)):
             if trained.fitted[stage]:
                 lines.append(f"{which}, {stage.name}: {stage.holds}.")
@@ -155,7 +163,7 @@ def derived_from_voices(portable: Portable) -> list[str]:
             )
     if portable.panel(narrowband=False).calibrated:
         lines.append("The calibration: weights, thresholds and mean spectra, over the development list as a whole.")
-    return lines
+    return list(dict.fromkeys(lines))
 
 
 def write_portable(path: Path, portable: Portable) -> ModelRecord:

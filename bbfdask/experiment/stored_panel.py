@@ -45,7 +45,9 @@ class StoredPanel:
         return Panel([member.trained for member in self.for_band(narrowband=narrowband)], self.fusion)
 
     def portable(self) -> Portable:
-        return Portable(self.name, [[each.trained for each in member.versions] for member in self.members], self.fusion)
+        members = [[each.trained for each in member.versions] for member in self.members]
+        heard = frozenset(each for member in self.members for each in member.background)
+        return Portable(self.name, members, self.fusion, heard)
 
 
 def keep_portable(workspace: Workspace, portable: Portable) -> TrainedSystems:

@@ -108,13 +108,18 @@ class StoredSystem:
         descriptions = self._matrices(folder, keys) if folder else [None] * len(keys)
         return [SpeakerModel(matrix, (), row) for matrix, row in zip(matrices, descriptions, strict=True)]
 
-    def enrol(self, clips: Sequence[Clip]) -> SpeakerModel:
-        """Make a speaker's model. Any background speaker who has the same audio is taken for the same person."""
+    @cached_property
+    def background(self) -> dict[str, list[int]]:
+        """For each hash of audio in its background, the speakers."""
         kind = BACKGROUND.named(self._record.background)
         if (by_audio := self._workspace.recall(kind)) is None:
             missing = kind.path_in(self._workspace.store)
             raise WorkspaceError(f"{missing} is missing. Run the experiment again; speakers are kept.")
-        own = {speaker for clip in clips for each in clip.hashes for speaker in by_audio.get(each, ())}
+        return by_audio
+
+    def enrol(self, clips: Sequence[Clip]) -> SpeakerModel:
+        """Make a speaker's model. Any background speaker who has the same audio is taken for the same person."""
+        own = {speaker for clip in clips for each in clip.hashes for speaker in self.background.get(each, ())}
         return self.trained.enrol(clips, sorted(own))
 
     def _model_path(self, voice: Voice) -> Path:

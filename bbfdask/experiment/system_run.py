@@ -155,6 +155,10 @@ class SystemRun:
             spreads=spreads.tolist(),
         )
 
+    def _origin(self) -> str | None:
+        origin, n_added = (self.pretrained or self.system).origin, len(self._cohort.segments)
+        return f"{origin}, then adapted to {n_added:,} speakers of a run" if self.pretrained and n_added else origin
+
     def record(self) -> SystemRecord:
         """Store what single answers need besides the fits, and return the system's record, without a calibration."""
         planner, experiment, workspace = self._planner, self._experiment, self._planner.workspace
@@ -166,7 +170,7 @@ class SystemRun:
         names = {spec.name: spec.key for spec in specs if spec.name}
         return SystemRecord(
             kind=kind_of(self.system),
-            origin=(pretrained or self.system).origin,
+            origin=self._origin(),
             wideband=wideband,
             settings=self.system.resolved(self._context),
             context=ContextRecord(**self._context._asdict()),
@@ -176,7 +180,7 @@ class SystemRun:
             models=keep_names(workspace, names),
             descriptions_folder=workspace.relative(planner.folder(DescribeEnrolment(describe))) if hears else None,
             cohort=self._cohort_record(),
-            background=keep_background(workspace, experiment.speakers_by_audio),
+            background=keep_background(workspace, experiment.speakers_by_audio if planner.keys.clips else {}),
             channel=experiment.options.channel,
             calibration=None,
         )

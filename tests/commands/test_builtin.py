@@ -108,6 +108,7 @@ def test_each_pair_is_judged_at_its_own_bandwidth_in_every_command(corpus, team,
     (corpus / "manifest.csv").unlink()
     out = tmp_path / "work"
     bbfdask.run(corpus, out, model="builtin", trials=tmp_path / "pairs.txt", cluster=client, quiet=True)
+    assert len(bbfdask.embed(out, corpus, cluster=client, quiet=True)) == 66
     batch, ratios = scores(out, "pairs", "builtin"), scores(out, "pairs", "builtin.llr")
     for model in (ANN, f"{ANN}-call"):
         team.enroll(model, corpus / f"{model}.flac")
@@ -160,7 +161,7 @@ def test_only_a_speakers_own_span_of_a_shared_file_is_kept(voices, team, tmp_pat
     assert team.verify("bob", voices / f"{ANN_AGAIN}.flac")["score"] == pytest.approx(expected)
 
 
-def test_the_default_run_adapts_builtin_and_fuses_it_with_bbf_vector(voices, run_lists, tmp_path):
+def test_the_default_run_adapts_builtin_and_fuses_it_with_bbf_vector(voices, run, run_lists, tmp_path):
     settings, lists = {"n_features": 64, "calibration_conditions": 8}, {"dev_trials": voices / "dev.trials"}
     metrics = run_lists(voices, out := tmp_path / "work", settings, systems=[], **lists)
     marks = {name: each["pretrained"] for name, each in metrics["lists"]["eval"]["systems"].items()}
@@ -182,6 +183,18 @@ def test_the_default_run_adapts_builtin_and_fuses_it_with_bbf_vector(voices, run
         assert (found["llr"] or 0) == pytest.approx(scores(out, system="builtin.llr")["voice01", ANN_AGAIN], abs=1e-4)
         call = telephone(test, tmp_path / "call.wav")
         assert speakers.verify("ann", call)["score"] != found["score"]
+    run(
+        voices / "manifest.csv",
+        out,
+        systems=[],
+        model="builtin",
+        enroll=voices / "enroll.txt",
+        trials=voices / "dev.trials",
+    )
+    assert bbfdask.Speakers(out).verify("ann", test)["llr"] == found["llr"]
+    with pytest.raises(InputError, match="builtin has learnt from 16 of the evaluated recordings"):
+        run(voices / "manifest.csv", tmp_path / "again", systems=[], model=out)
+    shutil.copytree(next(out.glob("superseded/*/scores")), out / "scores", dirs_exist_ok=True)
     run_lists(voices, tmp_path / "alone", {"calibration_conditions": 8}, systems=["builtin"], **lists)
     assert scores(tmp_path / "alone", system="builtin.llr") == scores(out, system="builtin.llr")
 
@@ -198,7 +211,7 @@ def test_a_corpus_too_small_to_train_on_is_run_with_builtin_alone(lists, voices,
     assert any("bbf-vector is left out" in note for note in metrics["notes"])
     assert metrics["lists"]["trials"]["systems"]["builtin"]["cllr"] is not None
     with pytest.raises(InputError, match="speakers"):
-        run(tmp_path / "few", tmp_path / "other", systems=["builtin", "bbf-vector"])
+        run(tmp_path / "few", tmp_path / "other", {"n_features": 64}, systems=[])
 
 
 def test_what_cannot_change_a_trained_model_is_refused(voices, run, tmp_path):
@@ -206,7 +219,8 @@ def test_what_cannot_change_a_trained_model_is_refused(voices, run, tmp_path):
         ({"model": "builtin", "background": voices / "background.txt"}, "--background would have no effect"),
         ({"model": "builtin", "settings": {"sample_rate": 22050}}, "sample_rate would have no effect"),
         ({"settings": {"builtin.norm": "none"}}, "builtin is trained already"),
-        ({"model": "bultin"}, "There is no model bultin"),
+        ({"model": ""}, "There is no model ''"),
+        ({"model": "bultin"}, "There is no model 'bultin'"),
     ]:
         with pytest.raises(InputError, match=message):
             run(voices, tmp_path / "work", systems=[], **options)

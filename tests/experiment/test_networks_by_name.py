@@ -37,7 +37,9 @@ def test_a_network_decides_only_once_a_run_has_calibrated_it(voices, client, net
     metrics = bbfdask.run(voices / "manifest.csv", tmp_path / "work", model=network, **options)
     assert list(metrics["lists"]) == ["trials", "dev-trials"]
     assert (metrics["background_speakers"], list(metrics["pretrained"])) == ({"peaks": 0}, ["peaks"])
-    bbfdask.pack(tmp_path / "work", tmp_path / "ours.bbf")
+    lists = {"enroll": voices / "enroll.txt", "trials": voices / "eval.trials"}  # which cannot calibrate it
+    bbfdask.run(voices / "manifest.csv", tmp_path / "work", model=network, cluster=client, quiet=True, **lists)
+    assert bbfdask.pack(tmp_path / "work", tmp_path / "ours.bbf")["calibrated"]
     network.unlink()
     calibrated = bbfdask.compare(*pair, model=tmp_path / "ours.bbf")
     assert calibrated["score"] == plain["score"]
