@@ -89,7 +89,7 @@ def compare(
         rule = Rule.of(cost, far, portable.name, panel.calibrated, 1)
         seconds = [float(Descriptions(panel.members[0].describe(clip)).seconds[0]) for clip in clips]
         enrolment, test = _roles(panel, clips, seconds)
-        answer = panel.answer([[member.model_of([enrolment])] for member in panel.members], test)
+        answer = panel.answer([member.set_of([member.model_of([enrolment])]) for member in panel.members], test)
     verdict = rule.verdict(answer, enrolment=str(enrolment.source), test=str(test.source))
     return verdict | {
         "speech_seconds": [round(each, 2) for each in seconds],

@@ -168,7 +168,7 @@ def inspect(
         clip = open_clip(Path(audio), build(Options, {"channel": channel or stored.channel}).channel)
         if clip.seconds > _MOST_SECONDS:
             raise InputError(f"{audio} is over the {_MOST_SECONDS} s that can be drawn. Cut out a part.")
-        score = float(trained.answer(models, clip).scores[0])
+        score = float(trained.answer(trained.set_of(models), clip).scores[0])
         view = _view(trained, models[0], clip)
         drawn |= {"vad": figures.vad(view), "trial": figures.trial(view)}
         moments = (view.times // _MOMENT_SECONDS * _MOMENT_SECONDS).round(3)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from bbfdask.corpus.audio.clips import Clip
-from bbfdask.engine.trained import Answer, SpeakerModel, TrainedSystem
+from bbfdask.engine.trained import Answer, ModelSet, TrainedSystem
 from bbfdask.evaluation.calibrated import Calibrated
 
 
@@ -31,7 +31,7 @@ class Panel(NamedTuple):
     def calibrated(self) -> Calibrated | None:
         return self.fusion or self.members[0].calibrated
 
-    def answer(self, models: Sequence[Sequence[SpeakerModel]], clip: Clip) -> Answer:
+    def answer(self, models: Sequence[ModelSet], clip: Clip) -> Answer:
         """Compare a recording with some speakers, given each member's `models` of them."""
         answers = [member.answer(own, clip) for member, own in zip(self.members, models, strict=True)]
         if not self.fusion:

@@ -17,7 +17,7 @@ from bbfdask.errors import InputError
 from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.evaluation.evidence import Evidence, Ratios
 from bbfdask.evaluation.normalization import Moments, normalize
-from bbfdask.frontend.description import Descriptions, pooled
+from bbfdask.frontend.description import WIDTH, Descriptions, pooled
 from bbfdask.keys import arrays_key, digest
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import Enrolment
@@ -36,6 +36,18 @@ class SpeakerModel(NamedTuple):
     matrix: np.ndarray
     own: Sequence[int] = ()
     description: np.ndarray | None = None
+
+
+class ModelSet(NamedTuple):
+    """Several people's models, with all of them that an answer needs.
+
+    `moments` are those against the cohort, if the normalization has any. The `matrices` may be `condensed`.
+    """
+
+    matrices: Matrices
+    descriptions: np.ndarray
+    moments: Moments | None
+    condensed: bool = False
 
 
 class Answer(NamedTuple):
@@ -191,18 +203,32 @@ class TrainedSystem:
             raise InputError(f"Too little speech in {names}: {seconds:.2f} s, where {self.name} needs {least:g} s.")
         return model
 
-    def _scores(self, models: Sequence[SpeakerModel], clips: Sequence[Clip]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the raw scores (n_clips, n_models), and the same after the normalization that the first clip gets."""
-        scorer, cohort, top = self.scorer, self.cohort, self.system.adaptive_top
+    def set_of(self, models: Sequence[SpeakerModel], *, condensed: bool = False) -> ModelSet:
+        """Make `models` ready to be compared with any recording."""
+        scorer, cohort, moments = self.scorer, self.cohort, None
         matrices = Matrices.of(model.matrix for model in models).lasting()
-        tests = [Matrices.of([self.rows(scorer.source, clip)]) for clip in clips]
-        raw, of_model, of_test = all_scores(scorer, matrices, tests, self.fitted), None, None
         if len(cohort.segments):
-            is_own = np.array([np.isin(cohort.speakers, model.own) for model in models])
-            of_model = moments_of_models(scorer, matrices, [cohort.segments], self.fitted, top=top, is_own=is_own)
+            is_own, top = np.array([np.isin(cohort.speakers, model.own) for model in models]), self.system.adaptive_top
+            moments = moments_of_models(scorer, matrices, [cohort.segments], self.fitted, top=top, is_own=is_own)
+        long_enough = np.full((1, WIDTH), np.inf, np.float32)  # for a model without a description
+        descriptions = np.concatenate(
+            [long_enough if each.description is None else each.description for each in models]
+        )
+        return ModelSet(
+            scorer.condensed(matrices, self.fitted) if condensed else matrices, descriptions, moments, condensed
+        )
+
+    def _scores(self, models: ModelSet, clips: Sequence[Clip]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the raw scores (n_clips, n_models), and the same after the normalization that the first clip gets."""
+        scorer, cohort, top, of_test = self.scorer, self.cohort, self.system.adaptive_top, None
+        tests = [Matrices.of([self.rows(scorer.source, clip)]) for clip in clips]
+        if models.condensed:
+            raw = scorer.score_condensed(models.matrices, Matrices.of(test.rows for test in tests), self.fitted)
+        else:
+            raw = all_scores(scorer, models.matrices, tests, self.fitted)
         if len(cohort.models):
             of_test = moments_of_tests(scorer, cohort.models, tests[:1], self.fitted, top=top, of_cohort=cohort.moments)
-        return raw, normalize(self.system.norm, raw, of_model, of_test)
+        return raw, normalize(self.system.norm, raw, models.moments, of_test)
 
     def _controls(self) -> list[Alteration]:
         """Return the altered copies of a test that the calibration wants scored too. A decoy comes last."""
@@ -212,13 +238,13 @@ class TrainedSystem:
             return [WithoutPauses(), Decoy(keeps_pauses=False)]
         return []
 
-    def answer(self, models: Sequence[SpeakerModel], clip: Clip) -> Answer:
+    def answer(self, models: ModelSet, clip: Clip) -> Answer:
         """Compare a recording with some speakers.
 
         Parameters
         ----------
         models
-            The speakers' models, from `enrol` or from a run.
+            The `set_of` the speakers' models, which are from `enrol` or from a run.
         clip
             The recording.
 
@@ -230,15 +256,13 @@ class TrainedSystem:
         raw, scores = self._scores(models, [clip, *(altered(clip, control) for control in self._controls())])
         if not calibrated:
             return Answer(scores[0], None, float(test.seconds[0]))
-        long_enough = np.full_like(test.rows, np.inf)  # for a model without a description
-        enrolled = [long_enough if model.description is None else model.description for model in models]
         evidence = Evidence(
             score=scores[0],
             raw=raw[0],
             decoy=raw[-1],
-            model=np.arange(len(models)),
-            test=np.zeros(len(models), int),
-            models=Descriptions(np.concatenate(enrolled)),
+            model=np.arange(len(models.matrices)),
+            test=np.zeros(len(models.matrices), int),
+            models=Descriptions(models.descriptions),
             tests=test,
         )
         ratios = calibrated.judge.ratios(evidence, self.system.min_enrolment_seconds, self.system.min_test_seconds)

@@ -1,9 +1,7 @@
 """The speakers with whom one recording is compared, each by the systems that suit the bandwidth of that pair."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Set
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,17 +10,48 @@ from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine.trained import Answer, SpeakerModel
 from bbfdask.evaluation.evidence import Ratios
 from bbfdask.experiment.deciding import Rule
+from bbfdask.experiment.gallery_index import Group, keep_index, read_index
 from bbfdask.experiment.stored_panel import StoredPanel
 from bbfdask.experiment.stored_system import is_narrowband
+from bbfdask.keys import digest
 from bbfdask.store.voices import Voice, Voices
 
+_LEAST_INDEXED = 100  # with fewer speakers outside an index, reading them one by one is quick
 
-class _Group(NamedTuple):
-    """The speakers whose pairs with the recording are `narrowband`, or are not, and each member's `models` of them."""
 
-    narrowband: bool
-    names: list[str]
-    models: Sequence[Sequence[SpeakerModel]]
+def _enrolled_groups(
+    stored: StoredPanel, voices: Voices, *, narrowband_test: bool, name: str | None, without: Set[str] = frozenset()
+) -> tuple[list[Group], list[Voice]]:
+    """Read the models of the speaker `name`, or of all whose homes are not among those `without`."""
+
+    def load(voice: Voice) -> tuple[bool, list[SpeakerModel]]:
+        narrowband = stored.tells_bands_apart and (narrowband_test or is_narrowband(voice))
+        return narrowband, [member.model_of(voice) for member in stored.for_band(narrowband=narrowband)]
+
+    found, groups = voices.snapshot(load, name, without), []
+    for narrowband in sorted({band for band, _ in found.values()}):
+        own = {voice.name: models for voice, (band, models) in found.items() if band == narrowband}
+        by_member = zip(stored.panel(narrowband=narrowband).members, zip(*own.values(), strict=True), strict=True)
+        sets = [member.set_of(models, condensed=len(found) >= _LEAST_INDEXED) for member, models in by_member]
+        groups.append(Group(narrowband, list(own), sets))
+    return groups, list(found)
+
+
+def _everyone(stored: StoredPanel, voices: Voices, *, narrowband_test: bool) -> list[Group]:
+    """Read the models of all who are enrolled, as far as can be from an index, which is made if it would help."""
+    key = digest([each.key for member in stored.members for each in member.versions], narrowband_test)
+    if index := read_index(voices, key):
+        n_new = len(voices.homes() - index.homes)
+        if n_new < _LEAST_INDEXED:
+            others, _ = _enrolled_groups(
+                stored, voices, narrowband_test=narrowband_test, name=None, without=index.homes
+            )
+            if voices.index_path(key).exists():  # so no one was replaced or removed before the others were read
+                return [*index.groups, *others]
+    groups, everyone = _enrolled_groups(stored, voices, narrowband_test=narrowband_test, name=None)
+    if len(everyone) >= _LEAST_INDEXED and stored.may_index:
+        keep_index(voices, key, groups, everyone)
+    return groups
 
 
 @dataclass(frozen=True)
@@ -31,23 +60,18 @@ class Gallery:
 
     stored: StoredPanel
     clip: Clip
-    groups: list[_Group]
+    groups: list[Group]
     enrolled: bool
 
     @classmethod
     def of_enrolled(cls, stored: StoredPanel, voices: Voices, clip: Clip, name: str | None = None) -> "Gallery":
         """Return all who are enrolled now, or only `name`."""
-
-        def load(voice: Voice) -> tuple[bool, list[SpeakerModel]]:
-            narrowband = stored.tells_bands_apart and (clip.narrowband or is_narrowband(voice))
-            return narrowband, [member.model_of(voice) for member in stored.for_band(narrowband=narrowband)]
-
+        narrowband = stored.tells_bands_apart and clip.narrowband
         with threadpool_limits(1):  # as on a worker, so that sums round alike
-            found = voices.snapshot(load, name)
-        by_band = defaultdict[bool, dict[str, list[SpeakerModel]]](dict)
-        for voice, (narrowband, models) in found.items():
-            by_band[narrowband][voice.name] = models
-        groups = [_Group(band, list(own), list(zip(*own.values(), strict=True))) for band, own in by_band.items()]
+            if name is None:
+                groups = _everyone(stored, voices, narrowband_test=narrowband)
+            else:
+                groups, _ = _enrolled_groups(stored, voices, narrowband_test=narrowband, name=name)
         return cls(stored, clip, groups, enrolled=True)
 
     @classmethod
@@ -56,13 +80,16 @@ class Gallery:
 
         A model is sought in the clip's band first. One of a telephone enrolment is in the narrow band alone.
         """
-        groups, found = list[_Group](), set[str]()
+        groups, found = list[Group](), set[str]()
         for narrowband in (clip.narrowband, not clip.narrowband) if stored.tells_bands_apart else (False,):
             members = stored.for_band(narrowband=narrowband)
             keys = [each.run_names.all() if name is None else each.run_names.only(name) for each in members]
             if names := sorted(set.intersection(*map(set, keys)) - found):
-                models = [each.models_of_run([own[n] for n in names]) for each, own in zip(members, keys, strict=True)]
-                groups.append(_Group(narrowband, names, models))
+                models = [
+                    member.trained.set_of(member.models_of_run([own[each] for each in names]))
+                    for member, own in zip(members, keys, strict=True)
+                ]
+                groups.append(Group(narrowband, names, models))
                 found.update(names)
         return cls(stored, clip, groups, enrolled=False)
 

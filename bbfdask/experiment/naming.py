@@ -83,7 +83,7 @@ def open_model(model: File, settings: Mapping[str, Any] | None = None) -> Portab
         path, origin = hub.download(str(model))
     elif not (model and path.exists()):
         raise InputError(
-            f"There is no model {str(model)!r}. Give {BUILTIN}, a .bbf file, a workspace, a .onnx file or hf:OWNER/REPO."
+            f"There is no model {str(model)!r}. Give {BUILTIN}, a workspace, a .bbf or .onnx file, or hf:OWNER/REPO."
         )
     is_onnx = path.suffix.lower() == ".onnx"
     if strange := [key for key in settings or {} if not (is_onnx and key in NETWORK_SETTINGS)]:

@@ -10,7 +10,7 @@ from bbfdask.experiment.portable import Portable
 from bbfdask.experiment.records import keep_calibration, keep_system, read_calibration, trained_systems
 from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.store.records import FusionRecord, TrainedSystems
-from bbfdask.store.workspace import Workspace
+from bbfdask.store.workspace import FORMAT, Workspace
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class StoredPanel:
     name: str
     members: Sequence[StoredSystem]
     fusion: Calibrated | None
+    may_index: bool  # not in a workspace that an earlier release can change, which would leave an index stale
 
     @classmethod
     def open(cls, workspace: Workspace, system: str | None) -> "StoredPanel":
@@ -31,7 +32,7 @@ class StoredPanel:
         members = [StoredSystem(workspace, each, records[each]) for each in names]
         for member in members:
             require_audio(member.scorer.source)
-        return cls(name, members, fusion)
+        return cls(name, members, fusion, may_index=workspace.format == FORMAT)
 
     @property
     def tells_bands_apart(self) -> bool:

@@ -13,6 +13,7 @@ from bbfdask.engine.trained import Cohort, SpeakerModel, TrainedSystem
 from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.evaluation.normalization import Moments
 from bbfdask.experiment.records import read_calibration, trained_systems
+from bbfdask.keys import digest
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import Learnt
 from bbfdask.stages.kinds import Stepwise, resources
@@ -58,6 +59,12 @@ class StoredSystem:
     @property
     def rate(self) -> int:
         return self._context.rate
+
+    @property
+    def key(self) -> str:
+        """Changes whenever a speaker's model, or its moments against the cohort, would."""
+        record = self._record
+        return digest(record.enrolment_key, record.cohort.folder, record.cohort.segments, record.settings)
 
     @cached_property
     def versions(self) -> list["StoredSystem"]:

@@ -315,6 +315,15 @@ class Scorer(Stage):
     def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
         """Yield the scores of the trials of `tests`, test by test, in any pieces. None may depend on the others."""
 
+    def condensed(self, models: Matrices, fitted: Fitted) -> Matrices:
+        """Return `models` in the form that is quickest to read and to score, to the precision of float32."""
+        return models
+
+    def score_condensed(self, condensed: Matrices, tests: Matrices, fitted: Fitted) -> np.ndarray:
+        """Return the scores (n_tests, n_models) of `condensed` models."""
+        scores = self.score(condensed, TrialBlock([tests], len(condensed)), fitted)
+        return np.concatenate(list(scores), dtype=np.float64).reshape(len(tests), -1)
+
     def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
         """Return about how long a trial takes, for tests of these lengths."""
         return 1e-5 * (test_seconds + 1)

@@ -50,6 +50,14 @@ class ProductScorer(Scorer):
             else:
                 yield of_pairs(weights, terms, pairs.model, pairs.test) + offsets[pairs.model]
 
+    def condensed(self, models: Matrices, fitted: Fitted) -> Matrices:
+        weights, offsets = self._rounded_weights(models, fitted)
+        return Matrices.of_rows(np.concatenate([weights, offsets[:, None]], axis=1, dtype=np.float32))
+
+    def score_condensed(self, condensed: Matrices, tests: Matrices, fitted: Fitted) -> np.ndarray:
+        terms = np.concatenate([self.terms(tests.rows, fitted), np.ones((len(tests), 1))], axis=1, dtype=np.float32)
+        return (condensed.rows @ terms.T).T.astype(np.float64)
+
     def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
         return np.full(len(test_seconds), 1e-8 + self.source.nbytes(1) * PRODUCT_SECONDS)
 

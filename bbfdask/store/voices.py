@@ -2,27 +2,32 @@
 
 A speaker's record names the folder of their present enrolment, whose recordings never change. Writers take a lock,
 and switch the record only when all else is on disk. Readers take none, so they need no right to write.
+A new speaker leaves the indexes true, though not whole. Any other change first deletes them.
 """
 
+import os
 import shutil
 import unicodedata
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote
+
+import numpy as np
 
 from bbfdask.errors import BbfdaskError, InputError
 from bbfdask.files import flush_to_disk
 from bbfdask.keys import digest
-from bbfdask.store.groups import PARTIAL
+from bbfdask.store.groups import PARTIAL, discard, write_group
 from bbfdask.store.locks import Lock
 from bbfdask.store.privacy import private_folder
 from bbfdask.store.records import SPEAKER, DamagedRecordError, SpeakerRecord
 
 T = TypeVar("T")
+_INDEXES, _MOST_INDEXES = ".indexes", 4
 
 
 @dataclass(frozen=True)
@@ -78,22 +83,30 @@ class Voices:
         recordings = tuple(folder / Path(name).name for name in facts.recordings)
         return Voice(facts.name, folder, recordings, facts.channel, facts.narrowband)
 
-    def all(self) -> list[Voice]:
-        homes = self._root.iterdir() if self._root.exists() else []  # glob would take a closed folder for an empty one
-        voices = (self._read(home) for home in homes if not home.name.startswith("."))
+    def homes(self) -> set[str]:
+        """Return the names of the speakers' folders."""
+        # A glob would take a closed folder for an empty one.
+        names = os.listdir(self._root) if self._root.exists() else []  # noqa: PTH208
+        return {name for name in names if not name.startswith(".")}
+
+    def all(self, without: Set[str] = frozenset()) -> list[Voice]:
+        """Return all who are enrolled, but for those whose homes are among those `without`."""
+        voices = (self._read(self._root / home) for home in self.homes() - without)
         return sorted(filter(None, voices), key=lambda voice: voice.name)
 
     def get(self, name: str) -> Voice | None:
         return self._read(self._home(name))
 
-    def snapshot(self, load: Callable[[Voice], T], name: str | None = None) -> dict[Voice, T]:
+    def snapshot(
+        self, load: Callable[[Voice], T], name: str | None = None, without: Set[str] = frozenset()
+    ) -> dict[Voice, T]:
         """What `load` gives for each speaker who was enrolled at one moment, or only for the speaker `name`.
 
-        If an enrolment goes while it is loaded, a later moment is taken.
+        If an enrolment goes while it is loaded, a later moment is taken. `without` is as for `all`.
         """
         loaded: dict[Voice, T] = {}
         while True:
-            voices = self.all() if name is None else list(filter(None, [self.get(name)]))
+            voices = self.all(without) if name is None else list(filter(None, [self.get(name)]))
             try:
                 for voice in voices:
                     if voice not in loaded:
@@ -115,6 +128,25 @@ class Voices:
             if self.get(voice.name) != voice:
                 raise InputError(f"{voice.name!r} was replaced or removed meanwhile. Try again.")
             yield is_held
+
+    def index_path(self, key: str) -> Path:
+        """Return where the index of `key` lies: a group with copies of many speakers' models, to read at one go."""
+        return self._root / _INDEXES / f"{key}.zarr"
+
+    def keep_index(
+        self, key: str, voices: Sequence[Voice], arrays: Mapping[str, np.ndarray], attributes: Mapping[str, Any]
+    ) -> None:
+        """Store an index of `voices`, unless any of them has changed meanwhile or the workspace is read-only."""
+        with suppress(OSError), self._writing():
+            if all(voice.folder.exists() for voice in voices):
+                others = sorted(self.index_path(key).parent.glob("*.zarr"), key=lambda path: -path.stat().st_mtime_ns)
+                for path in [self.index_path(key), *others[_MOST_INDEXES - 1 :]]:
+                    discard(path)
+                write_group(self.index_path(key), arrays, attributes=attributes)
+
+    def _delete_indexes(self) -> None:
+        if (self._root / _INDEXES).exists():
+            _delete(self._root / _INDEXES)
 
     def refuse_taken(self, name: str, *, replace: bool) -> None:
         """Refuse to enrol over a damaged record or, unless told to `replace` it, over an enrolment."""
@@ -150,6 +182,8 @@ class Voices:
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
+            if self.get(name):
+                self._delete_indexes()
             names = [copy.name for copy in voice.recordings]
             record = SpeakerRecord(
                 name=name, folder=folder.name, recordings=names, channel=channel, narrowband=narrowband
@@ -172,6 +206,7 @@ class Voices:
         with self._writing():
             inspections = self._delete_inspections(name)
             if self._home(name).exists():
+                self._delete_indexes()
                 _delete(self._home(name))
                 flush_to_disk(self._root)
             elif not inspections:

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 import soundfile as sf
 import soxr
-from support import cli, scores
+from support import ROOT, cli, scores
 
 import bbfdask
 from bbfdask.errors import InputError
+from bbfdask.experiment import gallery
+from bbfdask.store.voices import Voices
 from bbfdask.systems import SHIPPED
 
 ANN, ANN_AGAIN, BOB = "voice01/s0/0", "voice01/s1/0", "voice02/s1/0"
@@ -231,3 +233,35 @@ def test_a_single_answer_loads_nothing_heavy_and_is_the_same(voices):
     done = cli("compare", *pair, "--json", prefix=["env", "PYTHONPROFILEIMPORTTIME=1"])
     assert not re.search(r"\| +(numba|pandas|zarr|dask|scipy.optimize)$", done.stderr, re.MULTILINE)
     assert json.loads(done.stdout)["score"] == pytest.approx(bbfdask.compare(*pair)["score"], abs=1e-4)
+
+
+@pytest.mark.parametrize("model", ["builtin", ROOT / "tests/data/model-1.bbf"])
+def test_an_index_of_many_speakers_gives_their_scores_and_follows_every_change(model, voices, tmp_path, monkeypatch):
+    bbfdask.init(tmp_path / "team", model=model)
+    team, test, indexes = (
+        bbfdask.Speakers(tmp_path / "team"),
+        voices / f"{BOB}.flac",
+        tmp_path / "team/speakers/.indexes",
+    )
+    monkeypatch.setattr(gallery, "_LEAST_INDEXED", 2)
+
+    def check():
+        found = {each["name"]: each["score"] for each in team.identify(test)["candidates"]}
+        assert found == pytest.approx({name: team.verify(name, test)["score"] for name in team.names()}, abs=1e-3)
+
+    team.enroll("ann", telephone(voices / f"{ANN}.flac", tmp_path / "call.wav"))
+    team.enroll("bob", voices / "voice02/s0/0.flac")
+    check()
+    (index,) = indexes.iterdir()
+    team.enroll("cy", voices / "voice03/s0/0.flac")
+    made = index.stat().st_mtime_ns
+    check()
+    assert index.stat().st_mtime_ns == made
+    team.enroll("bob", voices / "voice04/s0/0.flac", replace=True)
+    check()
+    next(index.glob("*/c.0.0")).write_bytes(b"")
+    check()
+    shutil.rmtree(Voices(tmp_path / "team").get("ann").folder.parent)
+    check()
+    team.remove("cy")
+    assert not indexes.exists()

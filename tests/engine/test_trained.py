@@ -23,7 +23,7 @@ def test_it_gives_a_batch_runs_scores_from_memory_alone(voices, run_lists, tmp_p
     shutil.rmtree(out)
     names = ["voice01", "voice02"]
     models = [trained.enrol([open_clip(path, None) for path in voices.glob(f"{name}/s0/*")]) for name in names]
-    found = trained.answer(models, open_clip(voices / "voice02/s1/0.flac", None)).scores
+    found = trained.answer(trained.set_of(models), open_clip(voices / "voice02/s1/0.flac", None)).scores
     assert found == pytest.approx([expected[name, "voice02/s1/0"] for name in names], abs=1e-4)
 
 
