@@ -5,6 +5,7 @@ A system's experiment is the one that it would have alone: what only another sys
 
 import math
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -216,25 +217,26 @@ class Preparation:
 
     @staticmethod
     def _fronts_wanted(planner: Planner, heard: Experiment, systems: list[System]) -> dict[FromAudio, list[Clip]]:
-        """Return the clips that each system's front end will be needed for, so that they are decoded only once more.
+        """Return the clips that each front end will be needed for, so that they are decoded only once more.
 
-        Those are the evaluated ones, and those of the background that a fit which is not stored yet will read.
+        Those are the evaluated ones, and those of the background that a cohort or a fit will read, unless it is stored.
         """
-        wanted: dict[FromAudio, list[Clip]] = {}
+        wanted = defaultdict[PerUtterance, list[Clip]](list)
         for system in systems:
             scorer = system.recipe(heard.context)
-            front = front_end(scorer.source)
-            assert isinstance(front, FromAudio)
-            clips = wanted.setdefault(front, [heard.clips[name] for name in heard.evaluated])
+            clips = wanted[front_end(scorer.source)]
+            clips += [heard.clips[name] for name in heard.evaluated]
             training, cohort = heard.divide(heard.with_feasible_norm(system))
             if isinstance(system, Pretrained):
                 clips += (training if len(training) <= BACK_END_UTTERANCES else cohort).values()
                 continue
             own = planner.on(training)
-            for fit in resources(scorer):
-                if isinstance(fit, Fit) and front_end(fit.source) == front and own.lacks(fit):
-                    clips += [own.keys.clips[utterance] for utterance in fit.select(own.keys.utterances)]
-        return wanted
+            lacking = [fit for fit in resources(scorer) if isinstance(fit, Fit) and own.lacks(fit)]
+            for fit in lacking:
+                wanted[front_end(fit.source)] += [training[utterance] for utterance in fit.select(own.keys.utterances)]
+            if lacking:  # then the cohort is not stored either
+                clips += cohort.values()
+        return {front: clips for front, clips in wanted.items() if isinstance(front, FromAudio) and not front.fits()}
 
     def _own(self, system: System, experiment: Experiment, faults: Mapping[str, str]) -> Experiment:
         if not (needs_background(system) or self.has_given_background) and experiment.background:

@@ -15,7 +15,7 @@ from bbfdask.frontend import overlap
 from bbfdask.frontend.channels import CURVE_POINTS, colouring, filtered, jagged, log_uniform
 
 ENVELOPE_SECONDS = 0.04  # between the frames of a fitted sound
-_PERIOD_SAMPLES = 2048  # in the table that a repeating wave is read from
+_PERIOD_SAMPLES = 2048  # in the table that a repeating wave is read from; a power of two
 
 
 def steady(kind: Generator, take: Generator, n: int, rate: int) -> np.ndarray:
@@ -31,7 +31,7 @@ def _repeating(strengths: np.ndarray, hertz: float, n: int, rate: int, rng: Gene
     phases = np.exp(2j * np.pi * rng.random(len(strengths)))
     period = fft.irfft(np.append(0, strengths * phases), _PERIOD_SAMPLES).astype(np.float32)
     positions = (np.arange(n) * (hertz * _PERIOD_SAMPLES / rate)).astype(np.int64)
-    return period[positions % _PERIOD_SAMPLES]
+    return period.take(positions & (_PERIOD_SAMPLES - 1))  # the remainder, sooner
 
 
 def hum(kind: Generator, take: Generator, n: int, rate: int) -> np.ndarray:

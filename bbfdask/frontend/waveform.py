@@ -19,6 +19,14 @@ def inside(regions: Regions, times: np.ndarray) -> np.ndarray:
     return n_started > n_ended
 
 
+def _inside_rising(regions: Regions, times: np.ndarray) -> np.ndarray:
+    """Return what `inside` does, for many rising `times`."""
+    mask = np.zeros(len(times), bool)
+    for start, stop in np.searchsorted(times, np.reshape(regions, (-1, 2))).tolist():
+        mask[start:stop] = True
+    return mask
+
+
 def _speech_before(times: np.ndarray, regions: Regions) -> np.ndarray:
     """Return the seconds of `regions` before each of `times`, to a millisecond: its time once the pauses are cut."""
     ticks = np.arange(0, times.max(initial=0) + 0.002, 0.001)
@@ -73,7 +81,7 @@ class Waveform:
                 kept.append(block)
             else:
                 times = (n_read + np.arange(len(block))) / self.rate
-                kept.append(block[inside(self.regions, times)])
+                kept.append(block[_inside_rising(self.regions, times)])
             n_read += len(block)
             n_kept += len(kept[-1])
             if n_kept >= most_seconds * self.rate:
