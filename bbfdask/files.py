@@ -49,6 +49,11 @@ def is_there(path: Path) -> bool:
     return path.exists()
 
 
+def nearest_existing(path: Path) -> Path:
+    """Return `path` if it exists, or else the nearest folder above it that does."""
+    return next(each for each in (path, *path.parents) if each.exists())
+
+
 def sure_to_exist(path: Path) -> Path:
     """Return `path`, once this machine is sure that it exists. Absence alone may be its stale memory."""
     if not is_there(path):

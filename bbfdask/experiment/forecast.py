@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from bbfdask.cluster.clusters import Cluster
 from bbfdask.engine.plan import Task
 from bbfdask.experiment.pairing import Pairing
+from bbfdask.files import nearest_existing
 from bbfdask.store.memory import MOST_BYTES
 from bbfdask.store.workspace import Workspace
 
@@ -45,7 +46,7 @@ def _worker_memory(tasks: Sequence[Task]) -> float:
 
 
 def _warnings(found: Mapping[str, Any], workspace: Workspace, cluster: Cluster) -> list[str]:
-    lines, there = [], next(folder for folder in (workspace.root, *workspace.root.parents) if folder.exists())
+    lines, there = [], nearest_existing(workspace.root)
     if found["bytes"] > (free := shutil.disk_usage(there).free):
         lines.append(f"Only {free / 1e9:,.1f} GB is free in {there}. Choose an --out with more room.")
     if cluster.worker_memory and found["memory"] > cluster.worker_memory:

@@ -124,14 +124,19 @@ def mel_powers(
     return np.concatenate([np.empty((0, n_mels), np.float32), *batches])
 
 
+def usual_part(logs: np.ndarray, mean_share: float) -> np.ndarray:
+    """Return for each band of `logs` (n_frames, n_mels) their level, and `mean_share` of their mean spectral shape."""
+    spectrum = logs.mean(axis=0, dtype=np.float64)
+    return (mean_share * spectrum + (1 - mean_share) * spectrum.mean()).astype(np.float32)
+
+
 def relative_log_bands(powers: np.ndarray, mean_share: float, floor: float) -> np.ndarray:
-    """Return the logs of `powers` (n_frames, n_mels), less their level and `mean_share` of their mean spectral shape.
+    """Return the logs of `powers` (n_frames, n_mels), less their `usual_part`.
 
     `floor` is the share of their mean that is first added to all.
     """
     logs = np.log(powers + np.float32(floor * powers.mean(dtype=np.float64) + 1e-20))
-    spectrum = logs.mean(axis=0, dtype=np.float64)
-    return logs - (mean_share * spectrum + (1 - mean_share) * spectrum.mean()).astype(np.float32)
+    return logs - usual_part(logs, mean_share)
 
 
 def mel_bands(

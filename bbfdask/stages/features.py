@@ -10,7 +10,7 @@ from pydantic import Field
 from bbfdask.auto import Auto
 from bbfdask.bbf.evidence import by_class
 from bbfdask.errors import InputError
-from bbfdask.frontend.cepstra import mel_bands, mel_centres
+from bbfdask.frontend.cepstra import mel_bands, mel_centres, usual_part
 from bbfdask.frontend.pitch import VOICED, pitch
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.trajectories import context_frames
@@ -123,9 +123,7 @@ class Bands(Spectral):
         if not (speech := self.speech(data)).any():
             return np.empty((0, self.width), np.float32)
         bands = mel_bands(data, *self.framing(data), self.n_mels)
-        mean_spectrum = bands[speech].mean(axis=0, dtype=np.float64)
-        level = mean_spectrum.mean()
-        bands -= (self.mean_share * mean_spectrum + (1 - self.mean_share) * level).astype(np.float32)
+        bands -= usual_part(bands[speech], self.mean_share)
         return bands[context_frames(speech, self.n_context, self.context_step)].reshape(-1, self.width)
 
 

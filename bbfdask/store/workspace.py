@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from bbfdask.errors import WorkspaceError
+from bbfdask.files import nearest_existing
 from bbfdask.migrations import RETIRED_FILES, upgraded
 from bbfdask.store.fits import FIT_NAME, note_made
 from bbfdask.store.groups import discarding_nothing
@@ -190,7 +191,7 @@ class DryWorkspace(Workspace):
     @classmethod
     def open(cls, root: Path, *, create: bool = False) -> Workspace:
         _refuse_taken(root := root.absolute())
-        nearest = next(path for path in (root, *root.parents) if path.exists())
+        nearest = nearest_existing(root)
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
             raise WorkspaceError(f"Cannot write in {nearest}. Choose another --out.")
         return super().open(root)
