@@ -60,7 +60,7 @@ def evaluate(folder):
     np.testing.assert_allclose(ours, np.array(figures.split(), float), atol=1e-5)
     target("seconds", seconds, at_most=60)
     target("GB", peak, at_most=3)
-    print(f"llreval / ours: {theirs / seconds:.2f}")
+    target("pandas and llreval over ours", theirs / seconds, at_least=1)
 
 
 def hundred_million(folder):

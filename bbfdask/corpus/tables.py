@@ -4,6 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from bbfdask.corpus.streams import open_bytes, open_text
 from bbfdask.errors import InputError
@@ -21,8 +23,9 @@ from bbfdask.files import reading
 
 _SAMPLE_LINES = 200
 _TITLE_LINES = 12  # a header is looked for this far down
-_CHUNK_CHARACTERS = 2**25
+_CHUNK_CHARACTERS = 2**23
 _BLANK, _COMMENT = ' \t\n,;"\xa0', r"^#(\s|$)"
+_PLAIN = b"\n" + bytes(range(ord("!"), ord("~") + 1)).translate(None, b'"#,;')
 _LONGEST_LINE = 2**20
 # Between tabs, a field is quoted only if it is so from end to end. Any other quote is text, as in Common Voice.
 _TAB_FIELD = re.compile(r'\t(?: *"((?:[^"]|"")*)" *(?=\t|$)|([^\t]*))')
@@ -167,7 +170,7 @@ class Table:
     def read_text(self) -> pd.DataFrame:
         """Return all the rows as text, indexed by line number, with the columns 0, 1, ..."""
         # Text is not shrunk into categories, so smaller chunks cost nothing, and they lower the peak of memory.
-        return pd.concat(self.chunks(text=range(self.width), n_characters=_CHUNK_CHARACTERS // 16))
+        return pd.concat(self.chunks(text=range(self.width), n_characters=_CHUNK_CHARACTERS // 4))
 
     def chunks(self, *, text: Collection[int] = (), n_characters: int | None = None) -> Iterator[pd.DataFrame]:
         """Yield the rows, indexed by line number, with the columns 0, 1, ... Those not in `text` are categorical."""
@@ -175,6 +178,10 @@ class Table:
             number = self.first_line
             deque(islice(file, number - 1), maxlen=0)  # skips the lines above the first row
             while block := file.read(n_characters or _CHUNK_CHARACTERS) + file.readline():
+                if (plain := self._divide_plain(block, number, text)) is not None:
+                    number += len(plain)
+                    yield plain
+                    continue
                 rows = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
                 # Files that were joined repeat their header.
                 blank = pc.or_(pc.equal(pc.utf8_trim(rows, _BLANK), ""), pc.equal(rows, self.header_line))
@@ -183,6 +190,29 @@ class Table:
                 number += len(rows)
                 if len(line):
                     yield self._divide(rows.filter(keep), line, quoted='"' in block, text=text)
+
+    def _divide_plain(self, block: str, first_line: int, text: Collection[int]) -> pd.DataFrame | None:
+        """Divide a `block` of lines as a program writes them, several times as fast. Return None for any other."""
+        data = block.encode()
+        if data.translate(None, _PLAIN + self.delimiter.encode()) or (self.header_line and self.header_line in block):
+            return None
+        names = [str(c) for c in range(self.width)]
+        kinds = {
+            str(c): pa.string() if c in text else pa.dictionary(pa.int32(), pa.string()) for c in range(self.width)
+        }
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=kinds, null_values=[""], strings_can_be_null=True),
+            )
+        except pa.ArrowInvalid:  # a row has more or fewer fields
+            return None
+        if any(column.null_count for column in table.columns):
+            return None
+        columns = {c: column.combine_chunks().to_pandas().array for c, column in enumerate(table.columns)}
+        return pd.DataFrame(columns, index=first_line + np.arange(len(table)))
 
     def _split_quoted(self, row: str, line: int) -> list[str]:
         """Return the fields of a row that holds a quote."""
@@ -226,6 +256,8 @@ class Table:
 
     def numbers(self, column: pd.Series, what: str) -> np.ndarray:
         """Return a text column as float64, with NaN where it is empty. A decimal comma is read as a point."""
+        with suppress(pa.ArrowInvalid):  # most files need none of the replacing below
+            return pc.cast(pa.array(column.astype("str")), pa.float64()).to_numpy(zero_copy_only=False)
         text = pc.replace_substring(pc.replace_substring(pa.array(column.astype("str")), ",", "."), "\u2212", "-")
         try:
             return pc.cast(pc.if_else(pc.equal(text, ""), None, text), pa.float64()).to_numpy(zero_copy_only=False)

@@ -11,6 +11,8 @@ import pandas as pd
 from bbfdask.corpus.ids import locate
 from bbfdask.errors import InputError, listing
 
+_DENSE = 4  # in a list with one in so many of all pairs, a table of them all is quicker than a search
+
 
 @dataclass(frozen=True)
 class Trials:
@@ -157,6 +159,10 @@ class Trials:
         wanted, known = np.where((model < 0) | (test < 0), -1, model * len(other.test.categories) + test), other.pairs()
         if np.array_equal(wanted, known):
             return np.arange(len(known))
+        if (n_possible := len(other.model.categories) * len(other.test.categories)) <= _DENSE * len(known):
+            row_of_pair = np.full(n_possible + 1, -1, np.int32)  # the last is for those that are not known
+            row_of_pair[known] = np.arange(len(known), dtype=np.int32)
+            return row_of_pair[wanted]
         order = np.argsort(known)
         rows = order[np.searchsorted(known[order], wanted).clip(max=len(known) - 1)]
         return np.where(known[rows] == wanted, rows, -1)
