@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from bbfdask.config import build
 from bbfdask.corpus.audio.clips import Clip, open_clip
 from bbfdask.corpus.audio.sources import Recording
+from bbfdask.engine.applying import decoding_once
 from bbfdask.engine.panel import Panel
 from bbfdask.experiment.deciding import Rule
 from bbfdask.experiment.naming import open_model
@@ -83,7 +84,7 @@ def compare(
     """
     channel = build(Options, {"channel": channel or None}).channel
     clips = [open_clip(first, channel, "The first recording"), open_clip(second, channel, "The second recording")]
-    with threadpool_limits(1):  # as on a worker, so that sums round alike
+    with decoding_once(), threadpool_limits(1):  # as on a worker, so that sums round alike
         portable = open_model(model, settings)
         panel = portable.panel(narrowband=any(clip.narrowband for clip in clips))
         rule = Rule.of(cost, far, portable.name, panel.calibrated, 1)

@@ -1,8 +1,10 @@
 """Applying stages to audio and to each other's results. Batch runs and single answers both go through here."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -21,12 +23,29 @@ from bbfdask.stages.vectors import Similarity
 _KEEP_SECONDS = 900  # a clip up to this long is decoded once, however often the front end passes over it
 
 
+def _waveform_of(clip: Clip, rate: int) -> Waveform:
+    blocks = cache(lambda: list(clip.read(rate))) if clip.seconds <= _KEEP_SECONDS else lambda: clip.read(rate)
+    return Waveform(rate, blocks, clip.regions, clip.vowels)
+
+
+_WAVEFORM_OF = ContextVar[Callable[[Clip, int], Waveform]]("waveform_of", default=_waveform_of)
+
+
+@contextmanager
+def decoding_once() -> Iterator[None]:
+    """In this block, the last few clips stay decoded, so that their stages and decoys need not read them again."""
+    token = _WAVEFORM_OF.set(lru_cache(2)(_WAVEFORM_OF.get()))
+    try:
+        yield
+    finally:
+        _WAVEFORM_OF.reset(token)
+
+
 @contextmanager
 def listening(clip: Clip, rate: int) -> Iterator[Waveform]:
     """Yield the waveform of `clip` at `rate` Hz. A failure to read it, inside the block, names the file."""
-    blocks = cache(lambda: list(clip.read(rate))) if clip.seconds <= _KEEP_SECONDS else lambda: clip.read(rate)
     try:
-        yield as_altered(Waveform(rate, blocks, clip.regions, clip.vowels), clip)
+        yield as_altered(_WAVEFORM_OF.get()(replace(clip, alterations=()), rate), clip)
     except MissingError:
         raise UnseenFileError.here(str(clip.source)) from None
     except AudioError as error:

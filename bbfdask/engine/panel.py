@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from bbfdask.corpus.audio.clips import Clip
+from bbfdask.engine.applying import decoding_once
 from bbfdask.engine.trained import Answer, ModelSet, TrainedSystem
 from bbfdask.evaluation.calibrated import Calibrated
 
@@ -31,6 +32,7 @@ class Panel(NamedTuple):
     def calibrated(self) -> Calibrated | None:
         return self.fusion or self.members[0].calibrated
 
+    @decoding_once()
     def answer(self, models: Sequence[ModelSet], clip: Clip) -> Answer:
         """Compare a recording with some speakers, given each member's `models` of them."""
         answers = [member.answer(own, clip) for member, own in zip(self.members, models, strict=True)]

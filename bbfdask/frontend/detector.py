@@ -92,7 +92,7 @@ def _speech_runs(levels: np.ndarray) -> list[slice]:
     return [run for run, peak_db in zip(runs, peaks_db, strict=True) if peak_db > least_db]
 
 
-@lru_cache(maxsize=1)  # several front ends read a recording one after another
+@lru_cache(maxsize=2)  # several front ends read a recording, or the two of a pair, one after another
 def detect(waveform: Waveform) -> Regions:
     """Find the speech in a recording.
 

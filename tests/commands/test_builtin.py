@@ -12,6 +12,7 @@ import soxr
 from support import ROOT, cli, scores
 
 import bbfdask
+from bbfdask.corpus.audio.clips import Clip
 from bbfdask.errors import InputError
 from bbfdask.experiment import gallery
 from bbfdask.store.voices import Voices
@@ -265,3 +266,10 @@ def test_an_index_of_many_speakers_gives_their_scores_and_follows_every_change(m
     check()
     team.remove("cy")
     assert not indexes.exists()
+
+
+def test_compare_reads_each_recording_once(voices, monkeypatch):
+    reads, read = [], Clip.read
+    monkeypatch.setattr(Clip, "read", lambda clip, rate: reads.append(clip.source) or read(clip, rate))
+    bbfdask.compare(*(pair := [voices / f"{name}.flac" for name in (ANN, BOB)]))
+    assert reads == pair
