@@ -61,9 +61,8 @@ def pairs(phone, out):
         spans = {r.utterance: [(folder / r.path, getattr(r, "start", 0), getattr(r, "end", None))] for r in rows}
         columns = ["label", "model", "test"] if folder == CROWD else ["model", "test", "label"]
         trials = pd.read_csv(folder / f"{stem}.trials", sep=" ", names=columns, dtype=str)
-        for model, *names in map(
-            str.split, [] if folder == CROWD else (folder / "enroll.txt").read_text().splitlines()
-        ):
+        enrolment = [] if folder == CROWD else (folder / "enroll.txt").read_text().splitlines()
+        for model, *names in map(str.split, enrolment):
             spans[model] = [span for each in names for span in spans[each]]
         trials["label"] = trials["label"].isin(["1", "target"])
         trials = pd.concat([trials[trials["label"]], trials[~trials["label"]].sample(N_NONTARGETS, random_state=0)])
@@ -71,10 +70,8 @@ def pairs(phone, out):
             sides = ([spans[each.model], spans[each.test]] for each in trials.itertuples())
             scores, llr = np.array(list(pool.map(compared, sides, chunksize=20))).T
         is_target = trials["label"].to_numpy()
-        actual, (of_scores, of_ratios) = (
-            cllr(llr, is_target),
-            (Roc.of(each, is_target).min_cllr() for each in (scores, llr)),
-        )
+        actual = cllr(llr, is_target)
+        of_scores, of_ratios = (Roc.of(each, is_target).min_cllr() for each in (scores, llr))
         print(f"{name}: Cllr {actual:.3f}; minCllr {of_scores:.3f} of the scores, {of_ratios:.3f} of the ratios")
         target(f"{name}: Cllr over minCllr", actual - min(of_scores, of_ratios), at_most=most)
 
@@ -93,9 +90,8 @@ def small(phone, out):
         for speaker in np.random.default_rng(seed).choice(speakers, N_SPEAKERS, replace=False):
             if not (corpus / speaker.name).exists():
                 (corpus / speaker.name).symlink_to(speaker)
-        systems = bbfdask.run(corpus, out / f"an4-work-{seed}", settings={"seed": seed}, quiet=True)["lists"]["trials"][
-            "systems"
-        ]
+        metrics = bbfdask.run(corpus, out / f"an4-work-{seed}", settings={"seed": seed}, quiet=True)
+        systems = metrics["lists"]["trials"]["systems"]
         found.append([100 * each["eer"] for each in systems.values()])
         row(seed, *(f"{name} {100 * each['eer']:.2f}%, Cllr {each['cllr']:.2f}" for name, each in systems.items()))
     builtin, bbf_vector, fusion = np.mean(found, axis=0)

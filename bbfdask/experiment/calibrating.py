@@ -104,10 +104,8 @@ def calibrate(
         lessons = lessons.part(~np.isin(lessons.rows, outcome.other_band.rows))
     if not dev or not lessons or len(np.unique(dev.lessons.is_target)) < 2:
         return (earlier, _ratios(earlier.judge, outcome)) if earlier else None
-    judge, wants_conditions = (
-        _learnt(outcome, dev.lessons, lessons, options.calibration_prior),
-        options.calibration_conditions != 0,
-    )
+    judge = _learnt(outcome, dev.lessons, lessons, options.calibration_prior)
+    wants_conditions = options.calibration_conditions != 0
     if earlier:
         judge = judge._replace(
             earlier=earlier.judge if wants_conditions else Judge(earlier.judge.overall_linear),
