@@ -85,8 +85,7 @@ def _ratios(judge: Judge, outcome: "Outcome") -> Ratios:
     ratios = judge.ratios(outcome.evidence, *least)
     if outcome.other_band:
         rows, other = outcome.other_band
-        assert other.earlier
-        ratios.llr[rows], ratios.doubt[rows] = _ratios(other.earlier.judge, other)
+        ratios.llr[rows], ratios.doubt[rows] = other
     return ratios
 
 

@@ -77,6 +77,10 @@ class Lessons(NamedTuple):
     def part(self, positions: np.ndarray) -> "Lessons":
         return Lessons(*(column[positions] for column in self))
 
+    def among(self, kept: np.ndarray) -> "Lessons":
+        """The same lessons in the part of their pairing that has the sorted rows `kept`, and so theirs."""
+        return self._replace(rows=np.searchsorted(kept, self.rows))
+
 
 def _any_length(least: float, most: float, rng: np.random.Generator) -> float:
     most = min(most, _MOST_SECONDS)

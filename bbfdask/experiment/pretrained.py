@@ -49,12 +49,13 @@ class Pretrained(System):
     def other_band(self, rate: int, asked_rate: int | None) -> "Pretrained | None":
         """Return the version for those trials of a run at `rate` Hz whose audio has the other bandwidth.
 
-        There is none if the user has `asked` for a rate that makes all audio telephone speech.
+        There is none if the user has `asked` for a rate that makes all audio telephone speech. Any background can
+        adapt a telephone version, but that of a telephone run cannot adapt a wideband one.
         """
         others = [each for each in self.versions if each is not self.at(rate)]
         if not others or (asked_rate and asked_rate < 16000):
             return None
-        return self.model_copy(update={"versions": others, "adapts": False})
+        return self.model_copy(update={"versions": others, "adapts": self.adapts and rate >= 16000})
 
     def adapted(self, rate: int, background: Collection[Utterance]) -> System:
         """Return the version for `rate` as settings, with a back end that is to learn from `background`, if it can."""

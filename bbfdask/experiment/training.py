@@ -12,8 +12,9 @@ from bbfdask.engine.planner import Planner
 from bbfdask.engine.stored import NoSpeechError, Readable
 from bbfdask.errors import InputError
 from bbfdask.evaluation.calibrated import Calibrated
-from bbfdask.evaluation.evidence import Evidence
+from bbfdask.evaluation.evidence import Evidence, Ratios
 from bbfdask.experiment import describing
+from bbfdask.experiment.calibrating import calibrate
 from bbfdask.experiment.entries import Entry
 from bbfdask.experiment.forecast import DriverWork
 from bbfdask.experiment.job import Job
@@ -30,10 +31,10 @@ _BACKGROUND_DESCRIBED = 5000  # recordings, which is plenty to show how usual on
 
 
 class OtherBand(NamedTuple):
-    """The `rows` of the trials that a pretrained system leaves to its version for the other bandwidth."""
+    """The `rows` of the trials that a pretrained system leaves to its other bandwidth's version, and their `ratios`."""
 
     rows: np.ndarray
-    outcome: "Outcome"
+    ratios: Ratios
 
 
 class Outcome(NamedTuple):
@@ -84,44 +85,61 @@ def _wants_decoys(entry: Entry, system: System) -> bool:
 
 
 class _Detour(NamedTuple):
-    """A system's `version` for the other bandwidth, under a `name` of its own, and the `rows` of its trials."""
+    """A system's `version` for the other bandwidth, under a `name` of its own, and the `rows` of its trials.
+
+    It scores the rows `scored`, which also hold those that it learns its calibration from. `entry` has just them.
+    """
 
     name: str
     version: Pretrained
     rows: np.ndarray
+    scored: np.ndarray
+    entry: Entry
 
-    def entry(self, whole: Entry) -> Entry:
-        experiment = whole.experiment.at(self.version.rate_in(whole.experiment.rate))
-        return Entry({self.name: self.version}, experiment, [], whole.pairing.part(self.rows), None, None)
-
-
-def _detours(entry: Entry) -> Iterator[tuple[str, _Detour]]:
-    """Yield those of an entry's systems that have a version for each bandwidth."""
-    rate, pairing = entry.experiment.rate, entry.pairing
-    for name, system in entry.systems.items():
-        if isinstance(system, Pretrained) and (other := system.other_band(rate, entry.experiment.options.sample_rate)):
-            is_narrowband = np.array([spec.narrowband for spec in pairing.specs])[pairing.model]
-            is_narrowband |= np.array([clip.narrowband for clip in pairing.tests])[pairing.test]
-            rows = np.flatnonzero(is_narrowband == (rate >= 16000))
-            yield name, _Detour(f"{name} at {other.rate_in(rate)} Hz", other, rows)
+    @property
+    def has_work(self) -> bool:
+        return bool(len(self.scored) or (self.version.adapts and self.entry.experiment.background))
 
 
-def _with_detours(entries: Sequence[Entry]) -> list[Entry]:
-    return [*entries, *(each.entry(entry) for entry in entries for _, each in _detours(entry) if len(each.rows))]
+def _detour(whole: Entry, name: str, version: Pretrained) -> _Detour:
+    rate, pairing = whole.experiment.rate, whole.pairing
+    is_narrowband = np.array([spec.narrowband for spec in pairing.specs])[pairing.model]
+    is_narrowband |= np.array([clip.narrowband for clip in pairing.tests])[pairing.test]
+    rows = scored = np.flatnonzero(is_narrowband == (rate >= 16000))
+    dev = lessons = None
+    if rate >= 16000 and whole.dev and whole.lessons:  # any trial can be heard as telephone speech
+        scored = np.union1d(rows, whole.lessons.rows)
+        dev, lessons = whole.dev._replace(lessons=whole.dev.lessons.among(scored)), whole.lessons.among(scored)
+    name, experiment = f"{name} at {version.rate_in(rate)} Hz", whole.experiment.at(version.rate_in(rate))
+    entry = Entry({name: version}, experiment, [], pairing.part(scored), dev, lessons)
+    return _Detour(name, version, rows, scored, entry)
+
+
+def _detours(entries: Sequence[Entry]) -> Iterator[tuple[str, _Detour]]:
+    """Yield those systems that have a version for each bandwidth."""
+    for entry in entries:
+        rate, asked_rate = entry.experiment.rate, entry.experiment.options.sample_rate
+        for name, system in entry.systems.items():
+            if isinstance(system, Pretrained) and (other := system.other_band(rate, asked_rate)):
+                yield name, _detour(entry, name, other)
 
 
 def _joined(workspace: Workspace, own: Outcome, detour: _Detour, other: Outcome | None) -> Outcome:
-    """Return a system's `own` outcome, with the scores of its `other` version where that had any trials."""
+    """Return a system's `own` outcome, with the record of its `other` version, and that one's trials."""
     if other is None:
         return own._replace(
             record=own.record.model_copy(update={"other_band": keep_system(workspace, *detour.version.versions)})
         )
-    calibration = keep_calibration(workspace, other.earlier) if other.earlier else None
-    record = own.record.model_copy(update={"other_band": other.record.model_copy(update={"calibration": calibration})})
-    scores = own.evidence.score.copy()
-    scores[detour.rows] = other.evidence.score
+    found = calibrate(other, detour.entry.dev, detour.entry.lessons, detour.entry.experiment.options)
+    assert found  # a system of two versions comes calibrated
+    calibrated, ratios = found
+    other_record = other.record.model_copy(update={"calibration": keep_calibration(workspace, calibrated)})
+    scores, positions = own.evidence.score.copy(), np.searchsorted(detour.scored, detour.rows)
+    scores[detour.rows] = other.evidence.score[positions]
     return own._replace(
-        evidence=own.evidence._replace(score=scores), record=record, other_band=OtherBand(detour.rows, other)
+        evidence=own.evidence._replace(score=scores),
+        record=own.record.model_copy(update={"other_band": other_record}),
+        other_band=OtherBand(detour.rows, ratios.part(positions)),
     )
 
 
@@ -147,7 +165,7 @@ class _Planned(NamedTuple):
 
 def plan_entries(planner: Planner, entries: Sequence[Entry]) -> _Planned:
     """Add all the work that is left of `entries` to the plan of `planner`."""
-    entries = _with_detours(entries)
+    entries = [*entries, *(detour.entry for _, detour in _detours(entries) if detour.has_work)]
     descriptions = [_plan_descriptions(planner, entry) if entry.reads_audio else None for entry in entries]
     requests = [
         Request(name, system, entry.experiment, entry.pairing, _wants_decoys(entry, system))
@@ -183,6 +201,6 @@ def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]
         else:
             described = [describing.unknown(n) for n in (len(entry.pairing.specs), len(entry.pairing.tests), 0)]
         outcomes |= {name: _outcome(runs[name], entry.pairing, described) for name in entry.systems}
-    for name, detour in (each for entry in entries for each in _detours(entry)):
+    for name, detour in _detours(entries):
         outcomes[name] = _joined(job.workspace, outcomes[name], detour, outcomes.pop(detour.name, None))
     return outcomes

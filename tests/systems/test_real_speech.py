@@ -2,8 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
-from support import cli
+import soundfile as sf
+import soxr
+from support import cli, scores
 
 import bbfdask
 from bbfdask.errors import InputError
@@ -42,7 +45,8 @@ def test_a_flat_folder_with_a_pattern(shared, run, tmp_path):
     ],
 )
 def test_a_stranger_in_the_same_conditions_is_not_accepted(shared, an4, case):
-    files, speakers = sorted(shared.glob(f"cases/decisions/{case}/*")), bbfdask.Speakers(an4[0])
+    system = "bbf-vector" if case.startswith("upsampled") else None  # builtin takes those for telephone speech
+    files, speakers = sorted(shared.glob(f"cases/decisions/{case}/*")), bbfdask.Speakers(an4[0], system=system)
     enrolment = [path for path in files if path.name.startswith(("enrol", "fan1"))]
     if case.startswith(("upsampled", "noise")):
         with pytest.raises(InputError, match=r"narrowband|no speech"):
@@ -51,3 +55,18 @@ def test_a_stranger_in_the_same_conditions_is_not_accepted(shared, an4, case):
     speakers.enroll(case, enrolment)
     (other,) = (path for path in files if path.name.startswith("other"))
     assert speakers.verify(case, other)["decision"] != "accept"
+
+
+def test_a_wideband_run_teaches_the_telephone_version_too(shared, an4, tmp_path):
+    """As it comes, that version accepts three in ten of these strangers, who share a room."""
+    bbfdask.init(tmp_path, model=an4[0])
+    team, calls = bbfdask.Speakers(tmp_path), {}
+    for name in sorted({model for model, _ in scores(an4[0], "trials", "builtin")}):
+        longest = sorted((shared / "speech/an4" / name).iterdir(), key=lambda path: -path.stat().st_size)
+        enrolment, calls[name] = ((soxr.resample(*sf.read(path), 8000), 8000) for path in longest[:2])
+        team.enroll(name, [enrolment])
+    found = [(name, each) for name, call in calls.items() for each in team.identify(call, top=len(calls))["candidates"]]
+    is_target = np.array([each["name"] == name for name, each in found])
+    is_accepted = np.array([(each["llr"] or 0) > 0 for _, each in found])
+    assert is_accepted[~is_target].mean() < 0.15
+    assert is_accepted[is_target].mean() > 0.75
