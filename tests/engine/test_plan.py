@@ -38,7 +38,7 @@ def test_one_plan_trains_and_scores_all_systems_and_only_real_needs_join_them(vo
     assert list(survey[0].totals()) == ["check-audio"]
     assert stages_before(plan, "votes") == {"negatives", "boost"}
     assert stages_before(plan, "top-gaussians") == {"ubm", "statistics", "adapt"}
-    assert stages_before(plan, "own-mixture") == {"cepstra"}  # of its cohort
+    assert stages_before(plan, "own-mixture") == set()  # the survey has made its cohort's cepstra
     assert plan.totals()["ubm"] == 1  # which two systems share
     assert [task.label for task in plan.tasks if task.stage == "boost"] == [f"{i} voice0{i}" for i in range(4)]
     for position, task in enumerate(plan.tasks):

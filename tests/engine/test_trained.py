@@ -19,7 +19,8 @@ from bbfdask.frontend.waveform import Waveform
 def test_it_gives_a_batch_runs_scores_from_memory_alone(voices, run_lists, tmp_path, system, settings):
     run_lists(voices, out := tmp_path / "out", settings, systems=[system])
     expected, trained = scores(out, system=system), stored_system(out).trained
-    trained = replace(trained, fitted=dict(trained.fitted))
+    cohort = trained.cohort
+    trained = replace(trained, fitted=dict(trained.fitted), read_cohort=lambda: cohort)
     shutil.rmtree(out)
     names = ["voice01", "voice02"]
     models = [trained.enrol([open_clip(path, None) for path in voices.glob(f"{name}/s0/*")]) for name in names]

@@ -271,7 +271,10 @@ def test_check_summarizes(voices, client):
 
 @pytest.mark.parametrize(
     ("template", "message"),
-    [("ann{s}/{s}{t}", "Too few speakers: 2 are free"), ("set{t}/ann{s}/0", "--pattern '{speaker}/\\*' finds 2")],
+    [
+        ("ann{s}{t}/0", "A run on this corpus alone would stop"),
+        ("set{t}/ann{s}/0", "--pattern '{speaker}/\\*' finds 2"),
+    ],
 )
 def test_check_reports_what_would_stop_a_run(client, tmp_path, template, message):
     for s, t in np.ndindex(2, 2):
@@ -303,3 +306,9 @@ def test_a_key_from_elsewhere_selects_the_condition(sre, run, tmp_path):
 def test_videos_are_recordings_unless_their_sound_lies_beside_them(tmp_path):
     corpus = read_corpus(tree(tmp_path, "ann/a.MOV", "ann/b.3gp", "bob/c.mkv", "bob/d.mov", "bob/d.wav"))
     assert [path[-5:] for path in corpus.utterances["path"]] == ["a.MOV", "b.3gp", "c.mkv", "d.wav"]
+
+
+def test_check_passes_two_speakers_since_builtin_needs_no_background(client, tmp_path):
+    for s, t in np.ndindex(2, 2):
+        sf.write(tree(tmp_path, name := f"ann{s}/{s}{t}.wav") / name, said(s, t), 8000)
+    assert bbfdask.check(tmp_path, cluster=client, quiet=True)["problems"] == []

@@ -42,9 +42,7 @@ def plan(corpus, folder, *, pattern=None, background=None, **files):
     options, systems, *_ = resolve(["bbf-classic"], {}, None)
     files.setdefault("enroll", write(folder / "enrol", "".join(f"{p}-m {p}-1\n" for p in PEOPLE)))
     source, workspace = read_corpus(corpus, pattern=pattern), Workspace.open(folder / "out", create=True)
-    return ListKeeper(
-        source, Lists(background, **files), options, Needs.of(systems.values(), options), workspace, False
-    )
+    return ListKeeper(source, Lists(background, **files), options, Needs.of(systems, options), workspace, False)
 
 
 @pytest.mark.parametrize("labels_in", ["trials", "key", "dev_trials"])
