@@ -134,7 +134,8 @@ def _measure_draws(
         bins = np.arange(low, high + 1)
         inner_miss = miss[block, draws] + targets.running_counts(bins, picks, draws) / n_targets[draws]
         inner_alarm = false_alarm[block, draws] - nontargets.running_counts(bins, picks, draws) / n_nontargets[draws]
-        # Rounding must not move the crossing out of its block.
+        # Rounding must not take a rate under zero, or move the crossing out of its block.
+        inner_alarm = np.maximum(inner_alarm, 0)
         inner_miss[-1], inner_alarm[-1] = miss[block + 1, draws], false_alarm[block + 1, draws]
         crossing = crosses[block, draws]
         found["eer"][draws[crossing]] = _eers(inner_miss[:, crossing], inner_alarm[:, crossing])

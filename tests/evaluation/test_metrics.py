@@ -134,6 +134,13 @@ def test_the_bootstrap_equals_measuring_each_draw_afresh(monkeypatch, n_trials, 
     np.testing.assert_allclose(np.column_stack(list(found.values())), expected, atol=1e-10)
 
 
+def test_no_draw_of_the_bootstrap_has_a_cost_under_zero():
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        scores, label, model, test = speakers_trials(rng, 7)
+        assert np.nanmin(list(bootstrap.resample(scores + 2 * label, label, model, test, STANDARD).values())) >= 0
+
+
 def test_false_alarm_rates_equal_counting_each_draw_afresh():
     scores, label, model, test = speakers_trials(np.random.default_rng(0), 12)
     scores, model, test, thresholds = scores[~label].round(1), model[~label], test[~label], np.array([9, 2, 1, 1, -9])
