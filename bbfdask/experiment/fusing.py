@@ -109,4 +109,4 @@ def fuse(
 def _among(dev: Development, rows: np.ndarray) -> Development:
     """The development trials that are among the rising `rows`, numbered by their positions there."""
     dev = dev.part(np.isin(dev.lessons.rows, rows))
-    return dev._replace(lessons=dev.lessons._replace(rows=np.searchsorted(rows, dev.lessons.rows)))
+    return dev._replace(lessons=dev.lessons.among(rows))
