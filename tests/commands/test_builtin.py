@@ -273,3 +273,24 @@ def test_compare_reads_each_recording_once(voices, monkeypatch):
     monkeypatch.setattr(Clip, "read", lambda clip, rate: reads.append(clip.source) or read(clip, rate))
     bbfdask.compare(*(pair := [voices / f"{name}.flac" for name in (ANN, BOB)]))
     assert reads == pair
+
+
+def test_each_bandwidth_keeps_the_calibration_that_was_last_learnt_for_it(corpus, team, run, tmp_path):
+    out, lists = tmp_path / "team", {"enroll": corpus / "enroll.txt", "trials": corpus / "eval.trials"}
+    recordings = [corpus / f"{ANN_AGAIN}.flac", telephone(corpus / f"{ANN_AGAIN}.flac", tmp_path / "call.wav")]
+    team.enroll("ann", [corpus / f"voice01/s0/{take}.flac" for take in (0, 1)])
+
+    def ratios_after(folder, **dev):
+        settings = {"calibration_conditions": 0} if dev else {}
+        run(folder / "manifest.csv", out, settings, systems=[], model="builtin", **lists, **dev)
+        return [bbfdask.Speakers(out).verify("ann", each)["llr"] for each in recordings]
+
+    shipped = [team.verify("ann", each)["llr"] for each in recordings]
+    learnt = ratios_after(corpus, dev_trials=corpus / "dev.trials")
+    assert all(np.not_equal(learnt, shipped))
+    assert ratios_after(corpus) == learnt
+    for path in (calls := shutil.copytree(corpus, tmp_path / "calls")).rglob("*.flac"):
+        telephone(path, path)
+    (corpus / "dev.trials").write_text("".join((corpus / "dev.trials").read_text().splitlines(keepends=True)[:24]))
+    wideband, narrowband = ratios_after(calls, dev_trials=corpus / "dev.trials")
+    assert (wideband == learnt[0], narrowband == learnt[1]) == (True, False)
