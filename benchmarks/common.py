@@ -2,7 +2,10 @@
 
 import os
 import platform
+import resource
 import runpy
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -19,6 +22,7 @@ from bbfdask.corpus.lists.id_lists import read_background, read_enrolment
 from bbfdask.frontend.spectrum import spectrogram
 from bbfdask.frontend.waveform import Waveform
 
+ROOT, RELEASE = Path(__file__).parents[1], "0bb8c79"
 LIBRI = Path(os.environ.get("BBFDASK_SHARED", Path(__file__).parents[2] / "shared")) / "speech/libri"
 LISTS = {"background": LIBRI / "background.txt", "enroll": LIBRI / "enroll.txt"}
 write_background = runpy.run_path(str(Path(__file__).parents[1] / "recipes/data.py"))["write_background"]
@@ -50,6 +54,31 @@ def timed(function, *args, **kwargs):
     began = time.perf_counter()
     function(*args, **kwargs)
     return time.perf_counter() - began
+
+
+def released(out):
+    """Return a folder with the release's source."""
+    if not (folder := out / "release").exists():
+        folder.mkdir(parents=True)
+        archive = subprocess.check_output(["git", "archive", RELEASE, "bbfdask", "benchmarks"], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    return folder
+
+
+def python(source, *words):
+    """Run Python with the package in `source`. Return its seconds on the clock, and those of all its processes."""
+    variables = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+    variables |= {"PYTHONPATH": source, "BBFDASK_SHARED": LIBRI.parents[1]}
+    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    done = subprocess.run([sys.executable, *map(str, words)], cwd=source, env=variables, capture_output=True, text=True)
+    seconds, after = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return seconds, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def command(source, *words):
+    """Run the command line of the package in `source`, as `python` does."""
+    return python(source, "-m", "bbfdask", *words)
 
 
 def libri():

@@ -1,4 +1,4 @@
-"""A GENERATED experiment of any size: noise for audio, and random features in place of boosted ones.
+"""GENERATED score files and experiments of any size: noise for audio, and random features in place of boosted ones.
 
 Everything else is the product's own: the front end, the store, a task and a pack for each model, scoring and metrics.
 """
@@ -7,11 +7,14 @@ import shutil
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import soundfile as sf
 from common import child_peaks
 
 import bbfdask
 from bbfdask.cluster.clusters import Local
+from bbfdask.corpus.lists.trials import Trials
+from bbfdask.corpus.lists.writing import write_scores, write_trials
 from bbfdask.keys import number
 from bbfdask.stages.boosting import Boost
 from bbfdask.stages.voting import Votes
@@ -19,6 +22,19 @@ from bbfdask.systems import SYSTEMS
 from bbfdask.systems.bbf_classic import BbfClassic
 
 N_FRAMES, N_FEATURES, N_COHORT = 10_000, 384, 32
+
+
+def score_files(folder, n_models, n_tests, prefix=""):
+    """Write scores and their key: every model against every test, in two orders. Ids and files start with `prefix`."""
+    rng = np.random.default_rng(number(prefix))
+    model, test = np.divmod(np.arange(n_models * n_tests, dtype=np.int32), n_tests)
+    models = pd.Categorical.from_codes(model, [f"{prefix}speaker{i:05}" for i in range(n_models)])
+    tests = pd.Categorical.from_codes(test, [f"{prefix}segment{i:06}" for i in range(n_tests)])
+    trials = Trials.of(folder, models, tests, model == test % n_models)
+    write_trials(key := folder / f"{prefix}key", trials)
+    trials = trials[rng.permutation(len(trials))]
+    write_scores(scores := folder / f"{prefix}scores", trials, rng.normal(8 * trials.label - 4.0, 8**0.5))
+    return scores, key
 
 
 def random_model(rng):

@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 import soundfile as sf
 from common import child_peaks, machine, target, timed
+from generated import score_files
 
 from bbfdask.corpus.formats.parts.manifest import read_manifest
-from bbfdask.corpus.lists.trials import Trials
-from bbfdask.corpus.lists.writing import write_scores, write_trials
 from bbfdask.corpus.synthetic import Voice, write_corpus
 
 COMMAND = [sys.executable, "-m", "bbfdask"]
@@ -38,21 +37,13 @@ def measured(name, command):
     return seconds, max(peaks.values()), done[0].stdout
 
 
-def score_files(folder, n_models, n_tests):
-    """Every model against every test, with the scores in another order than the key."""
-    rng = np.random.default_rng(0)
-    model, test = np.divmod(np.arange(n_models * n_tests, dtype=np.int32), n_tests)
-    models = pd.Categorical.from_codes(model, [f"speaker{i:05}" for i in range(n_models)])
-    tests = pd.Categorical.from_codes(test, [f"segment{i:06}" for i in range(n_tests)])
-    trials = Trials.of(folder, models, tests, model == test % n_models)
-    write_trials(folder / "key", trials)
-    trials = trials[rng.permutation(len(trials))]
-    write_scores(folder / "scores", trials, rng.normal(8 * trials.label - 4.0, 8**0.5))
-    return [*COMMAND, "evaluate", folder / "scores", "--key", folder / "key", "--llr", "--json"]
+def evaluated(how_many, folder, n_models, n_tests):
+    scores, key = score_files(folder, n_models, n_tests)
+    return measured(f"evaluate, {how_many} trials", [*COMMAND, "evaluate", scores, "--key", key, "--llr", "--json"])
 
 
 def evaluate(folder):
-    seconds, peak, text = measured("evaluate, 10 million trials", score_files(folder, 1000, 10_000))
+    seconds, peak, text = evaluated("10 million", folder, 1000, 10_000)
     theirs, _, figures = measured(
         "pandas and llreval (no intervals)", [sys.executable, "-c", LLREVAL, folder / "scores", folder / "key"]
     )
@@ -64,7 +55,7 @@ def evaluate(folder):
 
 
 def hundred_million(folder):
-    measured("evaluate, 100 million trials", score_files(folder, 2000, 50_000))
+    evaluated("100 million", folder, 2000, 50_000)
 
 
 def recording(folder):

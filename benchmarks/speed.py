@@ -6,17 +6,14 @@ The parts are run, answers, gallery, vectors and thresholds; by default, all. `v
 OUT/repo/campplus.onnx, where campplus.py leaves it. `gallery` enrols GENERATED speakers.
 """
 
-import os
-import resource
 import shutil
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import soundfile as sf
-from common import LIBRI, LISTS, boost, frames_of, libri, machine, target, timed
+from common import LIBRI, LISTS, ROOT, boost, command, frames_of, libri, machine, released, target, timed
 from threadpoolctl import threadpool_limits
 
 import bbfdask
@@ -27,30 +24,9 @@ from bbfdask.frontend.waveform import Waveform
 from bbfdask.store.voices import Voices
 from bbfdask.store.workspace import Workspace
 
-ROOT, RELEASE = Path(__file__).parents[1], "0bb8c79"
 AN4 = LIBRI.parent / "an4"
 ENROLMENT, TEST = sorted((LIBRI / "clients/1255").iterdir())[:2]
 N_REPEATS, N_ENROLLED = 9, 10_000
-
-
-def released(out):
-    """Return a folder with the release's source."""
-    if not (folder := out / "release").exists():
-        folder.mkdir(parents=True)
-        archive = subprocess.check_output(["git", "archive", RELEASE, "bbfdask"], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    return folder
-
-
-def command(source, *words):
-    """Run the command line of the package in `source`. Return its seconds on the clock, and of all its processes."""
-    variables = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-    line, before = [sys.executable, "-m", "bbfdask", *map(str, words)], resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds = timed(
-        subprocess.run, line, cwd=source, env=variables | {"PYTHONPATH": source}, check=True, capture_output=True
-    )
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return seconds, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def in_turns(*commands):
