@@ -29,10 +29,12 @@ from bbfdask.engine.planner import Planner
 from bbfdask.engine.sizing import by_duration
 from bbfdask.engine.stored import ModelsToMake
 from bbfdask.experiment.choosing import resolve
-from bbfdask.experiment.describing import plan_enrolments, plan_recordings
+from bbfdask.experiment.describing import plan_enrolments
 from bbfdask.experiment.experiment import Experiment
+from bbfdask.experiment.listening import Listener
 from bbfdask.experiment.pairing import Pairing
 from bbfdask.experiment.system_run import Request, plan_systems
+from bbfdask.stages.describing import Describe
 from bbfdask.store.workspace import Workspace
 
 # About the sizes of VoxCeleb2's development part, as the background, and of VoxCeleb1-E's list.
@@ -54,15 +56,14 @@ class Work:
         )
 
     def of(self, task):
-        """The amount is in seconds of audio, in vectors, or 1 for a task whose size is fixed."""
+        """The amount is in seconds of audio or of expected work, in vectors, or 1 for a task whose size is fixed."""
         function, arguments = task.function, task.arguments
         if function is tasks.probe_files:
             return ("probe",), sum(map(self._seconds_of_file, arguments[0]))
         if function is tasks.read_clips:
             seconds = np.array([clip.seconds for clip in arguments[-1]])
-            self._seconds_in |= dict.fromkeys(task.writes, seconds)
-            is_altered = bool(arguments[-1][0].alterations)
-            return ("read", *(stage.name for stage in arguments[0]), is_altered), seconds.sum()
+            self._seconds_in |= {pack.path: seconds[pack.positions] for pack in arguments[0]}
+            return ("read",), task.cost.seconds
         if function is tasks.derive:
             self._seconds_in[task.writes[0]] = seconds = self._seconds(arguments[-1])
             return (task.stage, type(arguments[2].source).__name__), seconds.sum()
@@ -122,9 +123,9 @@ def planned_phases(folder, experiment, system, n_workers):
     clips, probing = experiment.used_clips, planner.plan.step("check-audio")
     for part in by_duration(clips, n_workers):
         probing.add(tasks.probe_files, [clip.source for clip in clips[part]])
-    evaluated, edges = [experiment.clips[name] for name in experiment.evaluated], [0, len(planner.plan.tasks)]
-    plan_recordings(planner, 16000, evaluated, experiment.front_ends([system]))
-    plan_recordings(planner, 16000, clips)
+    listener, edges = Listener(planner, system, experiment), [0, len(planner.plan.tasks)]
+    of_trials = listener.for_trials(experiment.specs.values(), experiment.tests, decoys=False)
+    planner.read_audio([*of_trials, *listener.for_background(), planner.lacking(Describe(16000), clips)])
     edges.append(len(planner.plan.tasks))
     pairing = Pairing.of(experiment.protocol.lists, experiment)
     plan_enrolments(planner, 16000, pairing.specs)

@@ -11,7 +11,6 @@ from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.corpus.vectors import check_target, write_vectors
-from bbfdask.engine.applying import require_audio
 from bbfdask.engine.estimates import Estimator
 from bbfdask.engine.panel import for_band
 from bbfdask.engine.plan import Plan
@@ -31,7 +30,7 @@ def _vectors(executor: Executor, stored: StoredSystem, clips: Sequence[Clip], ra
     """Return the vector of each of `clips` that has speech, by its content."""
     clips, step = in_file_order(clips), Plan().step("embed")
     for part in by_duration(clips, executor.count_workers()):
-        cost = Estimator().reading([require_audio(stored.scorer.source)], clips[part])
+        cost = Estimator().reading([(stored.scorer.source, clips[part])])
         step.add(extract_vectors, stored.scorer, stored.fit_paths, clips[part], raw, answers=True, cost=cost)
     return {content: vector for _, found in executor.answers(step.plan) for content, vector in found.items()}
 

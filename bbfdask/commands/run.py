@@ -11,7 +11,8 @@ from bbfdask.commands.inspect import feature_maps
 from bbfdask.errors import InputError, listing
 from bbfdask.experiment.calibrating import blind_notes
 from bbfdask.experiment.choosing import resolve
-from bbfdask.experiment.entries import Entry, entries_of, in_conditions, skipped
+from bbfdask.experiment.conditioning import in_conditions
+from bbfdask.experiment.entries import Entry, entries_of, skipped
 from bbfdask.experiment.fusing import Fused
 from bbfdask.experiment.job import Job, open_job
 from bbfdask.experiment.keeping import keep_run

@@ -72,10 +72,3 @@ Alteration = InCondition | Decoy | WithoutPauses
 
 def altered(clip: Clip, alteration: Alteration) -> Clip:
     return replace(clip, alterations=(*clip.alterations, alteration))
-
-
-def as_altered(waveform: Waveform, clip: Clip) -> Waveform:
-    """`waveform`, which holds the samples of `clip`'s file, after the clip's alterations."""
-    for done, alteration in enumerate(clip.alterations):
-        waveform = alteration(waveform, replace(clip, alterations=clip.alterations[:done]).content)
-    return waveform

@@ -10,7 +10,6 @@ import numpy as np
 
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.audio.sources import AudioError, MissingError
-from bbfdask.engine.alterations import as_altered
 from bbfdask.errors import InputError, UnseenFileError
 from bbfdask.evaluation.normalization import Moments
 from bbfdask.frontend.vad import marked
@@ -24,6 +23,9 @@ _KEEP_SECONDS = 900  # a clip up to this long is decoded once, however often the
 
 
 def _waveform_of(clip: Clip, rate: int) -> Waveform:
+    if clip.alterations:
+        before = replace(clip, alterations=clip.alterations[:-1])
+        return clip.alterations[-1](_WAVEFORM_OF.get()(before, rate), before.content)
     blocks = cache(lambda: list(clip.read(rate))) if clip.seconds <= _KEEP_SECONDS else lambda: clip.read(rate)
     return Waveform(rate, blocks, clip.regions, clip.vowels)
 
@@ -33,8 +35,8 @@ _WAVEFORM_OF = ContextVar[Callable[[Clip, int], Waveform]]("waveform_of", defaul
 
 @contextmanager
 def decoding_once() -> Iterator[None]:
-    """In this block, the last few clips stay decoded, so that their stages and decoys need not read them again."""
-    token = _WAVEFORM_OF.set(lru_cache(2)(_WAVEFORM_OF.get()))
+    """In this block, the last few clips stay decoded, so that their stages and altered copies need not start again."""
+    token = _WAVEFORM_OF.set(lru_cache(4)(_WAVEFORM_OF.get()))
     try:
         yield
     finally:
@@ -45,7 +47,7 @@ def decoding_once() -> Iterator[None]:
 def listening(clip: Clip, rate: int) -> Iterator[Waveform]:
     """Yield the waveform of `clip` at `rate` Hz. A failure to read it, inside the block, names the file."""
     try:
-        yield as_altered(_WAVEFORM_OF.get()(replace(clip, alterations=()), rate), clip)
+        yield _WAVEFORM_OF.get()(clip, rate)
     except MissingError:
         raise UnseenFileError.here(str(clip.source)) from None
     except AudioError as error:

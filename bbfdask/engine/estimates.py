@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft
 
 from bbfdask.corpus.audio.clips import Clip
-from bbfdask.engine.applying import listening
+from bbfdask.engine.applying import listening, require_audio
 from bbfdask.engine.keys import ModelSpec
 from bbfdask.engine.sizing import seconds_of
 from bbfdask.errors import InputError
@@ -64,16 +64,27 @@ class Estimator:
         """Return the size of the matrices that `stage` makes of clips of these lengths."""
         return len(seconds) * stage.nbytes(self.speech(stage, float(seconds.mean())))
 
-    def reading(self, stages: Sequence[FromAudio], clips: Sequence[Clip]) -> Cost:
-        seconds = seconds_of(clips)
-        altered = sum(clip.seconds for clip in clips if clip.alterations)
-        work = self.slowness * (seconds.sum() * _HEARING + altered * _ALTERING)
-        work += seconds.sum() * sum(self.rates(stage).seconds for stage in stages)
-        return _stored(work, sum(self.nbytes(stage, seconds) for stage in stages), len(stages) * len(clips))
+    def _computing(self, stage: PerUtterance, seconds: np.ndarray) -> float:
+        """Return how long `stage` itself takes on clips of these lengths."""
+        if isinstance(stage, FromAudio):
+            return seconds.sum() * self.rates(stage).seconds
+        return len(seconds) * stage.work(self.speech(stage, float(seconds.mean()))) * self.slowness
+
+    def reading(self, wanted: Sequence[tuple[PerUtterance, Sequence[Clip]]]) -> Cost:
+        """Of making the matrices of each stage from the audio of its clips."""
+        heard = {(require_audio(stage).rate, clip.content): clip for stage, clips in wanted for clip in clips}.values()
+        work = self.slowness * sum(clip.seconds * (_ALTERING if clip.alterations else _HEARING) for clip in heard)
+        nbytes = 0.0
+        for stage, clips in wanted:
+            nbytes += self.nbytes(stage, seconds := seconds_of(clips))
+            work += self._computing(stage, seconds)
+            while isinstance(stage, Derived):
+                work += self._computing(stage := stage.source, seconds)
+        return _stored(work, nbytes, sum(len(clips) for _, clips in wanted))
 
     def deriving(self, stage: Derived, clips: Sequence[Clip]) -> Cost:
         seconds = seconds_of(clips)
-        work = len(clips) * stage.work(self.speech(stage, float(seconds.mean()))) * self.slowness
+        work = self._computing(stage, seconds)
         return _stored(work, self.nbytes(stage, seconds), len(clips), read=self.nbytes(stage.source, seconds))
 
     def copying(self, stage: PerUtterance | PerModel, seconds: np.ndarray) -> Cost:

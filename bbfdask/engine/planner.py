@@ -1,7 +1,6 @@
 """Working out what the store lacks for a stage, and adding the tasks for that to a plan. Nothing is computed here."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,11 +10,13 @@ import numpy as np
 
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine import fitting, split, tasks
+from bbfdask.engine.applying import require_audio
 from bbfdask.engine.estimates import Estimator
 from bbfdask.engine.growing import Growing, grow
 from bbfdask.engine.keys import ModelSpec, StageKeys
 from bbfdask.engine.plan import Plan, Step
-from bbfdask.engine.sizing import HELD_BYTES, PACK_SECONDS, by_duration, in_file_order, seconds_of, shares
+from bbfdask.engine.reading import Lacking, plan_reading
+from bbfdask.engine.sizing import HELD_BYTES, PACK_SECONDS, by_duration, seconds_of, shares
 from bbfdask.engine.stored import FitPaths, ModelsToMake, Readable, StoredBackground, StoredEnrolments
 from bbfdask.engine.trained import TrainedSystem
 from bbfdask.files import size_on_disk
@@ -34,6 +35,8 @@ from bbfdask.stages.kinds import (
     Stage,
     Stepwise,
     Supplied,
+    front_end,
+    resources,
 )
 from bbfdask.store.fits import FIT_NAME, is_lost, is_stored
 from bbfdask.store.groups import write_group
@@ -105,31 +108,25 @@ class Planner:
         index.add(path, keys)
         step.add(function, path, keys, *arguments, writes=[path], **options)
 
-    def read_audio(self, wanted: Mapping[FromAudio, Sequence[Clip]]) -> None:
-        """Plan each stage for its clips. A clip is decoded once for all the stages of one rate that lack it."""
-        clips, stages_of = dict[str, Clip](), defaultdict[tuple[str, int], tuple[FromAudio, ...]](tuple)
-        for stage, its_clips in wanted.items():
-            self.estimator.observe(stage, its_clips)
-            for position in self.index(self.folder(stage)).lacking(clip.content for clip in its_clips):
-                clip = its_clips[position]
-                clips[clip.content] = clip
-                stages_of[clip.content, stage.rate] += (stage,)
-        alike = defaultdict[tuple[FromAudio, ...], list[Clip]](list)
-        for (content, _), stages in stages_of.items():
-            alike[stages].append(clips[content])
-        for stages, their_clips in alike.items():
-            self._read_together(stages, in_file_order(their_clips))
+    def first_stored(self, stage: PerUtterance) -> PerUtterance:
+        """Return the first stage on the way to `stage` whose matrices are stored.
 
-    def _read_together(self, stages: Sequence[FromAudio], clips: Sequence[Clip]) -> None:
-        fits = {fit: path for stage in stages for fit, path in self.fits(stage).items()}
-        step = self.plan.step(stages[0].name)
-        for part in by_duration(clips, self.count_workers()):
-            contents = [clip.content for clip in clips[part]]
-            paths = {stage: pack_path(self.folder(stage), contents) for stage in stages}
-            for path in paths.values():
-                self.index(path.parent).add(path, contents)
-            cost, written = self.estimator.reading(stages, clips[part]), list(paths.values())
-            step.add(tasks.read_clips, paths, fits, clips[part], reads=fits.values(), writes=written, cost=cost)
+        That is the front end, whose frames wait for the fits. A pretrained system has its fits, and so keeps no frames.
+        """
+        front = front_end(stage)
+        return stage if self.pretrained and isinstance(front, FromAudio) else front
+
+    def lacking(self, stage: PerUtterance, clips: Sequence[Clip]) -> Lacking:
+        """Return what is still to be made of the audio of `clips`, on the way to `stage`."""
+        stage = self.first_stored(stage)
+        self.estimator.observe(require_audio(stage), clips)
+        index = self.index(self.folder(stage))
+        clips = [clips[position] for position in index.lacking(clip.content for clip in clips)]
+        return Lacking(stage, index, {fit: self.fit(fit) for fit in resources(stage)} if clips else {}, clips)
+
+    def read_audio(self, lacking: Iterable[Lacking]) -> None:
+        """Plan all that is `lacking`, with one decoding of each clip."""
+        plan_reading(self.plan, lacking, self.estimator, self.count_workers)
 
     def _derive(self, stage: Derived, index: PackIndex, clips: Sequence[Clip]) -> None:
         sources, fits = self.utterances(stage.source, clips), self.fits(stage)
@@ -150,12 +147,10 @@ class Planner:
     def utterances(self, stage: PerUtterance, clips: Sequence[Clip]) -> Places:
         """Plan the matrix of each of `clips`."""
         index, contents = self.index(self.folder(stage)), [clip.content for clip in clips]
-        if isinstance(stage, FromAudio):
-            self.estimator.observe(stage, clips)
-        if lacking := [clips[position] for position in index.lacking(contents)]:
-            if isinstance(stage, FromAudio):
-                self._read_together([stage], in_file_order(lacking))
-            elif isinstance(stage, Derived):
+        if not isinstance(stage, Supplied) and self.first_stored(stage) is stage:
+            self.read_audio([self.lacking(stage, clips)])
+        elif lacking := [clips[position] for position in index.lacking(contents)]:
+            if isinstance(stage, Derived):
                 self._derive(stage, index, lacking)
             else:
                 assert isinstance(stage, Supplied)
@@ -260,7 +255,8 @@ class Planner:
             if isinstance(stage, Stepwise):
                 self._grow(stage, index, lacking)
             else:
-                self._train(stage, index, lacking)
+                for maker, own in by_maker(stage, lacking):
+                    self._train(maker, index, own)
         return index.places(keys, n_rows)
 
     def seconds_taken(self, stage: PerModel, specs: Sequence[ModelSpec]) -> np.ndarray:
@@ -270,6 +266,15 @@ class Planner:
         if index.lacking(keys, n_rows or 0):
             return np.full(len(specs), np.nan)
         return index.places(keys, n_rows).spans.seconds
+
+
+def by_maker(stage: PerModel, specs: Iterable[ModelSpec]) -> list[tuple[PerModel, list[ModelSpec]]]:
+    """Divide `specs` between `stage` and any stage that is quicker to make its models of a single utterance."""
+    groups = {stage: list[ModelSpec](), stage.of_one_utterance: []}
+    several, single = groups[stage], groups[stage.of_one_utterance]
+    for spec in specs:
+        (single if len(spec.clips) == 1 else several).append(spec)
+    return [(maker, own) for maker, own in groups.items() if own]
 
 
 def model_bytes(stage: PerModel, specs: Sequence[ModelSpec]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """How work is cut into tasks. This may depend on the workers, so no result may depend on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -27,9 +27,13 @@ def seconds_of(clips: Sequence[Clip]) -> np.ndarray:
     return np.array([clip.seconds for clip in clips])
 
 
-def in_file_order(clips: Sequence[Clip]) -> list[Clip]:
-    """Return `clips` with those of one file together, so that it is decoded once."""
-    return sorted(clips, key=lambda clip: (str(clip.source), clip.start))
+def in_file_order(clips: Iterable[Clip]) -> list[Clip]:
+    """Return `clips` so that none is decoded twice: by file, and each before its starts and its altered copies."""
+
+    def place(clip: Clip) -> tuple:
+        return str(clip.source), clip.start, -clip.stop, clip.channels, *map(str, clip.alterations)
+
+    return sorted(clips, key=place)
 
 
 def by_duration(clips: Sequence[Clip], n_workers: int) -> list[slice]:

@@ -4,21 +4,22 @@ When a worker dies, Dask runs again what it had finished. So a task whose result
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.audio.probe import Probe, probe
 from bbfdask.corpus.audio.sources import AudioError, MissingError, Source
-from bbfdask.engine.applying import listening, moments_of_models, moments_of_tests, scores_of, vector_of
+from bbfdask.engine.applying import decoding_once, moments_of_models, moments_of_tests, rows_of, scores_of, vector_of
 from bbfdask.engine.stored import FitPaths, Readable, StoredFits, with_speech
 from bbfdask.errors import UnseenFileError
 from bbfdask.evaluation.normalization import Moments
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import Pairs, TrialBlock
-from bbfdask.stages.kinds import Derived, FromAudio, Scorer, Supplied
+from bbfdask.stages.kinds import Derived, Fitted, PerUtterance, Scorer, Supplied, front_end
 from bbfdask.stages.vectors import Similarity
 from bbfdask.store.packs import Places, write_pack
 from bbfdask.store.scores import KeyedTrials, write_scores
@@ -46,18 +47,38 @@ def extract_vectors(scorer: Similarity, fits: FitPaths, clips: Sequence[Clip], r
     return {content: vector for content, vector in vectors.items() if vector is not None}
 
 
-def read_clips(paths: Mapping[FromAudio, Path], fits: FitPaths, clips: Sequence[Clip]) -> None:
-    """Write a pack for each of several stages of one rate, which share the decoding and the speech detection."""
-    made = {stage: list[np.ndarray]() for stage, path in paths.items() if not path.exists()}
-    if not made:
-        return
-    fitted, rate = StoredFits(fits), next(iter(made)).rate
-    for clip in clips:
-        with listening(clip, rate) as waveform:
-            for stage, matrices in made.items():
-                matrices.append(stage.compute(waveform, clip.content, fitted))
-    for stage, matrices in made.items():
-        write_pack(paths[stage], [clip.content for clip in clips], Matrices.of(matrices), stage.dims)
+class PackOfAudio(NamedTuple):
+    """The pack at `path`: what `stage`, with its `fits`, makes of a task's clips at these `positions`."""
+
+    path: Path
+    stage: PerUtterance
+    fits: FitPaths
+    positions: Sequence[int]
+
+
+def _from_front_end(stage: PerUtterance, rows: list[np.ndarray], contents: Sequence[str], fitted: Fitted) -> Matrices:
+    """Return what `stage` makes of the `rows` that its front end has given."""
+    if not isinstance(stage, Derived):
+        return Matrices.of(rows)
+    return stage.compute_all(_from_front_end(stage.source, rows, contents, fitted), contents, fitted)
+
+
+def read_clips(packs: Sequence[PackOfAudio], clips: Sequence[Clip]) -> None:
+    """Write `packs`. They share each clip's decoding, its speech detection, and any front end."""
+    packs = [pack for pack in packs if not pack.path.exists()]
+    fronts_of: list[dict[PerUtterance, Fitted]] = [{} for _ in clips]
+    for pack in packs:
+        fitted = StoredFits(pack.fits)
+        for position in pack.positions:
+            fronts_of[position][front_end(pack.stage)] = fitted
+    with decoding_once():
+        rows = [
+            {front: rows_of(front, clip, fitted) for front, fitted in own.items()}
+            for clip, own in zip(clips, fronts_of, strict=True)
+        ]
+    for path, stage, fits, positions in packs:
+        own, contents = [rows[i][front_end(stage)] for i in positions], [clips[i].content for i in positions]
+        write_pack(path, contents, _from_front_end(stage, own, contents, StoredFits(fits)), stage.dims)
 
 
 def derive(path: Path, contents: Sequence[str], stage: Derived, fits: FitPaths, sources: Places) -> None:

@@ -1,6 +1,6 @@
 """The descriptions of a run's recordings and enrolments: how much speech each holds, and in what conditions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,15 +10,9 @@ from bbfdask.engine.planner import Planner
 from bbfdask.engine.stored import Readable
 from bbfdask.frontend.description import WIDTH, Descriptions
 from bbfdask.stages.describing import Describe, DescribeEnrolment
-from bbfdask.stages.kinds import FromAudio, PerUtterance
 
 
-def plan_recordings(
-    planner: Planner, rate: int, clips: Sequence[Clip], fronts: Iterable[PerUtterance] = ()
-) -> Readable:
-    """Plan the descriptions of `clips`. The front ends `fronts` are computed at the same decoding."""
-    stages = [*(stage for stage in fronts if isinstance(stage, FromAudio)), Describe(rate)]
-    planner.read_audio(dict.fromkeys(stages, clips))
+def plan_recordings(planner: Planner, rate: int, clips: Sequence[Clip]) -> Readable:
     return planner.utterances(Describe(rate), clips)
 
 

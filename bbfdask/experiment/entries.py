@@ -5,15 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbfdask.experiment import describing
 from bbfdask.experiment.calibrating import Development
 from bbfdask.experiment.experiment import Experiment
-from bbfdask.experiment.job import Job
-from bbfdask.experiment.pairing import Lessons, Pairing, count_conditions, with_conditions, without_silence
+from bbfdask.experiment.pairing import Lessons, Pairing
 from bbfdask.experiment.trial_lists import TrackLists, TrialList
 from bbfdask.stages.system import System
-
-_LEAST_SECONDS = 0.09  # of speech in a cut: more than a frame
 
 
 class Entry(NamedTuple):
@@ -71,39 +67,6 @@ def scored_by_any(lists: TrackLists, entries: Sequence[Entry]) -> list[TrialList
         if entry.n_listed == sum(map(np.count_nonzero, kept)):
             return entry.lists
     return lists.keeping(kept, lists.track.shared, "any system")
-
-
-def _with_conditions(entry: Entry) -> Entry:
-    if not entry.dev or not entry.reads_audio:
-        return entry
-    options = entry.experiment.options
-    how_many = count_conditions(options, entry.dev.n_speakers)
-    pairing, lessons = with_conditions(entry.pairing, entry.dev.lessons, how_many, options.seed)
-    return entry._replace(pairing=pairing, lessons=lessons)
-
-
-def in_conditions(job: Job, entries: Sequence[Entry]) -> list[Entry]:
-    """Return `entries` with their development trials also in random conditions, where they have such and read audio.
-
-    A random cut may hold no speech, so this is the last of the survey: it listens to the new clips.
-    """
-    planner, entries = job.planner(), [_with_conditions(entry) for entry in entries]
-    heard = {}
-    for position, entry in enumerate(entries):
-        if entry.has_conditions:
-            made = [clip for clip in entry.pairing.clips if clip.alterations]
-            fronts = entry.experiment.front_ends(entry.systems.values())
-            heard[position] = made, describing.plan_recordings(planner, entry.experiment.rate, made, fronts)
-    job.executor.run(planner.plan)
-    if job.executor.is_dry:
-        return entries
-    for position, (made, planned) in heard.items():
-        seconds, entry = describing.read_descriptions(planned).seconds, entries[position]
-        silent = {clip.content for clip, speech in zip(made, seconds, strict=True) if speech < _LEAST_SECONDS}
-        assert entry.lessons
-        pairing, lessons = without_silence(entry.pairing, entry.lessons, silent)
-        entries[position] = entry._replace(pairing=pairing, lessons=lessons)
-    return entries
 
 
 def skipped(entries: Sequence[Entry]) -> Mapping[str, dict]:

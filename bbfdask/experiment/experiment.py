@@ -22,7 +22,6 @@ from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.supplied import SuppliedVectors
 from bbfdask.keys import digest, number
 from bbfdask.stages.data import Utterance
-from bbfdask.stages.kinds import PerUtterance, front_end
 from bbfdask.stages.system import Context, System
 
 _LEAST_COHORT, _LEAST_SECONDS = 3, 0.5
@@ -93,6 +92,12 @@ class Experiment:
     def evaluated(self) -> list[str]:
         names = evaluated(replace(self.protocol, enrolment=self.enrolment), self.utterances)
         return [name for name in names.tolist() if name in self.clips]
+
+    @cached_property
+    def tests(self) -> list[Clip]:
+        """The usable tests of all lists, as far as they are heard."""
+        names = evaluated(replace(self.protocol, enrolment=None), self.utterances)
+        return [self.test(name) for name in names.tolist() if name in self.clips]
 
     @cached_property
     def background(self) -> dict[str, Utterance]:
@@ -242,10 +247,6 @@ class Experiment:
     def _cohort(self, system: System) -> list[int]:
         n_spare = self.context.n_speakers // 2 if system.cohort_apart else self.context.n_speakers
         return self._impostors[: min(system.cohort_size, n_spare)]
-
-    def front_ends(self, systems: Iterable[System]) -> list[PerUtterance]:
-        """The distinct stages by which `systems` read audio or supplied vectors."""
-        return list(dict.fromkeys(front_end(system.recipe(self.context).source) for system in systems))
 
     def with_feasible_norm(self, system: System) -> System:
         """`system`, without its default normalization if the background is too small for one."""

@@ -5,8 +5,7 @@ A system's experiment is the one that it would have alone: what only another sys
 
 import math
 import shutil
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -19,11 +18,13 @@ from bbfdask.corpus.audio.phones import with_vowels
 from bbfdask.corpus.ids import release_spare_memory
 from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.engine.planner import Planner
+from bbfdask.engine.reading import Lacking
 from bbfdask.errors import InputError
 from bbfdask.evaluation.conditional import Kind
 from bbfdask.experiment.describing import plan_recordings, read_descriptions
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.forecast import DriverWork
+from bbfdask.experiment.listening import Listener, wants_decoys
 from bbfdask.experiment.needs import Needs, needs_background
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.pairing import Lessons, Pairing, count_conditions, with_conditions
@@ -33,9 +34,8 @@ from bbfdask.experiment.supplied import SuppliedVectors
 from bbfdask.experiment.survey import choose_rate, find_clips, no_speech, refuse_bad
 from bbfdask.experiment.system_run import Request, plan_systems
 from bbfdask.files import file_hash
-from bbfdask.stages.bank import BACK_END_UTTERANCES
 from bbfdask.stages.describing import Describe
-from bbfdask.stages.kinds import Fit, FromAudio, PerUtterance, front_end, resources, upstream
+from bbfdask.stages.kinds import PerUtterance, upstream
 from bbfdask.stages.system import System
 from bbfdask.store.workspace import Workspace
 
@@ -172,34 +172,43 @@ class Preparation:
                 faults[utterance] = f"{clip.source} has no .phn file beside it, as the background's recordings have"
         return faults
 
+    def _audio_lacking(self, planner: Planner, system: System, heard: Experiment) -> Iterator[Lacking]:
+        """Yield all that `system` is known to want of the audio as it was recorded."""
+        has_conditions = heard.protocol.dev_trials is not None and self.options.calibration_conditions != 0
+        decoys = wants_decoys(system, heard.rate, has_conditions=has_conditions)
+        listener = Listener(planner, system, heard)
+        yield from listener.for_trials(heard.specs.values(), heard.tests, decoys=decoys)
+        yield from listener.for_background()
+        if isinstance(system, Pretrained) and (other := system.other_band(heard.rate, self.options.sample_rate)):
+            yield from Listener(planner, other, heard.at(other.rate_in(heard.rate))).for_background()
+
     def _unusable_audio(self, heard: Experiment, known: Mapping[str, str]) -> dict[str, dict[str, str]]:
         """For each system that reads audio, the utterances that are past its limits or have no speech for it."""
         systems = {name: system for name, system in self.systems.items() if not system.supplied}
         faults = {name: self._past_limits(system, heard) for name, system in systems.items()}
         if any(faults.values()) and not self.skip_bad:
             refuse_bad(_all_problems(known, *faults.values()))
-        planner, evaluated = self.new_planner(), heard.evaluated
-        evaluated_clips, used_clips = [heard.clips[name] for name in evaluated], heard.used_clips
-        fronts = self._fronts_wanted(planner, heard, list(systems.values()))
-        planner.read_audio({**fronts, Describe(heard.rate): used_clips})
+        planner, used_clips = self.new_planner(), heard.used_clips
+        lacking = [each for system in systems.values() for each in self._audio_lacking(planner, system, heard)]
+        planner.read_audio([*lacking, planner.lacking(Describe(heard.rate), used_clips)])
         described = plan_recordings(planner, heard.rate, used_clips)
         self._expect_the_rest(planner, heard, faults)
         self.executor.run(planner.plan)
         if self.executor.is_dry:  # only a sample was listened to
-            silent = {name for name in heard.used if heard.clips[name].content in planner.estimator.silent}
-            return {
-                name: own | {each: no_speech(each, heard.clips[each]) for each in silent}
-                for name, own in faults.items()
+            silent = dict.fromkeys(systems, planner.estimator.silent)
+        else:
+            speech = zip(used_clips, read_descriptions(described).seconds, strict=True)
+            for_all = frozenset(clip.content for clip, seconds in speech if not seconds)
+            silent = {
+                name: for_all | Listener(planner, system, heard).silent(heard.specs.values(), heard.tests)
+                for name, system in systems.items()
             }
-
-        silent = {
-            name for name, seconds in zip(heard.used, read_descriptions(described).seconds, strict=True) if not seconds
-        }
-        for name, system in systems.items():
-            (front,) = heard.front_ends([system])
-            n_rows = planner.utterances(front, evaluated_clips).spans.n_rows
-            empty = {evaluated[position] for position in np.flatnonzero(n_rows == 0)}
-            faults[name] |= {utterance: no_speech(utterance, heard.clips[utterance]) for utterance in silent | empty}
+        for name, own in faults.items():
+            own |= {
+                each: no_speech(each, clip)
+                for each, clip in zip(heard.used, used_clips, strict=True)
+                if clip.content in silent[name]
+            }
         return faults
 
     def _expect_the_rest(self, survey: Planner, heard: Experiment, faults: Mapping[str, Mapping[str, str]]) -> None:
@@ -214,29 +223,6 @@ class Preparation:
         plan_systems(planner := survey.following(), requests)
         later = sum(task.cost.seconds for task in planner.plan.tasks)
         self.executor.progress.remaining.expect(later, DriverWork.of([pairing] * len(requests)).seconds)
-
-    @staticmethod
-    def _fronts_wanted(planner: Planner, heard: Experiment, systems: list[System]) -> dict[FromAudio, list[Clip]]:
-        """Return the clips that each front end will be needed for, so that they are decoded only once more.
-
-        Those are the evaluated ones, and those of the background that a cohort or a fit will read, unless it is stored.
-        """
-        wanted = defaultdict[PerUtterance, list[Clip]](list)
-        for system in systems:
-            scorer = system.recipe(heard.context)
-            clips = wanted[front_end(scorer.source)]
-            clips += [heard.clips[name] for name in heard.evaluated]
-            training, cohort = heard.divide(heard.with_feasible_norm(system))
-            if isinstance(system, Pretrained):
-                clips += (training if len(training) <= BACK_END_UTTERANCES else cohort).values()
-                continue
-            own = planner.on(training)
-            lacking = [fit for fit in resources(scorer) if isinstance(fit, Fit) and own.lacks(fit)]
-            for fit in lacking:
-                wanted[front_end(fit.source)] += [training[utterance] for utterance in fit.select(own.keys.utterances)]
-            if lacking:  # then the cohort is not stored either
-                clips += cohort.values()
-        return {front: clips for front, clips in wanted.items() if isinstance(front, FromAudio) and not front.fits()}
 
     def _own(self, system: System, experiment: Experiment, faults: Mapping[str, str]) -> Experiment:
         if not (needs_background(system) or self.has_given_background) and experiment.background:

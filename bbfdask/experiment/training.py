@@ -15,11 +15,12 @@ from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.evaluation.evidence import Evidence, Ratios
 from bbfdask.experiment import describing
 from bbfdask.experiment.calibrating import calibrate
+from bbfdask.experiment.detours import Detour, detours
 from bbfdask.experiment.entries import Entry
 from bbfdask.experiment.forecast import DriverWork
 from bbfdask.experiment.job import Job
+from bbfdask.experiment.listening import wants_decoys
 from bbfdask.experiment.pairing import Pairing
-from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.records import keep_calibration, keep_system
 from bbfdask.experiment.system_run import Request, SystemRun, plan_systems
 from bbfdask.frontend.description import Descriptions
@@ -66,8 +67,7 @@ def _plan_descriptions(planner: Planner, entry: Entry) -> _Described:
     if entry.has_conditions:
         by_content = {each.content: experiment.clips[name] for name, each in experiment.background.items()}
         sample = [by_content[content] for content in sorted(by_content)[:_BACKGROUND_DESCRIBED]]
-    fronts = experiment.front_ends(entry.systems.values())
-    tests = describing.plan_recordings(planner, experiment.rate, pairing.tests, fronts)
+    tests = describing.plan_recordings(planner, experiment.rate, pairing.tests)
     models = describing.plan_enrolments(planner, experiment.rate, pairing.specs)
     return _Described(models, tests, describing.plan_recordings(planner, experiment.rate, sample))
 
@@ -79,52 +79,7 @@ def _outcome(run: SystemRun, pairing: Pairing, described: Sequence[Descriptions]
     return Outcome(run.system, evidence, run.record(), run.learnt_from(), background, earlier)
 
 
-def _wants_decoys(entry: Entry, system: System) -> bool:
-    earlier = system.at(entry.experiment.rate).calibrated if isinstance(system, Pretrained) else None
-    return entry.has_conditions or bool(earlier and earlier.judge.sees_conditions)
-
-
-class _Detour(NamedTuple):
-    """A system's `version` for the other bandwidth, under a `name` of its own, and the `rows` of its trials.
-
-    It scores the rows `scored`, which also hold those that it learns its calibration from. `entry` has just them.
-    """
-
-    name: str
-    version: Pretrained
-    rows: np.ndarray
-    scored: np.ndarray
-    entry: Entry
-
-    @property
-    def has_work(self) -> bool:
-        return bool(len(self.scored) or (self.version.adapts and self.entry.experiment.background))
-
-
-def _detour(whole: Entry, name: str, version: Pretrained) -> _Detour:
-    rate, pairing = whole.experiment.rate, whole.pairing
-    is_narrowband = np.array([spec.narrowband for spec in pairing.specs])[pairing.model]
-    is_narrowband |= np.array([clip.narrowband for clip in pairing.tests])[pairing.test]
-    rows = scored = np.flatnonzero(is_narrowband == (rate >= 16000))
-    dev = lessons = None
-    if rate >= 16000 and whole.dev and whole.lessons:  # any trial can be heard as telephone speech
-        scored = np.union1d(rows, whole.lessons.rows)
-        dev, lessons = whole.dev._replace(lessons=whole.dev.lessons.among(scored)), whole.lessons.among(scored)
-    name, experiment = f"{name} at {version.rate_in(rate)} Hz", whole.experiment.at(version.rate_in(rate))
-    entry = Entry({name: version}, experiment, [], pairing.part(scored), dev, lessons)
-    return _Detour(name, version, rows, scored, entry)
-
-
-def _detours(entries: Sequence[Entry]) -> Iterator[tuple[str, _Detour]]:
-    """Yield those systems that have a version for each bandwidth."""
-    for entry in entries:
-        rate, asked_rate = entry.experiment.rate, entry.experiment.options.sample_rate
-        for name, system in entry.systems.items():
-            if isinstance(system, Pretrained) and (other := system.other_band(rate, asked_rate)):
-                yield name, _detour(entry, name, other)
-
-
-def _joined(workspace: Workspace, own: Outcome, detour: _Detour, other: Outcome | None) -> Outcome:
+def _joined(workspace: Workspace, own: Outcome, detour: Detour, other: Outcome | None) -> Outcome:
     """Return a system's `own` outcome, with the record of its `other` version, and that one's trials."""
     if other is None:
         return own._replace(
@@ -155,20 +110,28 @@ def naming_silent_clips(pairings: Iterable[Pairing]) -> Iterator[None]:
 
 
 class _Planned(NamedTuple):
-    """Where the descriptions of each of `entries` will lie, each system's run by its name, and the driver's work."""
+    """Where the descriptions of each of `entries` will lie, each system's run and any detour, and the driver's work."""
 
     entries: Sequence[Entry]
     descriptions: list[_Described | None]
     runs: dict[str, SystemRun]
+    detours: dict[str, Detour]
     after: DriverWork
 
 
 def plan_entries(planner: Planner, entries: Sequence[Entry]) -> _Planned:
     """Add all the work that is left of `entries` to the plan of `planner`."""
-    entries = [*entries, *(detour.entry for _, detour in _detours(entries) if detour.has_work)]
+    aside = dict(detours(entries))
+    entries = [*entries, *(detour.entry for detour in aside.values() if detour.has_work)]
     descriptions = [_plan_descriptions(planner, entry) if entry.reads_audio else None for entry in entries]
     requests = [
-        Request(name, system, entry.experiment, entry.pairing, _wants_decoys(entry, system))
+        Request(
+            name,
+            system,
+            entry.experiment,
+            entry.pairing,
+            wants_decoys(system, entry.experiment.rate, has_conditions=entry.has_conditions),
+        )
         for entry in entries
         for name, system in entry.systems.items()
     ]
@@ -179,14 +142,14 @@ def plan_entries(planner: Planner, entries: Sequence[Entry]) -> _Planned:
         line_bytes=len(f"{trials.model[0]} {trials.test[0]} -0.123456\n"),
         calibrates=any(entry.dev for entry in entries),
     )
-    return _Planned(entries, descriptions, runs, after)
+    return _Planned(entries, descriptions, runs, aside, after)
 
 
 def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]:
     """Plan all the work that is left, run it, and read each system's outcome."""
     release_spare_memory()
     with job.progress.timing("plan"):
-        all_entries, places, runs, after = plan_entries(planner := job.planner(), entries)
+        all_entries, places, runs, aside, after = plan_entries(planner := job.planner(), entries)
     groups = {name: run.groups() for name, run in runs.items()}
     job.workspace.record(RUN, RunRecord(state="training and scoring", systems=groups))
     job.progress.remaining.expect(0, after.seconds)
@@ -201,6 +164,6 @@ def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]
         else:
             described = [describing.unknown(n) for n in (len(entry.pairing.specs), len(entry.pairing.tests), 0)]
         outcomes |= {name: _outcome(runs[name], entry.pairing, described) for name in entry.systems}
-    for name, detour in _detours(entries):
+    for name, detour in aside.items():
         outcomes[name] = _joined(job.workspace, outcomes[name], detour, outcomes.pop(detour.name, None))
     return outcomes

@@ -234,6 +234,11 @@ class PerModel(Stage):
         """Return what `train` gives for each of `enrolments`. A stage may have a quicker way."""
         return Matrices.of(self.train(enrolment, fitted) for enrolment in enrolments)
 
+    @property
+    def of_one_utterance(self) -> "PerModel":
+        """The stage that makes this one's model of a single utterance with the least work."""
+        return self
+
     def nbytes(self, seconds: float) -> float:
         """Return about how much the model of an enrolment of so many `seconds` takes."""
         return 2 * self.source.nbytes(seconds)

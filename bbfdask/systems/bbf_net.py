@@ -174,6 +174,10 @@ class PooledJoined(MeanVector):
     def fits(self) -> list[Resource]:
         return list(dict.fromkeys([*super().fits(), *self.joined.fits()]))
 
+    @property
+    def of_one_utterance(self) -> MeanVector:
+        return MeanVector(self.joined, self.backend)
+
     def vectors(self, enrolments: Enrolments, fitted: Fitted) -> Matrices:
         return Matrices.of(self.joined.compute(frames, "", fitted) for frames in enrolments.pooled)
 

@@ -24,6 +24,10 @@ class PooledVector(MeanVector):
 
     bank: FeatureBank
 
+    @property
+    def of_one_utterance(self) -> MeanVector:
+        return MeanVector(Rates(self.source, self.bank), self.backend)
+
     def vectors(self, enrolments: Enrolments, fitted: Fitted) -> Matrices:
         bank = self.bank.ready(fitted)
         return Matrices.of_rows(np.array([bank.vector(frames) for frames in enrolments.pooled]))

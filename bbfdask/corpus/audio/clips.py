@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bbfdask.corpus.audio.bandwidth import NARROWBAND_HERTZ
-from bbfdask.corpus.audio.decode import decoded, open_in_place
+from bbfdask.corpus.audio.decode import decoded, span_in_place
 from bbfdask.corpus.audio.probe import Probe, probe
 from bbfdask.corpus.audio.sources import (
     AudioError,
@@ -114,11 +114,9 @@ class Clip:
         if tuple(stamp(self.source)) != self.stamp:
             raise AudioError("changed during the run; run again")
         if self.in_place:
-            with open_in_place(self.source, checked=True) as audio:
-                if audio.can_reach(self.start):
-                    yield from audio.blocks(self.start, self.stop)
-                    return
-        yield from decoded(self.source).blocks(self.start, self.stop)
+            yield from span_in_place(self.source, self.start, self.stop)
+        else:
+            yield from decoded(self.source).blocks(self.start, self.stop)
 
     def _mixed(self) -> Iterator[np.ndarray]:
         for block in self._blocks():

@@ -29,6 +29,9 @@ _CACHE_BYTES, _CACHE_FILES = 2**30, 8
 _recent: LRUCache[tuple[object, ...], Decoded] = LRUCache(
     _CACHE_BYTES, getsizeof=lambda audio: min(max(audio.n_bytes, _CACHE_BYTES // _CACHE_FILES), _CACHE_BYTES)
 )
+# A short span is read again for each of its altered copies.
+_SPANS_BYTES, _SPAN_VALUES = 2**26, 2**22
+_recent_spans: LRUCache[tuple[object, ...], np.ndarray] = LRUCache(_SPANS_BYTES, getsizeof=lambda span: span.nbytes)
 _recent_lock = threading.Lock()
 
 
@@ -215,3 +218,24 @@ def decoded(source: Source, *, afresh: bool = False) -> Decoded:
     with _recent_lock:
         _recent[key] = samples
     return samples
+
+
+def span_in_place(source: Source, start: int, stop: int) -> Iterator[np.ndarray]:
+    """Yield the samples [start, stop) of a plain file that has been checked, as float32 blocks (n, n_channels).
+
+    A short span serves later calls with the same `start`. A lossy decoder's samples depend on where it begins.
+    """
+    key = (str(source), *stamp(source), start)
+    with _recent_lock:
+        span = _recent_spans.get(key)
+    if span is None or len(span) < stop - start:
+        with open_in_place(source, checked=True) as audio:
+            blocks = (audio if audio.can_reach(start) else decoded(source)).blocks(start, stop)
+            if (stop - start) * audio.n_channels > _SPAN_VALUES:
+                yield from blocks
+                return
+            span = np.concatenate(list(blocks))
+        span.flags.writeable = False
+        with _recent_lock:
+            _recent_spans[key] = span
+    yield from np.split(span[: stop - start], range(BLOCK, stop - start, BLOCK))

@@ -1,0 +1,53 @@
+"""Planning the tasks that read audio, so that a clip is decoded once for all the stages that want it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from bbfdask.corpus.audio.clips import Clip
+from bbfdask.engine.estimates import Estimator
+from bbfdask.engine.plan import Plan
+from bbfdask.engine.sizing import by_duration, in_file_order
+from bbfdask.engine.stored import FitPaths
+from bbfdask.engine.tasks import PackOfAudio, read_clips
+from bbfdask.stages.kinds import PerUtterance
+from bbfdask.store.packs import PackIndex, pack_path
+
+
+class Lacking(NamedTuple):
+    """The `clips` for which no matrix of `stage` is `stored` yet, and the `fits` that it takes to make them."""
+
+    stage: PerUtterance
+    stored: PackIndex
+    fits: FitPaths
+    clips: Sequence[Clip]
+
+
+def plan_reading(
+    plan: Plan, lacking: Iterable[Lacking], estimator: Estimator, count_workers: Callable[[], int]
+) -> None:
+    """Add to `plan` the tasks that make what is `lacking`. Each is named after the first stage that it serves."""
+    by_folder, clips, folders_of = dict[Path, Lacking](), dict[str, Clip](), defaultdict[str, set[Path]](set)
+    for each in lacking:
+        for clip in each.clips:
+            by_folder[each.stored.folder] = each
+            clips[clip.content] = clip
+            folders_of[clip.content].add(each.stored.folder)
+    in_order, step_of = in_file_order(clips.values()), cache(plan.step)
+    for part in by_duration(in_order, count_workers()) if clips else ():
+        own, packs = in_order[part], []
+        for folder, (stage, stored, fits, _) in by_folder.items():
+            if positions := [i for i, clip in enumerate(own) if folder in folders_of[clip.content]]:
+                contents = [own[i].content for i in positions]
+                stored.add(path := pack_path(folder, contents), contents)
+                packs.append(PackOfAudio(path, stage, fits, positions))
+        step_of(packs[0].stage.name).add(
+            read_clips,
+            packs,
+            own,
+            reads=[path for pack in packs for path in pack.fits.values()],
+            writes=[pack.path for pack in packs],
+            cost=estimator.reading([(pack.stage, [own[i] for i in pack.positions]) for pack in packs]),
+        )
