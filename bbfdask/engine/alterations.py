@@ -28,7 +28,7 @@ class InCondition(NamedTuple):
     """As if recorded in the calibration's condition `seed`. `kind` enters the clip's key, with a version."""
 
     seed: int
-    kind: str = "condition-1"
+    kind: str = "condition-2"
 
     def __call__(self, waveform: Waveform, content: str) -> Waveform:
         take = np.random.default_rng(number(content))

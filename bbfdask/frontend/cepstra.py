@@ -8,6 +8,7 @@ from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
 from bbfdask.frontend.waveform import Waveform
+from bbfdask.levels import power_of
 
 FULL_SCALE = 32768  # Kaldi keeps 16-bit sample values
 PREEMPHASIS, _LIFTER, _LOW_HZ = 0.97, 22, 20
@@ -59,8 +60,7 @@ def _spectra(
         padded[:, 0] = -PREEMPHASIS * frames[:, 0]
         padded[:, :window] += frames
         padded[:, :window] *= taper
-        squares = np.square(fft.rfft(padded, overwrite_x=True).view(np.float32))  # real and imaginary parts in turn
-        yield squares[:, ::2] + squares[:, 1::2], energy
+        yield power_of(fft.rfft(padded, overwrite_x=True)), energy
 
 
 def _noise_spectrum(waveform: Waveform, window: int, shift: int) -> np.ndarray | float:

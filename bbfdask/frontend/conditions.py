@@ -74,7 +74,7 @@ class Condition(NamedTuple):
         # A stream for each part, so that no part's draws depend on the recording's length.
         place, device, amplifier, codec, *kinds = np.random.default_rng(self.seed).spawn(4 + len(sources))
         if place.random() < chances.room:
-            sound = channels.filtered(sound, gain_db=np.zeros(2), response=channels.room(place, rate))
+            sound = channels.convolved(sound, channels.room(place, rate))
         level = float(sound.std())
         for kind, (noise, chance) in zip(kinds, sources, strict=True):
             if kind.random() < chance:

@@ -16,10 +16,12 @@ from scipy.ndimage import uniform_filter1d
 from bbfdask.frontend.cepstra import mel_bank
 from bbfdask.frontend.vad import marked
 from bbfdask.frontend.waveform import Waveform
+from bbfdask.levels import decibels, power_of
 
 _MOST_SECONDS, _LEAST_SECONDS = 30, 0.2  # of speech that is described; less is repeated
 _WINDOW_MS, _SHIFT_MS, _RANGE_DB = 32, 16, 50
 _N_BANDS, _N_COMB_BINS, _N_ROUGH_BANDS = 24, 120, 16
+_COMB_SPAN = 9  # the bins that a line of the comb stands out from
 # The curves of a description, in the order of its columns, and the number of points in each.
 CURVES = {
     "mean": _N_BANDS,  # a microphone's colour
@@ -78,12 +80,12 @@ def pooled(rows: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _decibels(power: np.ndarray) -> np.ndarray:
-    return 10 * np.log10(power + np.float32(1e-8))
+    return decibels(power, floor=1e-8)
 
 
 def _quantile(values: np.ndarray, share: float) -> np.ndarray:
     """Return for each column the value that `share` of the rows lie under, without interpolation."""
-    return np.sort(values, axis=0)[int(share * len(values))]
+    return np.partition(values, row := int(share * len(values)), axis=0)[row]
 
 
 def _crest(frames: np.ndarray, level_db: np.ndarray) -> np.ndarray:
@@ -99,21 +101,21 @@ def _curves(samples: np.ndarray, rate: int) -> dict[str, np.ndarray]:
     """Return the `CURVES`, all in dB, and none dependent on the recording's level."""
     window, shift = _WINDOW_MS * rate // 1000, _SHIFT_MS * rate // 1000
     frames = sliding_window_view(samples / samples.std(), window)[::shift]
-    power = np.square(np.abs(fft.rfft(frames * np.hanning(window).astype(np.float32))))
+    power = power_of(fft.rfft(frames * np.hanning(window).astype(np.float32)))
     loudness = power.mean(axis=1)
     audible = loudness >= loudness.max() * 10 ** (-_RANGE_DB / 10)
     power /= loudness[audible].mean() + np.float32(1e-20)
     bank = mel_bank(_N_BANDS, window, rate)
     all_bands = _decibels(power @ (bank / bank.sum(axis=0)))
     bands, bins = all_bands[audible], _decibels(power[audible])
-    bin_floors = _quantile(bins, 0.15)
+    bin_floors = _quantile(bins[:, : 1 + _N_COMB_BINS + _COMB_SPAN // 2], 0.15)
     steps_between_bins = np.abs(np.diff(bins)).mean(axis=0)
     return {
         "mean": bands.mean(axis=0) - bands.mean(),
         "floor": _quantile(bands, 0.05),
         "deviation": bands.std(axis=0),
         "fall": _quantile(all_bands[3:] - all_bands[:-3], 0.03),
-        "comb": (bin_floors - uniform_filter1d(bin_floors, 9))[1 : 1 + _N_COMB_BINS],
+        "comb": (bin_floors - uniform_filter1d(bin_floors, _COMB_SPAN))[1 : 1 + _N_COMB_BINS],
         "roughness": steps_between_bins.reshape(_N_ROUGH_BANDS, -1).mean(axis=1),
         "crest": _crest(frames[audible, :shift], _decibels(loudness[audible])),
     }
@@ -139,6 +141,7 @@ def describe(waveform: Waveform) -> np.ndarray:
     if seconds >= _MOST_SECONDS:
         seconds = max(seconds, sum(end - start for start, end in waveform.regions))
     rate = 16000 if waveform.rate >= 16000 else 8000
-    samples = np.resize(samples, max(len(samples), int(_LEAST_SECONDS * waveform.rate)))
-    curves = _curves(soxr.resample(samples, waveform.rate, rate), rate)
+    if len(samples) < (least := int(_LEAST_SECONDS * waveform.rate)):
+        samples = np.resize(samples, least)
+    curves = _curves(samples if rate == waveform.rate else soxr.resample(samples, waveform.rate, rate), rate)
     return _as_row(seconds, np.concatenate([curves[name] for name in CURVES]))

@@ -10,6 +10,7 @@ from scipy.ndimage import maximum_filter1d
 from scipy.special import expit
 
 from bbfdask.frontend.waveform import Regions, Waveform
+from bbfdask.levels import decibels, power_of
 
 WINDOW_MS, SHIFT_MS = 32, 20
 N_BANDS = 64
@@ -37,8 +38,8 @@ def band_levels(waveform: Waveform) -> np.ndarray:
     window, levels = waveform.n_samples(WINDOW_MS), [np.empty((0, N_BANDS), np.float32)]
     taper = np.sin(np.pi * np.arange(window) / window).astype(np.float32) ** 2
     for frames in waveform.frames(window, waveform.n_samples(SHIFT_MS)):
-        power = np.square(np.abs(fft.rfft(frames * taper, overwrite_x=True)[:, :_N_BINS]))
-        levels.append(10 * np.log10(power @ _bins_to_bands()[: power.shape[1]] + np.float32(1e-30)))
+        power = power_of(fft.rfft(frames * taper, overwrite_x=True)[:, :_N_BINS])
+        levels.append(decibels(power @ _bins_to_bands()[: power.shape[1]]))
     return np.concatenate(levels)
 
 

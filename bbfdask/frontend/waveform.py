@@ -19,12 +19,11 @@ def inside(regions: Regions, times: np.ndarray) -> np.ndarray:
     return n_started > n_ended
 
 
-def _inside_rising(regions: Regions, times: np.ndarray) -> np.ndarray:
-    """Return what `inside` does, for many rising `times`."""
-    mask = np.zeros(len(times), bool)
-    for start, stop in np.searchsorted(times, np.reshape(regions, (-1, 2))).tolist():
-        mask[start:stop] = True
-    return mask
+def _spans(regions: Regions, rate: int) -> np.ndarray:
+    """Return the first sample of each region, and the first one after it."""
+    seconds = np.reshape(regions, (-1, 2))
+    nearest = np.rint(seconds * rate).astype(np.int64)
+    return nearest + (nearest / rate < seconds)
 
 
 def _speech_before(times: np.ndarray, regions: Regions) -> np.ndarray:
@@ -80,8 +79,10 @@ class Waveform:
             if self.regions is None:
                 kept.append(block)
             else:
-                times = (n_read + np.arange(len(block))) / self.rate
-                kept.append(block[_inside_rising(self.regions, times)])
+                is_speech = np.zeros(len(block), bool)
+                for start, stop in np.clip(_spans(self.regions, self.rate) - n_read, 0, len(block)).tolist():
+                    is_speech[start:stop] = True
+                kept.append(block[is_speech])
             n_read += len(block)
             n_kept += len(kept[-1])
             if n_kept >= most_seconds * self.rate:
@@ -106,7 +107,7 @@ class Waveform:
         """
         rest, start = np.empty(0, np.float32), 0
         for block in self.blocks():
-            rest = np.concatenate([rest, block], dtype=np.float32)
+            rest = np.concatenate([rest, block], dtype=np.float32) if len(rest) else np.asarray(block, np.float32)
             if len(rest) >= start + window:
                 frames = sliding_window_view(rest[start:], window)[::shift]
                 yield from (frames[i : i + _FRAMES_AT_ONCE] for i in range(0, len(frames), _FRAMES_AT_ONCE))

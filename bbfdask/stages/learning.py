@@ -16,6 +16,7 @@ from bbfdask.frontend.band_conditions import draw_conditions
 from bbfdask.frontend.cepstra import fft_length, mel_bank, power_spectra
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.keys import number
+from bbfdask.levels import decibels
 from bbfdask.models import Arrays
 from bbfdask.stages.data import Background
 from bbfdask.stages.features import Framed
@@ -70,8 +71,8 @@ class Spectra(Framed):
             return np.empty((0, self.width), np.uint8)
         batches = power_spectra(data, *self.framing(data), hamming=self.hamming)
         power = np.concatenate([power[:, : self.width] for power, _ in batches])[speech]
-        decibels = 10 * np.log10(power / (power.mean(dtype=np.float64) + 1e-30).astype(np.float32) + 1e-12)
-        return np.clip(decibels / _STEP_DB + _MEAN_STEP + 0.5, 0, 255).astype(np.uint8)
+        levels = decibels(power / (power.mean(dtype=np.float64) + 1e-30).astype(np.float32), floor=1e-12)
+        return np.clip(levels / _STEP_DB + _MEAN_STEP + 0.5, 0, 255).astype(np.uint8)
 
 
 @dataclass(frozen=True)

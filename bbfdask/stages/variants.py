@@ -28,6 +28,7 @@ class Variants(FromAudio):
     """The rows of `inner` for each cut and copy, as `Pieces`. Copy 0 is unchanged."""
 
     name = "variants"
+    version = 2
 
     inner: FromAudio
     cut_seconds: float

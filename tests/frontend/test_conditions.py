@@ -63,7 +63,21 @@ def test_a_sound_is_of_one_kind_in_every_take(make):
 def test_a_filter_is_a_convolution():
     response = channels.room(rng(0), RATE)
     expected = signal.fftconvolve(voice(), response)[: len(voice())] / 10
-    np.testing.assert_allclose(channels.filtered(voice(), np.full(2, -20.0), response), expected, atol=1e-5)
+    np.testing.assert_allclose(channels.convolved(voice(), response) / 10, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("n", [1, 3072, 20_000])
+def test_a_gain_curve_scales_each_frequency_and_delays_none(n):
+    gain_db, samples = channels.colouring(np.random.default_rng(0), 6), np.resize(voice(), n)
+    gains = np.interp(np.linspace(0, 1, 2**15 + 1), np.linspace(0, 1, len(gain_db)), 10 ** (gain_db / 20))
+    expected = np.fft.irfft(np.fft.rfft(samples, 2**16) * gains)[:n]
+    assert np.linalg.norm(channels.filtered(samples, gain_db) - expected) <= 0.01 * np.linalg.norm(expected)
+
+
+def test_a_band_limit_leaves_nothing_above_it():
+    noise = np.random.default_rng(0).standard_normal(32000, np.float32)
+    spectrum = np.abs(np.fft.rfft(channels.filtered(noise, channels.band_limit(4000, 16000)) * np.blackman(32000)))
+    assert spectrum[8400:].max() < 1e-4 * spectrum[:7000].mean()
 
 
 def test_a_codec_adds_noise_under_the_voice():

@@ -6,7 +6,8 @@ mirror image of the old one, and a careful one with the steady hiss of its dithe
 
 import numpy as np
 
-from bbfdask.corpus.audio.spectra import BAND_HERTZ, BIN_HERTZ, WIDEBAND_HERTZ, decibels, in_bands
+from bbfdask.corpus.audio.spectra import BAND_HERTZ, BIN_HERTZ, WIDEBAND_HERTZ, in_bands
+from bbfdask.levels import decibels
 
 NARROWBAND_HERTZ = 4600  # up to this, a recording is telephone speech, with what a filter lets past its edge
 _FORMER_RATES = (8000, 11025, 12000)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbfdask.corpus.audio.spectra import BAND_HERTZ, BIN_HERTZ, decibels, in_bands, power_of
+from bbfdask.corpus.audio.spectra import BAND_HERTZ, BIN_HERTZ, in_bands, power_of
+from bbfdask.levels import decibels
 
 _STEP = 1024  # samples in a stretch of the level contours
 _VOICE_BANDS = slice(250 // BAND_HERTZ, 3500 // BAND_HERTZ)

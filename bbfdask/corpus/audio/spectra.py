@@ -41,7 +41,3 @@ def in_bands(power: np.ndarray) -> np.ndarray:
     """Return the mean of `power` (..., n_bins) in each band of `BAND_HERTZ`. The last takes in any bins left over."""
     starts = np.arange(0, power.shape[-1] - _BINS_A_BAND + 1, _BINS_A_BAND)
     return np.add.reduceat(power, starts, axis=-1) / _BINS_A_BAND
-
-
-def decibels(power: np.ndarray) -> np.ndarray:
-    return 10 * np.log10(power + 1e-30)
