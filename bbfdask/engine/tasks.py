@@ -78,7 +78,7 @@ def read_clips(packs: Sequence[PackOfAudio], clips: Sequence[Clip]) -> None:
         ]
     for path, stage, fits, positions in packs:
         own, contents = [rows[i][front_end(stage)] for i in positions], [clips[i].content for i in positions]
-        write_pack(path, contents, _from_front_end(stage, own, contents, StoredFits(fits)), stage.dims)
+        write_pack(path, contents, _from_front_end(stage, own, contents, StoredFits(fits)), stage.dims, step=stage.step)
 
 
 def derive(path: Path, contents: Sequence[str], stage: Derived, fits: FitPaths, sources: Places) -> None:

@@ -15,7 +15,7 @@ from bbfdask.stages.features import Bands, BandSettings
 from bbfdask.stages.kinds import Derived, Fitted, InPasses
 from bbfdask.stages.sampling import all_sessions, choose_sessions, picked, sessions_of, some_speakers, spread
 from bbfdask.stages.system import Context, changed
-from bbfdask.stages.variants import VariantSettings
+from bbfdask.stages.variants import Variants, VariantSettings
 from bbfdask.stages.vectors import Backend
 from bbfdask.stages.workload import FitCost, Workload
 
@@ -111,9 +111,13 @@ class Rates(Derived):
 
     bank: FeatureBank
 
+    @property
+    def _dtype(self) -> type:
+        return np.float16 if isinstance(self.source, Variants) else np.float32  # the former are only learnt from
+
     def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
         vectors = [self.bank.ready(fitted).vector(frames) for frames in self.source.pieces(data)]
-        return np.array(vectors, np.float32).reshape(-1, self.bank.n_features)
+        return np.array(vectors, self._dtype).reshape(-1, self.bank.n_features)
 
     def nbytes(self, seconds: float) -> float:
         return 4 * self.bank.n_features * self.source.n_pieces(seconds)

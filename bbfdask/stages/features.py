@@ -19,6 +19,8 @@ from bbfdask.frontend.waveform import Waveform, inside
 from bbfdask.stages.kinds import Fitted, FromAudio
 from bbfdask.stages.system import Context, Settings, changed
 
+_BAND_STEP = 1 / 8  # of a natural logarithm: 0.54 dB
+
 
 @dataclass(frozen=True)
 class Framed(FromAudio):
@@ -114,16 +116,25 @@ class Bands(Spectral):
 
     n_mels: int
     mean_share: float
+    is_rounded: bool
 
     @property
     def hertz(self) -> np.ndarray:
         return mel_centres(self.n_mels, self.rate)
+
+    @property
+    def step(self) -> float | None:
+        return _BAND_STEP if self.is_rounded else None
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         if not (speech := self.speech(data)).any():
             return np.empty((0, self.width), np.float32)
         bands = mel_bands(data, *self.framing(data), self.n_mels)
         bands -= usual_part(bands[speech], self.mean_share)
+        if self.is_rounded:
+            bands = (
+                np.rint(bands / _BAND_STEP).clip(-127, 127) * _BAND_STEP + 0
+            )  # adding turns -0 to 0, as storing does
         return bands[context_frames(speech, self.n_context, self.context_step)].reshape(-1, self.width)
 
 
@@ -208,6 +219,7 @@ class BandSettings(MelSettings, ContextSettings):
     mean_share: Auto[float] = Field(
         None, ge=0, le=1, description="How much of the mean spectrum is subtracted; auto means 0.7, or 1 under 16 kHz."
     )
+    round_bands: bool = Field(False, description="Round them to half a decibel, which takes a tenth of the disk.")
 
     def bands(self, rate: int) -> Bands:
         """Return the front end that these settings describe, at a sample rate of `rate` hertz."""
@@ -219,6 +231,7 @@ class BandSettings(MelSettings, ContextSettings):
             context_step=self.context_step,
             n_mels=self.mels(rate),
             mean_share=share,
+            is_rounded=self.round_bands,
         )
 
     def in_effect(self, context: Context) -> dict[str, Any]:

@@ -56,6 +56,11 @@ class PerUtterance(Stage):
     def compute(self, data: Any, content: str, fitted: Fitted) -> np.ndarray:
         """Return the matrix for `data`, a `Waveform` or the source's matrix. Seed any randomness from `content`."""
 
+    @property
+    def step(self) -> float | None:
+        """A power of two, if all its values are from -127 to 127 times that. They then take far less disk."""
+        return None
+
     def nbytes(self, seconds: float) -> float:
         """Return about how much the matrix of an utterance of so many `seconds` takes."""
         return 2**10

@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Pieces(NamedTuple):
-    """Matrices in one array of `rows`, whose first column holds the number of the piece that a row belongs to.
+    """Matrices in one array of `rows`, whose first column changes where a new piece starts.
 
     >>> [piece.shape for piece in Pieces.of([np.ones((2, 3)), np.ones((1, 3))]).apart()]
     [(2, 3), (1, 3)]
@@ -17,15 +17,16 @@ class Pieces(NamedTuple):
 
     @classmethod
     def of(cls, pieces: Sequence[np.ndarray]) -> "Pieces":
-        numbers = np.repeat(np.arange(len(pieces), dtype=np.float32), [len(piece) for piece in pieces])
-        return cls(np.column_stack([numbers, np.concatenate(pieces)]))
+        sizes = [len(piece) for piece in pieces if len(piece)]
+        marks = np.repeat(np.arange(len(sizes), dtype=np.float32) % 2, sizes)
+        return cls(np.column_stack([marks, np.concatenate(pieces)]))
 
     @property
     def frames(self) -> np.ndarray:
-        """The rows of all the pieces, without their numbers."""
+        """The rows of all the pieces, without that column."""
         return self.rows[:, 1:]
 
     def apart(self) -> list[np.ndarray]:
         """Return the pieces that have any rows."""
-        numbers = self.rows[:, 0]
-        return np.split(self.frames, np.flatnonzero(np.diff(numbers)) + 1) if len(numbers) else []
+        marks = self.rows[:, 0]
+        return np.split(self.frames, np.flatnonzero(np.diff(marks)) + 1) if len(marks) else []

@@ -36,6 +36,10 @@ class Variants(FromAudio):
     conditions: str
     seed: int
 
+    @property
+    def step(self) -> float | None:
+        return self.inner.step
+
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         data = self.inner.marked(data)
         samples, pieces = data.speech(_MOST_SECONDS), []

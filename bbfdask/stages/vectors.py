@@ -39,6 +39,7 @@ def in_blocks(data: Background, transform: RowFunction = np.asarray, shifts: Row
         matrices, speakers, n_bytes = list[np.ndarray](), list[int](), 0
         for utterance, rows in data:
             if len(rows):
+                rows = rows.astype(np.promote_types(rows.dtype, np.float32), copy=False)
                 matrices.append(transform(rows))
                 speakers.append(utterance.speaker)
                 n_bytes += rows.nbytes

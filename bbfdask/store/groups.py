@@ -65,14 +65,19 @@ def write_group(
     *,
     dims: Mapping[str, Sequence[str]] | None = None,
     attributes: Mapping[str, Any] | None = None,
+    step: float | None = None,
 ) -> None:
-    """Commit `arrays`, chunked along their first axis. If another writer got there first, its group stands."""
+    """Commit `arrays`, chunked along their first axis. If another writer got there first, its group stands.
+
+    `step` is as `write_array` takes it.
+    """
     scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
         is_there(path.parent)  # or making it might fail, if another machine has just done so
         scratch.mkdir(parents=True)
         for name, array in arrays.items():
-            write_array(scratch / name, array, (dims or {}).get(name, [f"{name}_{axis}" for axis in range(array.ndim)]))
+            axes = (dims or {}).get(name, [f"{name}_{axis}" for axis in range(array.ndim)])
+            write_array(scratch / name, array, axes, step)
         sizes = {file.relative_to(scratch).as_posix(): file.stat().st_size for file in scratch.glob("*/*")}
         own = {**(attributes or {}), "arrays": list(arrays), "sizes": sizes}
         (scratch / "zarr.json").write_bytes(_with_checksum({"zarr_format": 3, "node_type": "group", "attributes": own}))

@@ -26,15 +26,25 @@ def pack_path(folder: Path, keys: Sequence[str], n_rows: int | None = None) -> P
     return folder / (f"{name}.zarr" if n_rows is None else f"{name}-{n_rows}.zarr")
 
 
-def write_pack(path: Path, keys: Sequence[str], matrices: Matrices, dims: Sequence[str], seconds: float = 0) -> None:
-    """Commit `matrices` under their `keys`. `dims` name the two axes, and `seconds` is how long they took to make."""
+def write_pack(
+    path: Path,
+    keys: Sequence[str],
+    matrices: Matrices,
+    dims: Sequence[str],
+    seconds: float = 0,
+    step: float | None = None,
+) -> None:
+    """Commit `matrices` under their `keys`. `dims` name the two axes, and `seconds` is how long they took to make.
+
+    `step` is as `write_array` takes it.
+    """
     attributes = {
         "keys": list(keys),
         "offsets": matrices.offsets.tolist(),
         "row_bytes": matrices.rows.shape[1] * matrices.rows.itemsize,
         "seconds": seconds,
     }
-    write_group(path, {"data": matrices.rows}, dims={"data": dims}, attributes=attributes)
+    write_group(path, {"data": matrices.rows}, dims={"data": dims}, attributes=attributes, step=step)
 
 
 class _Header(NamedTuple):

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+import xarray
 import zarr
 from zarr.codecs import Crc32cCodec
 
+from bbfdask.files import size_on_disk
 from bbfdask.store.arrays import read_rows, write_array
+from bbfdask.store.groups import write_group
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int64", "uint8", "bool"])
@@ -23,3 +26,14 @@ def test_each_reads_what_the_other_wrote(shape, dtype, tmp_path):
         for writer in ("ours", "theirs"):
             found = read_rows(tmp_path / writer, rows)
             assert found.dtype == dtype and np.array_equal(found, array[rows])
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1001, 700)])
+def test_multiples_of_a_step_are_compressed_and_xarray_reads_them_too(shape, tmp_path):
+    array = (np.random.default_rng(0).normal(0, 16, shape).round().clip(-127, 127) / 8).astype(np.float32)
+    array[:1, :2] = -127 / 8, 127 / 8
+    write_group(path := tmp_path / "group.zarr", {"data": array}, step=1 / 8)
+    assert size_on_disk(path) < 20_000 + array.nbytes / 5
+    assert np.array_equal(xarray.open_zarr(path, consolidated=False)["data"], array)
+    found = read_rows(path / "data", slice(334, 999))
+    assert found.dtype == np.float32 and np.array_equal(found, array[334:999])
