@@ -31,10 +31,9 @@ from bbfdask.engine.stored import ModelsToMake
 from bbfdask.experiment.choosing import resolve
 from bbfdask.experiment.describing import plan_enrolments
 from bbfdask.experiment.experiment import Experiment
-from bbfdask.experiment.listening import Listener
+from bbfdask.experiment.listening import survey_lacking
 from bbfdask.experiment.pairing import Pairing
 from bbfdask.experiment.system_run import Request, plan_systems
-from bbfdask.stages.describing import Describe
 from bbfdask.store.workspace import Workspace
 
 # About the sizes of VoxCeleb2's development part, as the background, and of VoxCeleb1-E's list.
@@ -123,9 +122,8 @@ def planned_phases(folder, experiment, system, n_workers):
     clips, probing = experiment.used_clips, planner.plan.step("check-audio")
     for part in by_duration(clips, n_workers):
         probing.add(tasks.probe_files, [clip.source for clip in clips[part]])
-    listener, edges = Listener(planner, system, experiment), [0, len(planner.plan.tasks)]
-    of_trials = listener.for_trials(experiment.specs.values(), experiment.tests, decoys=False)
-    planner.read_audio([*of_trials, *listener.for_background(), planner.lacking(Describe(16000), clips)])
+    edges = [0, len(planner.plan.tasks)]
+    planner.read_audio(survey_lacking(planner, [system], experiment))
     edges.append(len(planner.plan.tasks))
     pairing = Pairing.of(experiment.protocol.lists, experiment)
     plan_enrolments(planner, 16000, pairing.specs)

@@ -22,7 +22,7 @@ from bbfdask.corpus.model import Corpus, NoAudioError
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.engine.planner import Planner
 from bbfdask.errors import InputError
-from bbfdask.experiment.describing import plan_recordings, read_descriptions
+from bbfdask.experiment.describing import plan_speech, read_speech
 from bbfdask.experiment.options import Options, corpus_options
 from bbfdask.experiment.supplied import SuppliedVectors, stand_ins
 from bbfdask.experiment.survey import bandwidth_notes, choose_rate, find_clips, no_speech
@@ -51,9 +51,9 @@ def _survey_audio(utterances: pd.DataFrame, options: Options, cluster: Cluster, 
             clips, faults = find_clips(workspace, executor, utterances, options)
             rate = choose_rate(clips, options.sample_rate)
             planner = Planner(workspace, executor.count_workers)
-            described = plan_recordings(planner, rate, list(clips.values()))
+            planned = plan_speech(planner, rate, list(clips.values()))
             executor.run(planner.plan)
-            speech = read_descriptions(described).seconds
+            speech = read_speech(planned)
     faults |= {
         name: no_speech(name, clip) for (name, clip), seconds in zip(clips.items(), speech, strict=True) if not seconds
     }

@@ -3,24 +3,46 @@
 This only saves time. Whatever it overlooks is planned when it is needed.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine.alterations import Decoy, altered
 from bbfdask.engine.keys import ModelSpec
 from bbfdask.engine.planner import Planner, by_maker
 from bbfdask.engine.reading import Lacking
+from bbfdask.experiment.describing import background_sample
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.stages.bank import BACK_END_UTTERANCES
+from bbfdask.stages.describing import Describe, FindSpeech
 from bbfdask.stages.kinds import Fit, PerUtterance, resources
 from bbfdask.stages.system import System
+
+
+def comes_calibrated(system: System) -> bool:
+    return isinstance(system, Pretrained) and system.is_calibrated
 
 
 def wants_decoys(system: System, rate: int, *, has_conditions: bool) -> bool:
     """Say whether a calibration looks at each test's decoy: one that the run learns, or one that `system` came with."""
     earlier = system.at(rate).calibrated if isinstance(system, Pretrained) else None
     return has_conditions or bool(earlier and earlier.judge.sees_conditions)
+
+
+def survey_lacking(planner: Planner, systems: Collection[System], heard: Experiment) -> Iterator[Lacking]:
+    """Yield all that `systems`, and their calibrations, are known to want of the audio as it was recorded."""
+    has_dev, rate = heard.protocol.dev_trials is not None, heard.rate
+    has_conditions = has_dev and heard.options.calibration_conditions != 0
+    for system in systems:
+        listener, decoys = Listener(planner, system, heard), wants_decoys(system, rate, has_conditions=has_conditions)
+        yield from listener.for_trials(heard.specs.values(), heard.tests, decoys=decoys)
+        yield from listener.for_background()
+        if isinstance(system, Pretrained) and (other := system.other_band(rate, heard.options.sample_rate)):
+            yield from Listener(planner, other, heard.at(other.rate_in(rate))).for_background()
+    yield planner.lacking(FindSpeech(rate), heard.used_clips)
+    yield planner.lacking(Describe(rate), [clip for spec in heard.specs.values() for clip in spec.clips])
+    if has_dev or any(map(comes_calibrated, systems)):
+        yield planner.lacking(Describe(rate), heard.tests + (background_sample(heard) if has_conditions else []))
 
 
 class Listener:

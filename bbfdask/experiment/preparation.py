@@ -5,7 +5,7 @@ A system's experiment is the one that it would have alone: what only another sys
 
 import math
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,13 +18,12 @@ from bbfdask.corpus.audio.phones import with_vowels
 from bbfdask.corpus.ids import release_spare_memory
 from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.engine.planner import Planner
-from bbfdask.engine.reading import Lacking
 from bbfdask.errors import InputError
 from bbfdask.evaluation.conditional import Kind
-from bbfdask.experiment.describing import plan_recordings, read_descriptions
+from bbfdask.experiment.describing import plan_speech, read_speech
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.forecast import DriverWork
-from bbfdask.experiment.listening import Listener, wants_decoys
+from bbfdask.experiment.listening import Listener, survey_lacking
 from bbfdask.experiment.needs import Needs, needs_background
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.pairing import Lessons, Pairing, count_conditions, with_conditions
@@ -34,7 +33,6 @@ from bbfdask.experiment.supplied import SuppliedVectors
 from bbfdask.experiment.survey import choose_rate, find_clips, no_speech, refuse_bad
 from bbfdask.experiment.system_run import Request, plan_systems
 from bbfdask.files import file_hash
-from bbfdask.stages.describing import Describe
 from bbfdask.stages.kinds import PerUtterance, upstream
 from bbfdask.stages.system import System
 from bbfdask.store.workspace import Workspace
@@ -172,16 +170,6 @@ class Preparation:
                 faults[utterance] = f"{clip.source} has no .phn file beside it, as the background's recordings have"
         return faults
 
-    def _audio_lacking(self, planner: Planner, system: System, heard: Experiment) -> Iterator[Lacking]:
-        """Yield all that `system` is known to want of the audio as it was recorded."""
-        has_conditions = heard.protocol.dev_trials is not None and self.options.calibration_conditions != 0
-        decoys = wants_decoys(system, heard.rate, has_conditions=has_conditions)
-        listener = Listener(planner, system, heard)
-        yield from listener.for_trials(heard.specs.values(), heard.tests, decoys=decoys)
-        yield from listener.for_background()
-        if isinstance(system, Pretrained) and (other := system.other_band(heard.rate, self.options.sample_rate)):
-            yield from Listener(planner, other, heard.at(other.rate_in(heard.rate))).for_background()
-
     def _unusable_audio(self, heard: Experiment, known: Mapping[str, str]) -> dict[str, dict[str, str]]:
         """For each system that reads audio, the utterances that are past its limits or have no speech for it."""
         systems = {name: system for name, system in self.systems.items() if not system.supplied}
@@ -189,15 +177,14 @@ class Preparation:
         if any(faults.values()) and not self.skip_bad:
             refuse_bad(_all_problems(known, *faults.values()))
         planner, used_clips = self.new_planner(), heard.used_clips
-        lacking = [each for system in systems.values() for each in self._audio_lacking(planner, system, heard)]
-        planner.read_audio([*lacking, planner.lacking(Describe(heard.rate), used_clips)])
-        described = plan_recordings(planner, heard.rate, used_clips)
+        planner.read_audio(survey_lacking(planner, systems.values(), heard))
+        planned = plan_speech(planner, heard.rate, used_clips)
         self._expect_the_rest(planner, heard, faults)
         self.executor.run(planner.plan)
         if self.executor.is_dry:  # only a sample was listened to
             silent = dict.fromkeys(systems, planner.estimator.silent)
         else:
-            speech = zip(used_clips, read_descriptions(described).seconds, strict=True)
+            speech = zip(used_clips, read_speech(planned), strict=True)
             for_all = frozenset(clip.content for clip, seconds in speech if not seconds)
             silent = {
                 name: for_all | Listener(planner, system, heard).silent(heard.specs.values(), heard.tests)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.ids import release_spare_memory
 from bbfdask.engine.planner import Planner
 from bbfdask.engine.stored import NoSpeechError, Readable
@@ -19,7 +18,7 @@ from bbfdask.experiment.detours import Detour, detours
 from bbfdask.experiment.entries import Entry
 from bbfdask.experiment.forecast import DriverWork
 from bbfdask.experiment.job import Job
-from bbfdask.experiment.listening import wants_decoys
+from bbfdask.experiment.listening import comes_calibrated, wants_decoys
 from bbfdask.experiment.pairing import Pairing
 from bbfdask.experiment.records import keep_calibration, keep_system
 from bbfdask.experiment.system_run import Request, SystemRun, plan_systems
@@ -27,8 +26,6 @@ from bbfdask.frontend.description import Descriptions
 from bbfdask.stages.system import System
 from bbfdask.store.records import RUN, RunRecord, SystemRecord
 from bbfdask.store.workspace import Workspace
-
-_BACKGROUND_DESCRIBED = 5000  # recordings, which is plenty to show how usual ones differ
 
 
 class OtherBand(NamedTuple):
@@ -55,7 +52,7 @@ class Outcome(NamedTuple):
 
 
 class _Described(NamedTuple):
-    """Where the descriptions of an entry's models, its tests and some of its background will lie."""
+    """Where the descriptions of an entry's models will lie, and any of its tests and of its background."""
 
     models: Readable
     tests: Readable
@@ -63,13 +60,22 @@ class _Described(NamedTuple):
 
 
 def _plan_descriptions(planner: Planner, entry: Entry) -> _Described:
-    experiment, pairing, sample = entry.experiment, entry.pairing, list[Clip]()
-    if entry.has_conditions:
-        by_content = {each.content: experiment.clips[name] for name, each in experiment.background.items()}
-        sample = [by_content[content] for content in sorted(by_content)[:_BACKGROUND_DESCRIBED]]
-    tests = describing.plan_recordings(planner, experiment.rate, pairing.tests)
-    models = describing.plan_enrolments(planner, experiment.rate, pairing.specs)
-    return _Described(models, tests, describing.plan_recordings(planner, experiment.rate, sample))
+    experiment, pairing, rate = entry.experiment, entry.pairing, entry.experiment.rate
+    are_judged = entry.dev or any(map(comes_calibrated, entry.systems.values()))
+    sample = describing.background_sample(experiment) if entry.has_conditions else []
+    return _Described(
+        models=describing.plan_enrolments(planner, rate, pairing.specs),
+        tests=describing.plan_recordings(planner, rate, pairing.tests if are_judged else []),
+        background=describing.plan_recordings(planner, rate, sample),
+    )
+
+
+def _read_descriptions(planned: _Described | None, pairing: Pairing) -> list[Descriptions]:
+    sizes = len(pairing.specs), len(pairing.tests), 0
+    return [
+        describing.read_descriptions(each) if each else describing.unknown(size)
+        for each, size in zip(planned or [None] * 3, sizes, strict=True)
+    ]
 
 
 def _outcome(run: SystemRun, pairing: Pairing, described: Sequence[Descriptions]) -> Outcome:
@@ -159,10 +165,7 @@ def train_and_score(job: Job, entries: Sequence[Entry]) -> Mapping[str, Outcome]
 
     outcomes: dict[str, Outcome] = {}
     for entry, planned in zip(all_entries, places, strict=True):
-        if planned:
-            described = [describing.read_descriptions(each) for each in planned]
-        else:
-            described = [describing.unknown(n) for n in (len(entry.pairing.specs), len(entry.pairing.tests), 0)]
+        described = _read_descriptions(planned, entry.pairing)
         outcomes |= {name: _outcome(runs[name], entry.pairing, described) for name in entry.systems}
     for name, detour in aside.items():
         outcomes[name] = _joined(job.workspace, outcomes[name], detour, outcomes.pop(detour.name, None))

@@ -121,6 +121,18 @@ def _curves(samples: np.ndarray, rate: int) -> dict[str, np.ndarray]:
     }
 
 
+def speech_of(waveform: Waveform) -> tuple[float, np.ndarray]:
+    """Return how many seconds of speech a recording holds, and the samples of the first 30."""
+    waveform = marked(waveform)
+    samples = waveform.speech(_MOST_SECONDS) if waveform.regions else np.empty(0)
+    if not waveform.regions or not samples.size or not samples.std():
+        return 0, samples
+    seconds = len(samples) / waveform.rate
+    if seconds >= _MOST_SECONDS:
+        seconds = max(seconds, sum(end - start for start, end in waveform.regions))
+    return seconds, samples
+
+
 def describe(waveform: Waveform) -> np.ndarray:
     """Measure how much speech a recording holds, and the `CURVES` of the first 30 seconds of that speech.
 
@@ -133,13 +145,9 @@ def describe(waveform: Waveform) -> np.ndarray:
     ndarray (1, WIDTH)
         A row for `Descriptions`. It is all zero if there is no speech.
     """
-    waveform = marked(waveform)
-    samples = waveform.speech(_MOST_SECONDS) if waveform.regions else np.empty(0)
-    if not waveform.regions or not samples.size or not samples.std():
+    seconds, samples = speech_of(waveform)
+    if not seconds:
         return np.zeros((1, WIDTH), np.float32)
-    seconds = len(samples) / waveform.rate
-    if seconds >= _MOST_SECONDS:
-        seconds = max(seconds, sum(end - start for start, end in waveform.regions))
     rate = 16000 if waveform.rate >= 16000 else 8000
     if len(samples) < (least := int(_LEAST_SECONDS * waveform.rate)):
         samples = np.resize(samples, least)

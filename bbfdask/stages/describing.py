@@ -4,15 +4,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbfdask.frontend.description import WIDTH, describe, pooled
+from bbfdask.frontend.description import WIDTH, describe, pooled, speech_of
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.stages.data import Enrolment
 from bbfdask.stages.kinds import Fitted, FromAudio, PerModel
 
 
 @dataclass(frozen=True)
-class Describe(FromAudio):
+class FindSpeech(FromAudio):
     name = "find-speech"
+    kept_under = "descriptions"
+    dims = ("recording", "seconds")
+
+    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
+        return np.full((1, 1), speech_of(data)[0], np.float32)
+
+    def nbytes(self, seconds: float) -> float:
+        return 4
+
+    def work(self, seconds: float) -> float:
+        return 5e-5 * seconds
+
+
+@dataclass(frozen=True)
+class Describe(FromAudio):
+    name = "describe"
     kept_under = "descriptions"
     dims = ("recording", "seconds_curves")
 
