@@ -20,6 +20,7 @@ import pyarrow.csv
 from bbfdask.corpus.streams import open_bytes, open_text
 from bbfdask.errors import InputError
 from bbfdask.files import reading
+from bbfdask.threads import in_threads
 
 _SAMPLE_LINES = 200
 _TITLE_LINES = 12  # a header is looked for this far down
@@ -177,10 +178,10 @@ class Table:
         with open_text(self.path) as file:
             number = self.first_line
             deque(islice(file, number - 1), maxlen=0)  # skips the lines above the first row
-            while block := file.read(n_characters or _CHUNK_CHARACTERS) + file.readline():
-                if (plain := self._divide_plain(block, number, text)) is not None:
-                    number += len(plain)
-                    yield plain
+            blocks = iter(lambda: file.read(n_characters or _CHUNK_CHARACTERS) + file.readline(), "")
+            for block, plain in in_threads(lambda block: (block, self._divide_plain(block, text)), blocks):
+                if plain is not None:
+                    yield plain.set_axis(pd.RangeIndex(number, number := number + len(plain)))
                     continue
                 rows = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
                 # Files that were joined repeat their header.
@@ -191,7 +192,7 @@ class Table:
                 if len(line):
                     yield self._divide(rows.filter(keep), line, quoted='"' in block, text=text)
 
-    def _divide_plain(self, block: str, first_line: int, text: Collection[int]) -> pd.DataFrame | None:
+    def _divide_plain(self, block: str, text: Collection[int]) -> pd.DataFrame | None:
         """Divide a `block` of lines as a program writes them, several times as fast. Return None for any other."""
         data = block.encode()
         if data.translate(None, _PLAIN + self.delimiter.encode()) or (self.header_line and self.header_line in block):
@@ -212,7 +213,7 @@ class Table:
         if any(column.null_count for column in table.columns):
             return None
         columns = {c: column.combine_chunks().to_pandas().array for c, column in enumerate(table.columns)}
-        return pd.DataFrame(columns, index=first_line + np.arange(len(table)))
+        return pd.DataFrame(columns)
 
     def _split_quoted(self, row: str, line: int) -> list[str]:
         """Return the fields of a row that holds a quote."""

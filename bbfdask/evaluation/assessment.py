@@ -1,6 +1,7 @@
 """All the figures for one trial list and any number of systems."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -172,28 +173,34 @@ def speaker_draws(sides: Sides, scores: np.ndarray, points: Points, seed: int) -
     return bootstrap.resample(scores, sides.trials.label, *sides.speaker_numbers(), points, seed)
 
 
+def _intervals(sides: Sides, draws: Draws, points: Points) -> dict[str, Any]:
+    return {
+        "over": "speakers" if sides.speakers_known else "models",
+        "eer": bootstrap.interval(draws["eer"]),
+        "min_dcf": {point: bootstrap.interval(draws[point]) for point in points},
+    }
+
+
 def _system_metrics(
-    scored: Scored, name: str, draws: Draws | None, points: Points, groups_by_column: Mapping[str, Groups]
-) -> dict[str, Any]:
+    scored: Scored, name: str, points: Points, groups_by_column: Mapping[str, Groups], seed: int
+) -> tuple[dict[str, Any], Draws | None]:
+    """Return a system's metrics, and the draws of speakers that its intervals come from."""
     sides, scores, llr = scored.sides, scored.scores[name], scored.llr_of(name)
-    intervals = None
-    if draws:
-        intervals = {
-            "over": "speakers" if sides.speakers_known else "models",
-            "eer": bootstrap.interval(draws["eer"]),
-            "min_dcf": {point: bootstrap.interval(draws[point]) for point in points},
+    with ThreadPoolExecutor(1) as aside:  # drawing takes as long as all the rest
+        drawing = aside.submit(speaker_draws, sides, scores, points, seed)
+        breakdowns = {
+            column: breakdown(groups, scores, scored.is_target, points, llr)
+            for column, groups in groups_by_column.items()
+            if groups
         }
-    breakdowns = {
-        column: breakdown(groups, scores, scored.is_target, points, llr)
-        for column, groups in groups_by_column.items()
-        if groups
-    }
-    return detection(scores, scored.is_target, points, llr) | {
+        metrics, identification = detection(scores, scored.is_target, points, llr), identify(sides.trials, scores)
+        draws = drawing.result()
+    return metrics | {
         "not_calibrated": scored.llrs[name] if llr is None else None,
-        "intervals": intervals,
+        "intervals": _intervals(sides, draws, points) if draws else None,
         "by": breakdowns,
-        "identification": identify(sides.trials, scores),
-    }
+        "identification": identification,
+    }, draws
 
 
 class _Pair(NamedTuple):
@@ -260,8 +267,7 @@ def assess(scored: Scored, points: Points, *, by: Sequence[str] = ("sex",), seed
         own = scored.common_to(name)
         if own.sides.trials.measurable:
             own_groups = groups if own.sides is sides else {column: own.sides.groups(column) for column in columns}
-            draws[name] = speaker_draws(own.sides, own.scores[name], points, seed)
-            metrics["systems"][name] = _system_metrics(own, name, draws[name], points, own_groups)
+            metrics["systems"][name], draws[name] = _system_metrics(own, name, points, own_groups, seed)
     if not metrics["systems"]:
         return metrics | {"no_metrics": "the list does not have both targets and nontargets"}
     return metrics | {

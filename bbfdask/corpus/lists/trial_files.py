@@ -180,7 +180,7 @@ def _read_text(path: Path, columns: Columns, scores: bool, key: bool) -> Trials:
 def _conflict(trials: Trials) -> str | None:
     """Describe the trials that the list gives twice with different labels or scores, if there are any."""
     pairs = trials.pairs()
-    ordered = np.sort(pairs)
+    ordered = np.sort(pairs.astype(np.min_scalar_type(pairs.max(initial=2**16))))  # 32 bits sort three times as fast
     if not trials.named or (ordered[1:] != ordered[:-1]).all():
         return None
     order = np.argsort(pairs, kind="stable")
