@@ -1,9 +1,10 @@
 """Vector loops that Numba does not find by itself, written in generic LLVM vectors so that any CPU runs them.
 
-Every range is a multiple of LANES and every array is one-dimensional and contiguous. Nothing is bounds-checked.
+Every range is a multiple of LANES and every array is contiguous. Nothing is bounds-checked.
 An intrinsic's outer function is given the types of its arguments, and its `generate` writes the instructions.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -12,6 +13,10 @@ from numba.core import cgutils
 
 from bbfdask.bbf.layout import LANES
 from bbfdask.llvm import F32, I8, I16, I32, I64, broadcast, call, intrinsic, unpack
+
+CUTS_AT_ONCE, RUN_COLUMNS = 4, 4
+# AVX2 narrows lanes in this order, which is its own inverse. Keeping to it until the end saves two shuffles in three.
+_AS_PACKED = [first + i for at in range(0, LANES, 16) for first in (at, at + 8, at + 4, at + 12) for i in range(4)]
 
 
 def _vector(element: Any, n: int = LANES) -> Any:
@@ -31,27 +36,43 @@ def _load(builder: Any, data: Any, index: Any, element: Any, n: int = LANES) -> 
     return builder.load(_address(builder, data, index, element, n), align=1)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     """Return the vector of the given `lanes` of `first` and `second`, numbered as if the two were joined."""
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
 
 
-def _every_other(builder: Any, vector: Any, half: Any, which: int) -> Any:
-    """Return the low (0) or high (1) half of every lane. One shuffle is faster than a shift and a truncation."""
-    halves = builder.bitcast(vector, ir.VectorType(half, 2 * LANES))
-    return _shuffle(builder, halves, halves, range(which, 2 * LANES, 2))
+def _saturated(builder: Any, vector: Any, narrow: Any) -> Any:
+    """Return `vector` with lanes of the type `narrow`, and its values clipped to fit."""
+    name, most = f"v{LANES}i{vector.type.element.width}", 2 ** (narrow.width - 1) - 1
+    vector = call(builder, f"llvm.smin.{name}", vector.type, vector, vector.type([most] * LANES))
+    vector = call(builder, f"llvm.smax.{name}", vector.type, vector, vector.type([-most - 1] * LANES))
+    return builder.trunc(vector, _vector(narrow))
 
 
 def _add_across(builder: Any, vectors: list[Any]) -> Any:
-    """Return each vector's sum of bytes, in one vector of int32. Neighbours are folded together to share the work."""
-    words = ir.VectorType(I16, LANES // 2)
-    n, width = len(vectors), words.count
-    vectors = [builder.bitcast(vector, words) for vector in vectors]
-    vectors = [builder.add(builder.and_(v, words([255] * width)), builder.lshr(v, words([8] * width))) for v in vectors]
-    for _ in range(width.bit_length() - 1):
-        twos = zip(vectors[::2], [*vectors[1::2], words(None)], strict=False)
-        vectors = [builder.add(*(_shuffle(builder, a, b, range(odd, 2 * width, 2)) for odd in (0, 1))) for a, b in twos]
-    return builder.zext(_shuffle(builder, vectors[0], vectors[0], range(n)), ir.VectorType(I32, n))
+    """Return the sums of the bytes of four `vectors`, as a vector of int32.
+
+    Only shifts and masks are used, which cost far less than shuffles: each sum takes 16 bits of one 64-bit lane.
+    """
+    longs = _vector(I64, LANES // 16)
+
+    def each(value: int) -> Any:
+        return longs([value] * longs.count)
+
+    def folded(vector: Any, bits: int, mask: int) -> Any:
+        return builder.add(builder.and_(vector, each(mask)), builder.and_(builder.lshr(vector, each(bits)), each(mask)))
+
+    sums = []
+    for vector in vectors:
+        halves = (_shuffle(builder, vector, vector, range(at, at + LANES // 2)) for at in (0, LANES // 2))
+        words = folded(builder.bitcast(builder.add(*halves), longs), 8, 0x00FF00FF00FF00FF)
+        sums.append(folded(words, 16, 0x0000FFFF0000FFFF))
+    twos = (builder.or_(first, builder.shl(second, each(16))) for first, second in (sums[:2], sums[2:]))
+    low, high = (folded(two, 32, 0xFFFFFFFF) for two in twos)
+    packed = call(
+        builder, f"llvm.vector.reduce.add.v{longs.count}i64", I64, builder.or_(low, builder.shl(high, each(32)))
+    )
+    return builder.zext(builder.bitcast(packed, _vector(I16, 4)), _vector(I32, 4))
 
 
 def _difference(builder: Any, data: Any, first: Any, second: Any, index: Any) -> Any:
@@ -63,52 +84,60 @@ def _difference(builder: Any, data: Any, first: Any, second: Any, index: Any) ->
 def encode(_: Any, values: Any, first: Any, second: Any, n: Any, floor: Any, codes: Any) -> Any:
     """Write an int8 code for each ``values[first + i] - values[second + i]``, i < n, that never reverses order.
 
-    The code is the float's sign, exponent and top three mantissa bits, counted from `floor` and clipped to 127.
+    The code is the float's exponent and top three mantissa bits, counted from `floor` and clipped to 127. That of a
+    negative float has all its bits flipped, so no difference may be -0.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values, first, second, n, floor, codes = unpack(context, builder, signature, args)
         words, floors = _vector(I16), _broadcast(builder, builder.trunc(floor, I16))
         with cgutils.for_range_slice(builder, I64(0), n, I64(LANES)) as (i, _):
-            high = _every_other(builder, _difference(builder, values, first, second, i), I16, 1)
-            size = builder.lshr(builder.and_(high, _broadcast(builder, I16(0x7FFF))), _broadcast(builder, I16(4)))
+            bits = builder.bitcast(_difference(builder, values, first, second, i), _vector(I32))
+            top = builder.trunc(builder.ashr(bits, _broadcast(builder, I32(20))), words)
+            top = _shuffle(builder, top, top, _AS_PACKED)
+            size = builder.and_(top, _broadcast(builder, I16(0x7FF)))
             size = call(builder, f"llvm.usub.sat.v{LANES}i16", words, size, floors)
-            size = call(builder, f"llvm.umin.v{LANES}i16", words, size, _broadcast(builder, I16(127)))
-            size, zero = _every_other(builder, size, I8, 0), _vector(I8)(None)
-            negative = builder.icmp_signed("<", _every_other(builder, high, I8, 1), zero)
-            code = builder.select(negative, builder.sub(zero, size), size)
-            builder.store(code, _address(builder, codes, i, I8), align=1)
+            code = builder.xor(size, builder.ashr(top, _broadcast(builder, I16(15))))
+            code = _saturated(builder, code, I8)
+            builder.store(_shuffle(builder, code, code, _AS_PACKED), _address(builder, codes, i, I8), align=1)
 
     return types.void(values, first, second, n, floor, codes), generate
 
 
-def make_counter(n_cuts: int) -> Any:
-    """Make an intrinsic that weighs the codes below each of `n_cuts` cuts (at most 32) in one pass.
+def _weigh_below(builder: Any, codes: Any, weights: Any, start: Any, stop: Any, limits: list[Any]) -> Any:
+    """Return the weight of the codes in [start, stop) below each of `limits`. With `weights` of None, each weighs 1."""
+    totals = [cgutils.alloca_once_value(builder, _vector(I8)(None)) for _ in limits]
+    with cgutils.for_range_slice(builder, start, stop, I64(LANES)) as (i, _):
+        code = _load(builder, codes, i, I8)
+        weight = _broadcast(builder, I8(1)) if weights is None else _load(builder, weights, i, I8)
+        for limit, total in zip(limits, totals, strict=True):
+            below = builder.sext(builder.icmp_signed("<", code, limit), _vector(I8))
+            builder.store(builder.add(builder.load(total), builder.and_(below, weight)), total)
+    return _add_across(builder, [builder.load(total) for total in totals])
 
-    ``count(codes, weights, start, stop, cuts, at, sums, to)`` adds to ``sums[to + c]`` the weights of the codes in
-    [start, stop) that lie below ``cuts[at + c]``. Weights are uint8, and no lane's may add up to more than 255.
+
+@intrinsic
+def count_below(_: Any, codes: Any, weights: Any, runs: Any, r: Any, cuts: Any, at: Any, sums: Any, to: Any) -> Any:
+    """Add to ``sums[to + c]`` the weights of the codes of the run `r` that lie below ``cuts[at + c]``.
+
+    It takes `CUTS_AT_ONCE` cuts, since the sums of more would not fit the registers. A row of `runs` starts with a
+    start, a stop, and whether all weights in between are 1. They are uint8. Those of a lane and of the one half a
+    vector further must not add up to more than 255.
     """
 
-    @intrinsic
-    def count(_: Any, codes: Any, weights: Any, start: Any, stop: Any, cuts: Any, at: Any, sums: Any, to: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            codes, weights, start, stop, cuts, at, sums, to = unpack(context, builder, signature, args)
-            cuts, sums = builder.gep(cuts, [at]), builder.gep(sums, [to])
-            limits = [_broadcast(builder, builder.load(builder.gep(cuts, [I64(c)]))) for c in range(n_cuts)]
-            totals = [cgutils.alloca_once_value(builder, _vector(I8)(None)) for _ in limits]
-            with cgutils.for_range_slice(builder, start, stop, I64(LANES)) as (i, _):
-                code, weight = _load(builder, codes, i, I8), _load(builder, weights, i, I8)
-                for limit, total in zip(limits, totals, strict=True):
-                    old = builder.load(total)
-                    below = builder.icmp_signed("<", code, limit)
-                    builder.store(builder.select(below, builder.add(old, weight), old), total)
-            found = _add_across(builder, [builder.load(total) for total in totals])
-            target = builder.bitcast(sums, found.type.as_pointer())
-            builder.store(builder.add(builder.load(target, align=1), found), target, align=1)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        codes, weights, runs, r, cuts, at, sums, to = unpack(context, builder, signature, args)
+        run, cuts = builder.gep(runs, [builder.mul(r, I64(RUN_COLUMNS))]), builder.gep(cuts, [at])
+        start, stop, has_ones = (builder.load(builder.gep(run, [I64(column)])) for column in range(3))
+        limits = [_broadcast(builder, builder.load(builder.gep(cuts, [I64(c)]))) for c in range(CUTS_AT_ONCE)]
+        target = _address(builder, sums, to, I32, CUTS_AT_ONCE)
+        with builder.if_else(builder.icmp_signed("!=", has_ones, I64(0))) as branches:
+            for branch, own_weights in zip(branches, (None, weights), strict=True):
+                with branch:
+                    found = _weigh_below(builder, codes, own_weights, start, stop, limits)
+                    builder.store(builder.add(builder.load(target, align=1), found), target, align=1)
 
-        return types.void(codes, weights, start, stop, cuts, at, sums, to), generate
-
-    return count
+    return types.void(codes, weights, runs, r, cuts, at, sums, to), generate
 
 
 def make_bounder(n_cuts: int) -> Any:
@@ -116,30 +145,25 @@ def make_bounder(n_cuts: int) -> Any:
 
     ``bound(sums, bounds)`` takes the background's and then the speaker's weight below each of n_cuts + 2 edges, the
     two ends included. It writes the errors that no threshold in an interval can beat, in either order of the pair, and
-    returns the least of them and the fewest errors at a cut.
+    returns the least of them.
     """
 
     @intrinsic
     def bound(_: Any, sums: Any, bounds: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             sums, bounds = unpack(context, builder, signature, args)
-            side = n_cuts + 2
+            n, side = n_cuts + 1, n_cuts + 2
             totals = [builder.load(builder.gep(sums, [I64(end)])) for end in (side - 1, 2 * side - 1)]
+            orders = []
+            for missed, fired in ((1, 0), (0, 1)):
+                misses = _load(builder, sums, I64(missed * side), I32, n)
+                quiet = _load(builder, sums, I64(fired * side + 1), I32, n)
+                orders.append(builder.add(misses, builder.sub(_broadcast(builder, totals[fired], n), quiet)))
+            each = call(builder, f"llvm.smin.v{n}i32", _vector(I32, n), *orders)
+            builder.store(each, _address(builder, bounds, I64(0), I32, n), align=1)
+            return call(builder, f"llvm.vector.reduce.smin.v{n}i32", I32, each)
 
-            def errors(low: int, high: int, n: int) -> tuple[Any, Any]:
-                orders = []
-                for missed, fired in ((1, 0), (0, 1)):
-                    misses = _load(builder, sums, I64(missed * side + low), I32, n)
-                    quiet = _load(builder, sums, I64(fired * side + high), I32, n)
-                    orders.append(builder.add(misses, builder.sub(_broadcast(builder, totals[fired], n), quiet)))
-                each = call(builder, f"llvm.smin.v{n}i32", _vector(I32, n), *orders)
-                return each, call(builder, f"llvm.vector.reduce.smin.v{n}i32", I32, each)
-
-            each, least = errors(0, 1, n_cuts + 1)
-            builder.store(each, _address(builder, bounds, I64(0), I32, n_cuts + 1), align=1)
-            return context.make_tuple(builder, signature.return_type, [least, errors(1, 1, n_cuts)[1]])
-
-        return types.UniTuple(types.int32, 2)(sums, bounds), generate
+        return types.int32(sums, bounds), generate
 
     return bound
 
@@ -184,6 +208,18 @@ def matches(_: Any, codes: Any, start: Any, code: Any) -> Any:
         return builder.bitcast(equal, I64)
 
     return types.uint64(codes, start, code), generate
+
+
+@intrinsic
+def prefetch(_: Any, values: Any, index: Any) -> Any:
+    """Start to bring ``values.flat[index]`` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        values, index = unpack(context, builder, signature, args)
+        address = builder.bitcast(builder.gep(values, [index]), I8.as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))  # to read data, and soon
+
+    return types.void(values, index), generate
 
 
 @intrinsic

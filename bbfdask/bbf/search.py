@@ -10,10 +10,8 @@ from bbfdask.bbf.layout import ROW_PADDING, aligned
 from bbfdask.errors import InputError
 
 MAX_BINS = 4096
-_BINS_TOGETHER = 32  # their pairs are visited together, so that their rows stay in the cache
+_BINS_TOGETHER = 4  # their pairs are visited together, so that their rows stay in the cache
 _SAMPLE_FRAMES = 256  # on which each pair's usual difference is measured
-_N_FAVOURITES = 32
-_MANY_PAIRS = 1000  # with fewer, a second visit to the favourites costs more than it saves
 
 
 class Stump(NamedTuple):
@@ -85,40 +83,31 @@ class Search:
         self._pairs = _pairs_of_bins(n_bins, part)
         sample = frames[:: math.ceil(len(frames) / _SAMPLE_FRAMES)]
         self._floors = kernels.find_floors(np.ascontiguousarray(sample.T), self._pairs)
-        # Each round leaves hints for the next in these two.
-        self._cuts = _starting_cuts(len(self._pairs))
-        self._last_errors = np.zeros(len(self._pairs), np.int64)
-        self._values = aligned(0, np.float32)  # the drawn frames, bin by bin
+        self._cuts = _starting_cuts(len(self._pairs))  # each round leaves them better placed for the next
+        self._make_room(0)
 
-    def _visiting_order(self) -> np.ndarray:
-        """Return the positions of all pairs, after those of last round's best: a low error early prunes the rest."""
-        positions = np.arange(len(self._pairs))
-        if len(positions) <= _MANY_PAIRS:
-            return positions
-        favourites = np.argpartition(self._last_errors, _N_FAVOURITES)[:_N_FAVOURITES]
-        return np.concatenate([favourites, positions])
+    def _make_room(self, stride: int) -> None:
+        self._values = aligned(stride * self._n_bins, np.float32)  # the drawn frames, bin by bin
+        self._weights, self._codes = aligned(stride, np.uint8), aligned(stride, np.int8)
 
     def best(self, rows: np.ndarray, counts: np.ndarray) -> Stump:
         """Return the feature with the fewest errors on the subset that holds frame ``rows[i]`` ``counts[i]`` times."""
         slots, weights, runs = kernels.lay_out(self._is_speaker, rows, counts)
         stride = len(slots) + ROW_PADDING
-        if len(self._values) < stride * self._n_bins:
-            self._values = aligned((stride + stride // 8) * self._n_bins, np.float32)  # with room for a larger draw
+        if len(self._codes) < stride:
+            self._make_room(stride + stride // 8)  # for a larger draw too
         kernels.gather(self._frames, slots, self._values, stride)
-        aligned_weights = aligned(len(slots), np.uint8)
-        aligned_weights[:] = weights
+        self._weights[: len(slots)] = weights
         rank, threshold = kernels.search(
             values=self._values,
             stride=stride,
             n_bins=self._n_bins,
-            weights=aligned_weights,
+            weights=self._weights[: len(slots)],
             runs=runs,
-            codes=aligned(len(slots), np.int8),
+            codes=self._codes[: len(slots)],
             pairs=self._pairs,
-            order=self._visiting_order(),
             floors=self._floors,
             first_cuts=self._cuts,
-            last_errors=self._last_errors,
             n_thresholds=self._n_thresholds,
         )
         errors, pair = divmod(rank, self._n_bins**2)

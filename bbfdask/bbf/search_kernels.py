@@ -2,74 +2,105 @@
 
 For each pair of bins, `search` takes these steps, and leaves the pair as soon as it cannot beat the best so far:
 
-1. `encode` turns each frame's difference into a *code* from -127 to 127, which keeps the differences' order.
+1. `encode` turns each frame's difference into a *code* from -128 to 127, which keeps the differences' order.
 2. Each class's weight is counted below a few codes, the *cuts*. That bounds the errors between each two cuts.
 3. `_narrow` cuts the intervals that could still win, until they are single codes.
 4. `_bound_inside` tightens the bound of each such code.
 5. `_solve` sorts the differences of the codes that are left, and tries each as a threshold.
 
 A drawn subset lies bin by bin in `values` (rows `stride` apart), each distinct frame once, with its multiplicity in
-`weights`. `runs` holds (start, stop, side) for stretches of one class whose weights fit 8-bit lane sums. Side 0 is
-the background and side 1 the speaker; `n_background` and `n_speaker` are their total weights. Tables are indexed by
-``code + 128``, and by unsigned integers where Numba's check for a negative index would cost time.
+`weights`. `runs` holds (start, stop, has_ones, side) for stretches of one class whose weights fit 8-bit lane sums, or
+are all 1. Side 0 is the background and side 1 the speaker; `n_background` and `n_speaker` are their total weights.
+Tables are indexed by ``code + 128``, and by unsigned integers where Numba's check for a negative index would cost time.
 
 An ordered pair's *rank* is ``errors * n_bins**2 + k1 * n_bins + k2``. The least rank wins, which settles ties.
 """
 
 import numpy as np
 
-from bbfdask.bbf.lanes import encode, lowest_bit, make_bounder, make_counter, make_nudger, matches
+from bbfdask.bbf.lanes import (
+    CUTS_AT_ONCE,
+    RUN_COLUMNS,
+    count_below,
+    encode,
+    lowest_bit,
+    make_bounder,
+    make_nudger,
+    matches,
+    prefetch,
+)
 from bbfdask.bbf.layout import LANES
 from bbfdask.jit import kernel
 
-FIRST_CUTS = 16  # counted for every pair
-LATER_CUTS = 4  # counted in each further pass over a pair
+FIRST_CUTS = 12  # counted for every pair
+LATER_CUTS = CUTS_AT_ONCE  # counted in each further pass over a pair
 FINE_BINS = 64  # into which a single code is divided before anything is sorted
-LOWEST_CODE = -127
+_LEAST_ONES = 16 * LANES  # fewer frames that were drawn once are not worth a run of their own
+_MOST_WEIGHT = 127  # of a slot, so that two fit a byte
+_LINE = 16  # floats in a cache line
+_SIDE = 3  # the column of `runs`
 NO_RANK = 2**62
 _EMPTY, _SCATTER = -1, 0x9E3779B1  # the bits of a NaN, and the factor of Knuth's multiplicative hash
-_count_first, _count_later = make_counter(FIRST_CUTS), make_counter(LATER_CUTS)
 _bound_first, _nudge_first = make_bounder(FIRST_CUTS), make_nudger(FIRST_CUTS)
+
+
+@kernel
+def _add_runs(
+    runs: np.ndarray, n_runs: int, weights: np.ndarray, start: int, stop: int, has_ones: bool, side: int
+) -> int:
+    """Cover the slots [start, stop) with the fewest runs whose lanes do not overflow. Return the new `n_runs`."""
+    half = LANES // 2
+    sums, own = np.zeros(half, np.int32), np.zeros(half, np.int32)
+    for at in range(start, stop, LANES):
+        is_new = at == start
+        for lane in range(half):
+            own[lane] = weights[at + lane] + weights[at + half + lane]
+            sums[lane] += own[lane]
+            is_new |= sums[lane] > 255
+        if is_new:
+            sums[:] = own
+            runs[n_runs, 0], runs[n_runs, 2], runs[n_runs, _SIDE] = at, has_ones, side
+            n_runs += 1
+        runs[n_runs - 1, 1] = at + LANES
+    return n_runs
 
 
 @kernel
 def lay_out(is_speaker: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Place the drawn rows in lanes. Return each slot's row and weight (0 pads), and the runs."""
-    most = len(rows) + counts.sum() // 255 + 2 * LANES
-    slots, weights = np.full(most, rows[0], np.int64), np.zeros(most, np.uint8)
-    runs = np.empty((most // LANES + 2, 3), np.int64)
+    most = len(rows) + counts.sum() // _MOST_WEIGHT + 2 * LANES + 1
+    slots, weights = np.empty(most, np.int64), np.empty(most, np.uint8)
+    runs, sides = np.empty((most // LANES, RUN_COLUMNS), np.int64), is_speaker[rows]
     n = n_runs = 0
     for side in range(2):
         start = n
-        for i in range(len(rows)):
-            left = counts[i] if is_speaker[rows[i]] == side else 0
-            while left > 0:
-                slots[n], weights[n] = rows[i], min(left, 255)
-                left -= 255
+        for i in range(len(rows)):  # without a branch, which would often be mispredicted
+            slots[n], weights[n] = rows[i], 1
+            n += (sides[i] == side) & (counts[i] == 1)
+        ones_stop = n - n % LANES if n - start >= _LEAST_ONES else start
+        for repeated in np.flatnonzero((sides == side) & (counts > 1)):
+            for left in range(counts[repeated], 0, -_MOST_WEIGHT):
+                slots[n], weights[n] = rows[repeated], min(left, _MOST_WEIGHT)
                 n += 1
-        n += -n % LANES
-        sums = np.zeros(LANES, np.int64)
-        for at in range(start, n + 1, LANES):
-            full = at == n
-            for lane in range(0 if full else LANES):
-                sums[lane] += weights[at + lane]
-                full |= sums[lane] > 255
-            if full and at > start:
-                runs[n_runs, 0], runs[n_runs, 1], runs[n_runs, 2] = start, at, side
-                n_runs += 1
-                start = at
-                for lane in range(0 if at == n else LANES):
-                    sums[lane] = weights[at + lane]
+        padded = n + -n % LANES
+        slots[n:padded], weights[n:padded], n = rows[0], 0, padded
+        n_runs = _add_runs(runs, n_runs, weights, start, ones_stop, True, side)
+        n_runs = _add_runs(runs, n_runs, weights, ones_stop, n, False, side)
     return slots[:n], weights[:n], runs[:n_runs]
 
 
 @kernel
 def gather(frames: np.ndarray, slots: np.ndarray, values: np.ndarray, stride: int) -> None:
-    """Copy ``frames[slots]`` into `values`, bin by bin."""
-    for start in range(0, len(slots), 16):
-        for k in range(frames.shape[1]):
-            for i in range(16):
-                values[np.uint64(k * stride + start + i)] = frames[np.uint64(slots[np.uint64(start + i)]), k]
+    """Copy ``frames[slots]`` into `values`, bin by bin, with 0 for -0."""
+    n_bins, flat, firsts = frames.shape[1], frames.ravel(), np.empty(_LINE, np.uint64)
+    for start in range(0, len(slots), _LINE):
+        for i in range(_LINE):
+            firsts[i] = slots[start + i] * n_bins
+            for k in range(0, n_bins, _LINE):
+                prefetch(flat, slots[min(start + _LINE + i, len(slots) - 1)] * n_bins + k)
+        for k in range(n_bins):
+            for i in range(_LINE):
+                values[np.uint64(k * stride + start + i)] = flat[firsts[i] + np.uint64(k)] + np.float32(0)
 
 
 @kernel
@@ -193,7 +224,7 @@ def _solve(
     by_code = np.zeros(257, np.int64)
     found, gains = np.empty(n, np.int64), np.empty(n, np.int64)
     n_found = n_speaker = n_background = 0
-    for start, stop, side in runs:
+    for start, stop, _, side in runs:
         for i in range(start, stop):
             weight, code = np.int64(weights[i]), np.uint64(codes[i] + 128)
             gains[i] = weight if side else -weight
@@ -233,9 +264,10 @@ def _narrow(
     cuts: np.ndarray,
     sums: np.ndarray,
     wanted: np.ndarray,
-) -> bool:
+) -> tuple[bool, int]:
     """Split the intervals ``queue[:tail]`` down to the single codes whose bound is within `limit`, and mark those.
 
+    Return whether there are any, and the limit, which falls to any fewer errors that a cut gives.
     ``below[side, code + 128]`` is the weight of one class below a code, filled in as cuts are counted.
     """
     n_background, n_speaker = below[0, 256], below[1, 256]
@@ -251,7 +283,7 @@ def _narrow(
         for c in range(2 * LATER_CUTS):
             sums[c] = 0
         for r in range(len(runs)):
-            _count_later(codes, weights, runs[r, 0], runs[r, 1], cuts, 0, sums, runs[r, 2] * LATER_CUTS)
+            count_below(codes, weights, runs, r, cuts, 0, sums, runs[r, _SIDE] * LATER_CUTS)
         for c in range(n_split * each):
             background, speaker = sums[c], sums[LATER_CUTS + c]
             below[0, np.uint64(cuts[c] + 128)], below[1, np.uint64(cuts[c] + 128)] = background, speaker
@@ -270,7 +302,7 @@ def _narrow(
                         tail += 1
                 low = high
         head += n_split
-    return found
+    return found, limit
 
 
 @kernel
@@ -295,7 +327,7 @@ def _bound_inside(
                 found &= found - np.uint64(1)
                 bits = int(np.float32(first[i] - second[i]).view(np.int32))
                 keys[n] = key = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # integers in the floats' order
-                sides[n], sizes[n], least, most = runs[r, 2], weights[i], min(least, key), max(most, key)
+                sides[n], sizes[n], least, most = runs[r, _SIDE], weights[i], min(least, key), max(most, key)
                 n += np.uint64(1)
     scale, fine = (FINE_BINS << 32) // (most - least + 1), scratch[3]
     for b in range(2 * FINE_BINS):
@@ -319,20 +351,17 @@ def search(
     runs: np.ndarray,
     codes: np.ndarray,
     pairs: np.ndarray,
-    order: np.ndarray,
     floors: np.ndarray,
     first_cuts: np.ndarray,
-    last_errors: np.ndarray,
     n_thresholds: int,
 ) -> tuple[int, np.float32]:
-    """Return the least rank among ``pairs[order]``, and its threshold.
+    """Return the least rank among `pairs`, and its threshold.
 
-    It leaves hints for the next round: `first_cuts` move toward even quantiles, and `last_errors` gets the fewest
-    errors seen for each pair. Hints change the speed, never the answer.
+    It moves `first_cuts` toward even quantiles. That changes the next round's speed, and never its answer.
     """
     n, n_ordered = len(weights), n_bins * n_bins
     below = np.zeros((2, 257), np.int64)
-    for start, stop, side in runs:
+    for start, stop, _, side in runs:
         below[side, 256] += np.int64(weights[start:stop].sum())
     n_background, n_speaker = below[0, 256], below[1, 256]
     total = n_background + n_speaker
@@ -342,7 +371,7 @@ def search(
     sums = np.zeros(2 * side_size, np.int32)
     background, speaker = sums[:side_size], sums[side_size:]
     background[-1], speaker[-1] = n_background, n_speaker
-    edges, bounds = np.full(side_size, LOWEST_CODE + 128, np.int64), np.zeros(side_size, np.int32)
+    edges, bounds = np.zeros(side_size, np.int64), np.zeros(side_size, np.int32)
     edges[-1] = 256
     queue, wanted = np.empty((1024, 2), np.int64), np.zeros(256, np.bool_)
     later_cuts, later_sums = np.zeros(LATER_CUTS, np.int8), np.zeros(2 * LATER_CUTS, np.int32)
@@ -350,14 +379,15 @@ def search(
     distinct, table = np.zeros(257, np.int64), np.empty(2 ** int(np.log2(n) + 3) if n_thresholds else 0, np.int32)
     best, best_threshold, best_errors, best_pair = NO_RANK, np.float32(0), total + 1, 0
 
-    for p in order:
+    for p in range(len(pairs)):
         k1, k2, at = pairs[p, 0], pairs[p, 1], p * FIRST_CUTS
         encode(values, k1 * stride, k2 * stride, n, floors[p], codes)
         for c in range(FIRST_CUTS):
             background[c + 1] = speaker[c + 1] = 0
         for r in range(len(runs)):
-            _count_first(codes, weights, runs[r, 0], runs[r, 1], first_cuts, at, sums, runs[r, 2] * side_size + 1)
-        least, last_errors[p] = _bound_first(sums, bounds)
+            for c in range(0, FIRST_CUTS, CUTS_AT_ONCE):
+                count_below(codes, weights, runs, r, first_cuts, at + c, sums, runs[r, _SIDE] * side_size + 1 + c)
+        least = _bound_first(sums, bounds)
         limit = best_errors - (k1 * n_bins + k2 > best_pair)  # a later pair must do better, not just as well
         tail = 0
         if least <= limit:
@@ -370,9 +400,10 @@ def search(
         _nudge_first(first_cuts, at, sums, targets)
         if tail == 0:
             continue
-        if not _narrow(
+        any_wanted, limit = _narrow(
             codes, weights, runs, queue, tail, below, limit, not n_thresholds, later_cuts, later_sums, wanted
-        ):
+        )
+        if not any_wanted:
             continue
         first, second = values[k1 * stride : k1 * stride + n], values[k2 * stride : k2 * stride + n]
         alive = False
