@@ -8,6 +8,7 @@ import numpy as np
 from bbfdask.bbf.layout import LANES, ROW_PADDING, aligned
 from bbfdask.bbf.model import BoostedModel, FeatureTable, RefittedModel
 from bbfdask.errors import InputError
+from bbfdask.matrices import offsets_of, ranges
 from bbfdask.usage import IS_BRIEF
 
 _TILE_VALUES = 2**16  # so few that a tile of frames stays in the cache
@@ -24,6 +25,11 @@ def _empty_tile(n_bins: int) -> tuple[np.ndarray, int]:
     """Return the kernels' scratch space, and the number of frames that it holds."""
     tile_frames = max(_TILE_VALUES // n_bins // LANES, 1) * LANES
     return aligned((tile_frames + ROW_PADDING) * n_bins, np.float32), tile_frames
+
+
+def _sorting_pays(n_frames: int, n_features: int, n_bins: int) -> bool:
+    """Say whether it is quicker to sort the differences of each pair of bins. The costs are in direct comparisons."""
+    return n_bins**2 / 2 * (22 * n_frames + 10_000) + 400 * n_features < n_frames * n_features
 
 
 class Features:
@@ -56,16 +62,21 @@ class Features:
 
     def count(self, frames: np.ndarray) -> np.ndarray:
         """Return on how many of `frames` (n_frames, n_bins) each feature fires."""
-        return self.count_runs(frames, np.zeros(1, np.int64), len(self.pairs))[0]
+        return self.count_runs(frames, np.zeros(1, np.int64), np.array([len(self.pairs)]))
 
-    def count_runs(self, frames: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
-        """Return the counts (len(starts), length) of only the `length` features from each of `starts`."""
-        frames = self.checked(frames)
-        if IS_BRIEF.get() and len(frames) * len(starts) * length <= _FEW_COMPARISONS:
-            bins, chosen = np.ascontiguousarray(frames.T), starts[:, None] + np.arange(length)
+    def count_runs(self, frames: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Return the counts of only the ``lengths[i]`` features from each ``starts[i]``, one run after another."""
+        frames, n_features = self.checked(frames), int(lengths.sum())
+        if IS_BRIEF.get() and len(frames) * n_features <= _FEW_COMPARISONS:
+            bins, chosen = np.ascontiguousarray(frames.T), ranges(starts, lengths)
             differences = bins[self.pairs[chosen, 0]] - bins[self.pairs[chosen, 1]]
-            return (differences >= self.thresholds[chosen, None]).sum(axis=2, dtype=np.float64)
-        return _kernels().count_runs(frames, self.pairs, self.thresholds, starts, length, *_empty_tile(frames.shape[1]))
+            return (differences >= self.thresholds[chosen, None]).sum(axis=1, dtype=np.float64)
+        if _sorting_pays(len(frames), n_features, self._n_bins):
+            bins = np.ascontiguousarray(frames[:, : self._n_bins].T)
+            peaks = np.fmax.reduce(np.abs(bins), axis=1)
+            return _kernels().count_by_sorting(bins, peaks, self.pairs, self.thresholds, ranges(starts, lengths))
+        tile = _empty_tile(frames.shape[1])
+        return _kernels().count_directly(frames, self.pairs, self.thresholds, starts, lengths, *tile)
 
     def count_tiles(self, tiles: np.ndarray) -> np.ndarray:
         """Return the counts (n_tiles, n_features) on `tiles` (n_tiles, n_bins, a multiple of LANES frames)."""
@@ -98,20 +109,14 @@ class BoostedModelSet:
         rows = np.concatenate([BoostedModel(model).sorted_by_k1().rows for model in models])
         self._features = Features(rows)
         self._weights = BoostedModel(rows).weights.astype(np.float64)
-        self._starts = np.cumsum([0, *map(len, models)])
+        self._lengths = np.array([len(model) for model in models])
+        self._starts = offsets_of(self._lengths)[:-1]
 
     def score(self, frames: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
         """Score `frames` (n_frames, n_bins) against the models at the positions `chosen`, or against all."""
         _require_a_frame(frames)
-        frames = self._features.checked(frames)
-        positions = np.arange(len(self._starts) - 1)
-        if chosen is not None:
-            positions = positions[chosen]  # which checks the bounds, as the kernel does not
-        pairs, thresholds = self._features.pairs, self._features.thresholds
-        tile, tile_frames = _empty_tile(frames.shape[1])
-        return _kernels().mean_votes(
-            frames, self._starts, pairs, thresholds, self._weights, positions, tile, tile_frames
-        )
+        runs = [each if chosen is None else each[chosen] for each in (self._starts, self._lengths)]
+        return _kernels().weighted_sums(self._features.count_runs(frames, *runs), self._weights, *runs) / len(frames)
 
 
 def scaled_rms(deviations: np.ndarray, gains: np.ndarray) -> np.ndarray:
@@ -144,7 +149,9 @@ class RefittedModelSet:
         """Score `frames` (n_frames, n_bins) against the models at the positions `chosen`."""
         _require_a_frame(frames)
         n_features = self._weights.shape[1]
-        counts = self._features.count_runs(frames, n_features * chosen.astype(np.int64), n_features)
-        deviations = counts / len(frames) - self._mean_rates[chosen]
+        counts = self._features.count_runs(
+            frames, n_features * chosen.astype(np.int64), np.full(len(chosen), n_features)
+        )
+        deviations = counts.reshape(-1, n_features) / len(frames) - self._mean_rates[chosen]
         sums = np.vecdot(deviations, self._weights[chosen])
         return sums / scaled_rms(deviations, self._gains[chosen]) + self._offsets[chosen]

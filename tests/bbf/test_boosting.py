@@ -3,6 +3,7 @@ import pytest
 import reference
 from scipy import optimize, special, stats
 
+from bbfdask.bbf import scoring
 from bbfdask.bbf.boost import Booster
 from bbfdask.bbf.boosters import Brown, ByClass, Corrective
 from bbfdask.bbf.evidence import attribute, by_class
@@ -186,3 +187,24 @@ def test_scoring_refuses_a_test_without_frames():
     for models in (BoostedModelSet([np.ones((1, 4))]), RefittedModelSet([np.ones((1, 7))])):
         with pytest.raises(InputError, match="at least one frame"):
             models.score(np.ones((0, 3)), np.array([0]))
+
+
+@pytest.mark.parametrize("kind", ["normal", "wide", "ties", "tiny", "gaps"])
+def test_counting_by_sorting_equals_counting_directly(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    frames = {
+        "normal": rng.normal(size=(700, 5)),
+        "wide": rng.lognormal(sigma=9, size=(700, 5)),
+        "ties": rng.integers(-1, 2, (700, 5)) * rng.choice([0.0, -0.0, 1], (700, 5)),
+        "tiny": rng.normal(size=(700, 5)) * 1e-41,
+        "gaps": rng.choice([np.nan, np.inf, -np.inf, 0, 1, 2.5, -3], (700, 5)),
+    }[kind].astype(np.float32)
+    pairs, frame = rng.integers(5, size=(900, 2)), rng.integers(700, size=900)
+    with np.errstate(invalid="ignore"):
+        differences = frames[:, pairs[:, 0]] - frames[:, pairs[:, 1]]
+    thresholds = differences[frame, np.arange(900)] * rng.choice([1, 1, -1, 1e-9, 1e9, 1.001], 900).astype(np.float32)
+    features, expected = scoring.Features(np.column_stack([pairs, thresholds])), (differences >= thresholds).sum(axis=0)
+    for sorts in (False, True):
+        monkeypatch.setattr(scoring, "_sorting_pays", lambda *_, sorts=sorts: sorts)
+        found = features.count_runs(frames, np.array([500, 0]), np.array([400, 450]))
+        assert found.tolist() == [*expected[500:], *expected[:450]]
