@@ -16,6 +16,7 @@ from bbfdask.store.scores import KeyedTrials, find_scores, read_scores
 
 _MOST_TRIALS = 1_000_000  # in one task
 _MOST_TEST_BYTES = 2**28
+_WORTH_A_PACK_SECONDS = 0.006  # of scoring, so that opening the models' packs is a small part of a task
 
 
 def _numbered(keys: list[str]) -> tuple[dict[str, int], np.ndarray]:
@@ -70,7 +71,8 @@ class ScoreTable:
         on_disk = tests.disk_order()  # tests are numbered in this order from here on
         test, clips, tests = on_disk.argsort()[test], [clips[i] for i in on_disk.tolist()], tests.part(on_disk)
         seconds = seconds_of(clips)
-        work = shares(scorer.trial_seconds(seconds)[test], SCORING_SECONDS, planner.count_workers())
+        task_seconds = max(SCORING_SECONDS, _WORTH_A_PACK_SECONDS * len(models.packs))
+        work = shares(scorer.trial_seconds(seconds)[test], task_seconds, planner.count_workers())
         work = np.maximum(work, 1 / _MOST_TRIALS)
         reading = np.array([scorer.source.nbytes(each) for each in seconds.tolist()]) / _MOST_TEST_BYTES
 
