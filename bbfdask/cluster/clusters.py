@@ -130,7 +130,7 @@ class Local(Cluster):
         options: dict[str, Any] = {
             "n_workers": self.size, "threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tls://",
             "security": True,
-            "dashboard_address": PAGES, "worker_dashboard_address": PAGES, "silence_logs": logging.CRITICAL,
+            "dashboard_address": PAGES, "silence_logs": logging.CRITICAL,
             "memory_limit": 0,  # one long recording may need more than an even share
         }  # fmt: skip
         with own_scheduler(), ExitStack() as stack:
