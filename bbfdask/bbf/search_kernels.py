@@ -58,7 +58,8 @@ def _add_runs(
             sums[lane] += own[lane]
             is_new |= sums[lane] > 255
         if is_new:
-            sums[:] = own
+            for lane in range(half):  # assigning a slice would take seconds to compile
+                sums[lane] = own[lane]
             runs[n_runs, 0], runs[n_runs, 2], runs[n_runs, _SIDE] = at, has_ones, side
             n_runs += 1
         runs[n_runs - 1, 1] = at + LANES
@@ -71,21 +72,21 @@ def lay_out(is_speaker: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> tup
     most = len(rows) + counts.sum() // _MOST_WEIGHT + 2 * LANES + 1
     slots, weights = np.empty(most, np.int64), np.empty(most, np.uint8)
     runs, sides = np.empty((most // LANES, RUN_COLUMNS), np.int64), is_speaker[rows]
-    n = n_runs = 0
+    n = n_runs = np.int64(0)  # a plain 0 would have the callee compiled twice
     for side in range(2):
         start = n
         for i in range(len(rows)):  # without a branch, which would often be mispredicted
             slots[n], weights[n] = rows[i], 1
             n += (sides[i] == side) & (counts[i] == 1)
         ones_stop = n - n % LANES if n - start >= _LEAST_ONES else start
-        for repeated in np.flatnonzero((sides == side) & (counts > 1)):
-            for left in range(counts[repeated], 0, -_MOST_WEIGHT):
-                slots[n], weights[n] = rows[repeated], min(left, _MOST_WEIGHT)
+        for i in range(len(rows)):
+            for left in range(counts[i] * ((sides[i] == side) & (counts[i] > 1)), 0, -_MOST_WEIGHT):
+                slots[n], weights[n] = rows[i], min(left, _MOST_WEIGHT)
                 n += 1
         padded = n + -n % LANES
         slots[n:padded], weights[n:padded], n = rows[0], 0, padded
-        n_runs = _add_runs(runs, n_runs, weights, start, ones_stop, True, side)
-        n_runs = _add_runs(runs, n_runs, weights, ones_stop, n, False, side)
+        for first, stop, has_ones in ((start, ones_stop, True), (ones_stop, n, False)):
+            n_runs = _add_runs(runs, n_runs, weights, first, stop, has_ones, side)
     return slots[:n], weights[:n], runs[:n_runs]
 
 
@@ -121,9 +122,7 @@ def find_floors(sample: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 @kernel
 def _sorting_order(values: np.ndarray) -> np.ndarray:
-    """Return an argsort of float32 `values`; by radix if they are many."""
-    if len(values) < 128:
-        return np.argsort(values, kind="mergesort")
+    """Return an argsort of float32 `values`, by radix."""
     bits = values.view(np.int32).astype(np.int64)
     # A key holds an integer in the floats' order and, in its 31 lowest bits, the value's position.
     keys = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) + 2**31) << 31 | np.arange(len(values))
@@ -389,7 +388,7 @@ def search(
                 count_below(codes, weights, runs, r, first_cuts, at + c, sums, runs[r, _SIDE] * side_size + 1 + c)
         least = _bound_first(sums, bounds)
         limit = best_errors - (k1 * n_bins + k2 > best_pair)  # a later pair must do better, not just as well
-        tail = 0
+        tail = np.int64(0)
         if least <= limit:
             for c in range(FIRST_CUTS):
                 edges[c + 1] = edge = first_cuts[np.uint64(at + c)] + 128
