@@ -6,6 +6,17 @@ from bbfdask.jit import kernel
 
 
 @kernel
+def _distances(frame: np.ndarray, columns: np.ndarray, distances: np.ndarray) -> None:
+    """Leave in `distances` how far `frame` is from each of `columns`. The inner loops run in vector lanes."""
+    distances[:] = 0
+    for k, value in enumerate(frame):
+        for j in range(len(distances)):
+            distances[j] += (value - columns[k, j]) * (value - columns[k, j])
+    for j in range(len(distances)):
+        distances[j] = np.sqrt(distances[j])
+
+
+@kernel
 def warp_distance(first: np.ndarray, second: np.ndarray) -> float:
     """Align two sequences of frames in time, and measure how far apart they then are.
 
@@ -28,14 +39,12 @@ def warp_distance(first: np.ndarray, second: np.ndarray) -> float:
     # One row of the table of costs, overwritten from the left. Entry j + 1 is for frame j of `second`.
     costs = np.full(len(second) + 1, np.inf)
     costs[0] = 0
-    for i in range(len(first)):
-        diagonal, costs[0] = costs[0], np.inf
-        for j in range(len(second)):
-            square = 0.0
-            for k in range(first.shape[1]):
-                square += (first[i, k] - second[j, k]) ** 2
-            distance = np.sqrt(square)
-            left, above = costs[j], costs[j + 1]
-            costs[j + 1] = min(diagonal + distance, left, above) + distance
+    columns, distances = np.ascontiguousarray(second.T), np.empty(len(second), second.dtype)
+    for frame in first:
+        _distances(frame, columns, distances)
+        diagonal, left, costs[0] = costs[0], np.inf, np.inf
+        for j, distance in enumerate(distances):
+            above = costs[j + 1]
+            costs[j + 1] = left = min(min(diagonal + distance, above), left) + distance
             diagonal = above
     return costs[-1] / (len(first) + len(second))
