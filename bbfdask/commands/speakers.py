@@ -1,9 +1,9 @@
 """Enrolling, verifying and identifying speakers with the systems that a run has trained."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from bbfdask.store.model_names import ModelNames
 from bbfdask.store.records import DamagedRecordError, SystemRecord, TrainedSystems
 from bbfdask.store.voices import Voices
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
+from bbfdask.threads import in_threads
 
 _Models = list[tuple[StoredSystem, SpeakerModel]]
 
@@ -148,6 +149,28 @@ class Speakers:
             raise InputError(f"Give at least one recording of {name!r}.")
         return self._add(name, clips, self._models(clips), self._channel, replace)
 
+    def _prepared(
+        self, open_row: Callable[[Any], Clip], speaker: tuple[str, list[Any]], *, replace: bool
+    ) -> tuple[list[str], tuple[list[Clip], _Models] | None]:
+        """Return what is wrong with a speaker's name and rows of a corpus, and any clips and models that are left."""
+        (name, rows), faults, clips, usable = speaker, list[str](), list[Clip](), list[Clip]()
+        with _noting(faults):
+            self._refuse_name(name, replace=replace)
+            for row in rows:
+                with _noting(faults):
+                    clips.append(open_row(row))
+            with suppress(InputError):
+                if clips:
+                    return faults, (clips, self._models(clips))
+            for clip in clips:  # to find every one that is at fault
+                with _noting(faults):
+                    self._stored.for_band(narrowband=clip.narrowband)[0].trained.describe(clip)
+                    usable.append(clip)
+            if not usable:
+                raise InputError(f"{name!r} has no usable recording.")
+            return faults, (usable, self._models(usable))
+        return faults, None
+
     def enroll_from(
         self,
         corpus: File,
@@ -186,18 +209,12 @@ class Speakers:
         source = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection)
         source.require_speakers()
         gatherer, faults, ready = Gatherer(options.channel), list[str](), dict[str, tuple[list[Clip], _Models]]()
-        for name, rows in by_speaker(source.utterances).items():
-            with _noting(faults):
-                self._refuse_name(name, replace=replace)
-                clips = []
-                for row in rows:
-                    with _noting(faults):
-                        clip = gatherer.clip(row)
-                        self._stored.for_band(narrowband=clip.narrowband)[0].trained.describe(clip)
-                        clips.append(clip)
-                if not clips:
-                    raise InputError(f"{name!r} has no usable recording.")
-                ready[name] = clips, self._models(clips)
+        speakers = by_speaker(source.utterances)
+        prepare = partial(self._prepared, gatherer.clip, replace=replace)
+        with threadpool_limits(1):  # once, or one thread's end would lift another's limit
+            for name, (own_faults, made) in zip(speakers, in_threads(prepare, speakers.items()), strict=True):
+                faults += own_faults
+                ready |= {name: made} if made else {}
         if faults and not (skip_bad and ready):
             remedy = "Mend this, or add --skip-bad to enrol the rest" if ready else "Mend this"
             raise InputError(f"No one was enrolled. {remedy}:{listing(faults, len(faults), most=len(faults))}")

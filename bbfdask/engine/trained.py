@@ -11,7 +11,7 @@ import numpy as np
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.audio.phones import with_vowels
 from bbfdask.engine.alterations import Alteration, Decoy, WithoutPauses, altered
-from bbfdask.engine.applying import all_scores, moments_of_models, moments_of_tests, rows_of
+from bbfdask.engine.applying import all_scores, decoding_once, moments_of_models, moments_of_tests, rows_of
 from bbfdask.engine.keys import ModelSpec, distinct
 from bbfdask.errors import InputError
 from bbfdask.evaluation.calibrated import Calibrated
@@ -177,10 +177,13 @@ class TrainedSystem:
 
     def model_of(self, clips: Sequence[Clip], own: Sequence[int] = ()) -> SpeakerModel:
         """Return what `enrol` does, even of too little speech. Such a model gets scores, but no decisions."""
-        description = self.describe_enrolment(clips)
         stage, spec = self.scorer.models, ModelSpec("", tuple(clips), tuple(sorted(own)))
-        enrolment = Enrolment(spec.key, [self.rows(stage.source, clip) for clip in spec.ordered], spec.own)
-        return SpeakerModel(stage.train(enrolment, self.fitted), spec.own, description)
+        with decoding_once():
+            descriptions, rows = zip(
+                *((self.describe(clip), self.rows(stage.source, clip)) for clip in spec.ordered), strict=True
+            )
+        model = stage.train(Enrolment(spec.key, list(rows), spec.own), self.fitted)
+        return SpeakerModel(model, spec.own, pooled(descriptions))
 
     def enrol(self, clips: Sequence[Clip], own: Sequence[int] = ()) -> SpeakerModel:
         """Make a speaker's model.
