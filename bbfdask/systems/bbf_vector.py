@@ -54,7 +54,9 @@ class RateSimilarity(Similarity, Explaining):
         bank = fitted[self.models.bank]
         features = bank["features"] + np.outer(bank["sound"] * self.spectral.width, [1, 1, 0])
         _, (mean,) = MeanVector.counts_and_means(model)
-        return np.column_stack([features, backend.pulled_back(fitted[self.backend], linear.unit(mean))])
+        return np.column_stack(
+            [features, backend.pulled_back(fitted[self.backend], linear.unit(mean).astype(np.float32))]
+        )
 
     def evidence(self, model: np.ndarray, frames: np.ndarray, fitted: Fitted) -> np.ndarray:
         bank, usual = self.models.bank.ready(fitted), fitted[self.models.bank]["rates"]
