@@ -43,6 +43,8 @@ def _system(name: str, record: Record) -> Record:
         settings["reach"] = settings["n_mels"]
     if name in ("bbf", "bbf-vector"):
         settings["round_bands"] = False
+    if name == "ivector":
+        settings["selected_gaussians"] = settings["n_gaussians"]
     if name == "onnx":  # whatever the file's family
         settings |= {"model_window": "hamming", "model_scale": "16-bit", "model_norm": "mean", "length_tolerance": 0}
     kept = {key: value for key, value in record.items() if key != "versions"}

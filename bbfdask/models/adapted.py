@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bbfdask.models.adapted_kernels import adapted_densities
-from bbfdask.models.gmm import Mixture, log_sum_exp
+from bbfdask.models.gmm import Mixture, best_gaussians, log_sum_exp
 
 
 class AdaptedModels:
@@ -26,17 +26,12 @@ class AdaptedModels:
         self._offsets = [np.ascontiguousarray(each, np.float32) for each in offsets]
         self._half_squares = [0.5 * np.square(each).sum(axis=1) for each in self._offsets]
 
-    def _best_gaussians(self, densities: np.ndarray) -> np.ndarray:
-        """Return the numbers (top, n_frames) of the Gaussians with the highest `densities` (C, n_frames)."""
-        by_frame = np.argpartition(densities.T, -self._top, axis=1)[:, -self._top :]
-        return np.ascontiguousarray(by_frame.T)
-
     def score(self, frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """Return the mean log-likelihood ratio of `frames` (n_frames, F) for the models at the positions `chosen`."""
         ubm, totals = self._ubm, np.zeros(len(chosen))
         centred_means = ubm.means - ubm.centre
         for terms, all_densities in ubm.tiles(frames):
-            best = self._best_gaussians(all_densities)
+            best = best_gaussians(all_densities, self._top)
             densities = np.ascontiguousarray(np.take_along_axis(all_densities, best, axis=0))
             centred_frames = terms[1 : 1 + ubm.n_features].T
             deviations = np.ascontiguousarray((centred_frames - centred_means[best]) * ubm.whiteners[best], np.float32)

@@ -5,7 +5,7 @@ C is the number of Gaussians and F that of the features. A mixture is a dict of 
 `floor` (F,) of its variances.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,7 @@ class Mixture:
         """Return each Gaussian's posterior-weighted sums of the first `n_terms` terms, and the total log likelihood."""
         sums, total = np.zeros(self.coefficients[:, :n_terms].shape), 0.0
         for terms, densities in self.tiles(frames):
-            scale, log_likelihoods = _exponentiate(densities)
+            scale, log_likelihoods = exponentiate(densities)
             terms = terms[:n_terms]
             terms /= scale  # there are fewer terms to divide than posteriors
             sums += densities @ terms.T
@@ -130,7 +130,7 @@ class Mixture:
         return np.concatenate([counts.ravel(), deviations.ravel()], dtype=np.float32)
 
 
-def _exponentiate(densities: Any) -> tuple[np.ndarray, np.ndarray]:
+def exponentiate(densities: Any) -> tuple[np.ndarray, np.ndarray]:
     """Turn log densities (C, n) into unscaled posteriors, in place. Return each frame's sum and log likelihood."""
     top = densities.max(axis=0)
     densities -= top
@@ -139,9 +139,14 @@ def _exponentiate(densities: Any) -> tuple[np.ndarray, np.ndarray]:
     return scale, top + np.log(scale)
 
 
+def best_gaussians(densities: np.ndarray, top: int) -> np.ndarray:
+    """Return the numbers (top, n_frames) of the Gaussians with the highest `densities` (C, n_frames)."""
+    return np.ascontiguousarray(np.argpartition(densities.T, -top, axis=1)[:, -top:].T)
+
+
 def log_sum_exp(densities: np.ndarray) -> np.ndarray:
     """Return each frame's log likelihood from the weighted log `densities` (C, n), which are overwritten."""
-    _, log_likelihoods = _exponentiate(densities)
+    _, log_likelihoods = exponentiate(densities)
     return log_likelihoods
 
 
@@ -175,20 +180,22 @@ def map_offsets(statistics: np.ndarray, n_gaussians: int, relevance: float) -> n
     return sums.reshape(*counts.shape, -1) / (counts[..., None] + relevance)
 
 
-def expect(gmm: Arrays, utterances: Iterable[np.ndarray]) -> Arrays:
+def expect(gmm: Arrays, utterances: Iterable[np.ndarray], prepare: Callable[[Arrays], Mixture] = Mixture) -> Arrays:
     """Take the E step of EM.
 
     Parameters
     ----------
     gmm : dict of ndarray
     utterances : iterable of ndarray (n_frames, F)
+    prepare : callable, optional
+        Makes `gmm` ready to be evaluated.
 
     Returns
     -------
     dict of ndarray
         The `moments` (C, n_terms) and the `log_likelihood` (1,). Those of other utterances can be added to them.
     """
-    mixture = Mixture(gmm)
+    mixture = prepare(gmm)
     sums, total = np.zeros(mixture.coefficients.shape), 0.0
     for frames in utterances:
         moments, log_likelihood = mixture.moments(frames)

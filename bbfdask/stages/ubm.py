@@ -53,9 +53,12 @@ class Ubm(InPasses):
         frames = np.random.default_rng(self.seed).permutation(np.concatenate(sums["frames"]))
         return gmm.grow(frames, self.n_gaussians, floor=self.variance_floor)
 
+    def mixture(self, arrays: Arrays) -> gmm.Mixture:
+        return gmm.Mixture(arrays)
+
     def _iterations(self) -> list[Pass[Background]]:
         def expect(state: Arrays, data: Background) -> Sums:
-            return gmm.expect(state, (frames for _, frames in data))
+            return gmm.expect(state, (frames for _, frames in data), self.mixture)
 
         return [Pass(expect, gmm.maximize)] * self.n_iterations
 
@@ -84,6 +87,14 @@ class FullUbm(Ubm):
     name = "full-ubm"
 
     diagonal: Ubm
+    n_selected: int
+
+    def mixture(self, arrays: Arrays) -> gmm.Mixture:
+        if self.n_selected >= self.n_gaussians:
+            return gmm.Mixture(arrays)
+        from bbfdask.models.gmm_selection import SelectingMixture  # Numba is slow to import
+
+        return SelectingMixture(arrays, self.n_selected)
 
     def start(self, data: Background, fitted: Fitted) -> Arrays:
         return gmm.as_full(fitted[self.diagonal])
@@ -114,7 +125,7 @@ class Statistics(Derived):
         return self.ubm.n_gaussians * self.ubm.source.width
 
     def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
-        mixture = fitted[self.ubm].prepared(gmm.Mixture)
+        mixture = fitted[self.ubm].prepared(self.ubm.mixture)
         rows = [mixture.statistics(each) for each in self.source.pieces(data)]
         return np.reshape(rows, (-1, self.ubm.n_gaussians + self.size)).astype(np.float32, copy=False)
 

@@ -41,15 +41,22 @@ class Ivector(System, SessionSettings, BackendSettings):
     factor_iterations: int = Field(5, ge=1, le=100, description="EM iterations of the subspace.")
     minimum_divergence: bool = Field(True, description="Keep the factors standard normal, which speeds EM up.")
     full_covariance: bool = Field(False, description="Give the UBM full covariances.")
+    selected_gaussians: Auto[int] = Field(
+        None,
+        ge=1,
+        description="With those, a frame meets so many, by their diagonals; auto means 20, or all under 512.",
+    )
 
     def in_effect(self, context: Context) -> dict[str, Any]:
         rank = self.n_factors or min(max(10 * round(context.seconds**0.5 / 7.5), 10), 400)
-        return super().in_effect(context) | {"n_factors": rank}
+        sizes = super().in_effect(context)
+        usual = 20 if sizes["n_gaussians"] >= 512 else sizes["n_gaussians"]  # among fewer, choosing costs what it saves
+        return sizes | {"n_factors": rank, "selected_gaussians": self.selected_gaussians or usual}
 
     def recipe(self, context: Context) -> Scorer:
         ubm = self.ubm(context)
         if self.full_covariance:
-            ubm = FullUbm(**vars(ubm), diagonal=ubm)
+            ubm = FullUbm(**vars(ubm), diagonal=ubm, n_selected=self.in_effect(context)["selected_gaussians"])
         whole, sessions = self.statistics(ubm, context)
         rank = min(self.in_effect(context)["n_factors"], whole.size)
         loadings = Loadings(sessions, self.factor_iterations, rank, self.minimum_divergence)

@@ -17,6 +17,7 @@ from bbfdask.errors import InputError
 from bbfdask.models import backend, gmm, jfa, linear, plda, subspace, svm
 from bbfdask.models import sums as sums_module
 from bbfdask.models.adapted import AdaptedModels
+from bbfdask.models.gmm_selection import SelectingMixture
 from bbfdask.models.passes import run_passes
 from bbfdask.models.sums import Block, Scatter, Shape, direction_passes, within_speakers
 
@@ -361,3 +362,25 @@ def test_cautious_damping_whitens_a_shrunk_covariance(trust):
     damping = np.eye(40) + directions.T * (gains - 1) @ directions
     shrunk = shrunk_covariance(scatter, shrinkage=1 - trust)
     assert damping @ shrunk @ damping == pytest.approx((1 - trust) * np.trace(scatter) / 40 * np.eye(40), abs=1e-2)
+
+
+@pytest.mark.parametrize("n_selected", [1, 3, 8])
+def test_selected_gaussians_give_the_moments_of_the_best_by_their_diagonals(rng, n_selected):
+    roots = rng.normal(size=(8, 3, 3))
+    model = {
+        "weights": rng.dirichlet(np.ones(8)),
+        "means": rng.normal(size=(8, 3)),
+        "variances": roots @ roots.mT + 0.5 * np.eye(3),
+    }
+    frames = rng.normal(size=(20_000, 3)).astype(np.float32)
+
+    def densities(shape):
+        parts = zip(*model.values(), strict=True)
+        return np.array([weight * normal(mean, shape(each)).pdf(frames) for weight, mean, each in parts])
+
+    rough = densities(np.diag)
+    kept = np.where(rough >= np.sort(rough, axis=0)[-n_selected], densities(np.array), 0)
+    mixture = SelectingMixture(model, n_selected)
+    moments, total = mixture.moments(frames)
+    np.testing.assert_allclose(moments, kept / kept.sum(axis=0) @ mixture.expand(frames).T, rtol=2e-3, atol=2)
+    assert total == pytest.approx(np.log(kept.sum(axis=0)).sum(), rel=1e-4)
