@@ -83,7 +83,8 @@ class ModelFileWriter:
             for number, group in enumerate(self._groups, 1):
                 for name, array in group.items():
                     np.save(content := io.BytesIO(), array, allow_pickle=False)
-                    archive.writestr(zipfile.ZipInfo(f"{number}/{name}.npy"), content.getvalue(), zipfile.ZIP_DEFLATED)
+                    entry = zipfile.ZipInfo(f"{number}/{name}.npy")
+                    archive.writestr(entry, content.getvalue(), zipfile.ZIP_DEFLATED, compresslevel=1)
         data = buffer.getbuffer()
         data[-_SEAL_BYTES:] = _seal_of(data)
         with replacing(path, private=True) as scratch:
