@@ -27,6 +27,7 @@ from bbfdask.store.workspace import Workspace
 from bbfdask.systems import BUILTIN, SHIPPED
 
 SETTINGS = {"network": "shipped", "bank_nuisance_rank": 400, "cohort_size": 750, "cohort_top": 150}
+SETTINGS |= {"round_bands": False}  # that saves only disk, and a trained model stores no bands
 ORIGIN = "on Common Voice, LibriSpeech and Speech Commands"
 N_CONDITIONS = 800
 # Chosen on the development lists, on their speakers in the conditions of benchmarks/places.py, and by how many of AN4's

@@ -49,7 +49,9 @@ class Decoy(NamedTuple):
 
     def __call__(self, waveform: Waveform, content: str) -> Waveform:
         heard = marked(waveform)
-        samples = decoy(heard.speech(_DECOY_SECONDS), waveform.rate)
+        if not len(speech := heard.speech(_DECOY_SECONDS)):
+            return heard.excerpt(speech, 0)
+        samples = decoy(speech, waveform.rate)
         if self.keeps_pauses and waveform.regions is None and heard.regions:
             start = waveform.speech(_DECOY_SECONDS)
             is_speech = inside(heard.regions, np.arange(len(start)) / waveform.rate)

@@ -134,6 +134,7 @@ class BankSettings(BandSettings, VariantSettings):
         None, ge=1, le=100, description="How many frames apart those lie; auto means 2, or 3 under 16 kHz."
     )
     augment: Auto[int] = changed(VariantSettings, "augment", 2)
+    round_bands: bool = changed(BandSettings, "round_bands", True)
     n_features: int = Field(4096, ge=16, le=32768, description="The bank's size.")
     n_classes: Auto[int] = Field(
         None, ge=1, le=16, description="Sound classes, each with features of its own; auto means 4, or 2 under 16 kHz."

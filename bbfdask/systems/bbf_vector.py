@@ -77,7 +77,6 @@ class BbfVector(CosineSystem, BankSettings):
     cohort_top: int = changed(CosineSystem, "cohort_top", 100)
     nuisance_rank: int = changed(CosineSystem, "nuisance_rank", 600)
     shrinkage: float = changed(CosineSystem, "shrinkage", 0.03)
-    round_bands: bool = changed(BankSettings, "round_bands", True)
 
     def recipe(self, context: Context) -> Scorer:
         bands, bank = self.bands(context.rate), self.bank(context)

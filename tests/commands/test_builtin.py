@@ -111,6 +111,7 @@ def test_each_pair_is_judged_at_its_own_bandwidth_in_every_command(corpus, team,
     (corpus / "manifest.csv").unlink()
     out = tmp_path / "work"
     bbfdask.run(corpus, out, model="builtin", trials=tmp_path / "pairs.txt", cluster=client, quiet=True)
+    assert {path.name.rpartition("-")[0] for path in out.glob("store/features/*")} == {"joined-vectors"}  # no frames
     assert len(bbfdask.embed(out, corpus, cluster=client, quiet=True)) == 66
     batch, ratios = scores(out, "pairs", "builtin"), scores(out, "pairs", "builtin.llr")
     for model in (ANN, f"{ANN}-call"):

@@ -29,7 +29,8 @@ def trained(voices, run_lists, tmp_path_factory):
 def test_its_network_learns_the_background(trained, voices, client):
     vectors = bbfdask.embed(trained, voices, cluster=client, quiet=True)
     first, second = (np.array([vectors[f"voice{i:02}/s{s}/0"][-16:] for i in range(8, 16)]) for s in (0, 1))
-    assert np.count_nonzero((first @ second.T).argmax(axis=1) == np.arange(8)) >= 6
+    products = first @ second.T
+    assert np.count_nonzero(products < np.diag(products)[:, None]) >= 48  # of 56; untrained, it has about 36
     assert np.sum(first**2, axis=1) == pytest.approx(1 - bbfdask.systems.system_class("bbf-net")().bank_share, abs=1e-4)
 
 

@@ -48,8 +48,9 @@ def test_systems_share_their_stages(trained, voices, run_lists):
         ("gsv-svm", {"nap_rank": 0}),
         (
             "ivector",
-            {"full_covariance": True, "selected_gaussians": 3, "lda_dim": 200, "speaker_rank": 90, "channel_rank": 2},
+            {"full_covariance": True, "lda_dim": 200, "speaker_rank": 90, "channel_rank": 2},
         ),
+        ("ivector", {"full_covariance": True, "selected_gaussians": 4}),
         ("ivector", {"scoring": "cosine", "wccn": True, "feature_norm": "warp"}),
     ],
 )

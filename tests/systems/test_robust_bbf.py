@@ -20,7 +20,7 @@ from bbfdask.models import backend, linear
 from bbfdask.models.sums import Block
 from bbfdask.stages.features import BandSettings
 
-SMALL = {"n_rounds": 48, "n_features": 256, "cut_seconds": 0.75}
+SMALL = {"n_rounds": 128, "n_features": 256, "cut_seconds": 0.75}
 NAMES = ["bbf-vector", "bbf"]
 
 
