@@ -31,6 +31,7 @@ CROWD, VOICES = LIBRI.parent / "crowd", LIBRI.parent / "voices"
 MAKE_VECTORS = {BUILTIN, "bbf-vector", "bbf-net", "ivector", "xvector", "onnx"}
 HAVE_FEATURES = {"bbf-vector", "bbf", "bbf-classic"}
 N_EPOCHS = 2  # of the networks; their default of 30 takes as much longer
+N_CONDITIONS = 10  # for each system's own run, or they would hide its work; the default run has up to 200
 
 
 class Size(NamedTuple):
@@ -121,7 +122,7 @@ class Bench:
             "embeddings": {"vectors": self.folder / "vectors.npz"},
             "bbf-net": {"n_epochs": N_EPOCHS},
             "xvector": {"n_epochs": N_EPOCHS},
-        }.get(system, {})
+        }.get(system, {}) | ({} if system == "embeddings" else {"calibration_conditions": N_CONDITIONS})
 
     def system(self, system):
         """Time the commands whose work depends on the system."""

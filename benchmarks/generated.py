@@ -76,7 +76,8 @@ def experiment(folder, n_models, n_segments, n_trials, **settings):
     (folder / "trials").write_text("".join(rows))
 
     def run(*, scores_only=False):
-        shutil.rmtree(folder / "out" / ("store/scores" if scores_only else ""), ignore_errors=True)
+        for part in ("store/scores", "store/moments") if scores_only else ("",):
+            shutil.rmtree(folder / "out" / part, ignore_errors=True)
         with child_peaks() as peaks:
             metrics = bbfdask.run(
                 folder / "manifest.csv",

@@ -88,8 +88,8 @@ def main():
     (plain, tuned), ours = np.mean(passes, axis=0), np.mean(seconds)
     print(f"one pass: {plain * 1e3:.2f} ms as a plain Numba loop, {tuned * 1e3:.2f} ms tuned")
     print(f"exact round, with drawing and reweighting: {ours / ROUNDS * 1e3:.2f} ms; a speaker: {ours:.2f} s")
-    target("round / plain pass", ours / ROUNDS / plain, at_most=10)
-    target("round / tuned pass", ours / ROUNDS / tuned, at_most=10)
+    target("round / plain pass", ours / ROUNDS / plain, at_most=3.5)
+    target("round / tuned pass", ours / ROUNDS / tuned, at_most=3.5)
     for scale in (1e-6, 1e6):
         target(f"time at scale {scale:g} / at scale 1", train(enrolled[0], scale) / train(enrolled[0]), at_most=1.5)
     if "--no-peers" not in sys.argv:

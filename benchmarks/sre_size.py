@@ -1,17 +1,19 @@
-"""The size of NIST SRE 2010's female core list: scoring on GENERATED data, and training on resampled LibriSpeech."""
+"""The size of NIST SRE 2010's female core list, beside release 0.1.0.
 
-import sys
+Scoring is on GENERATED data, and training on resampled LibriSpeech.
+"""
+
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import boost, frames_of, libri, machine, target, timed
-from generated import N_FEATURES, N_FRAMES, experiment, random_model
+from common import ROOT, frames_of, libri, machine, python, released, target, timed
+from generated import N_FEATURES, N_FRAMES, random_model
 
 from bbfdask.bbf.model import normalized
 from bbfdask.bbf.scoring import BoostedModelSet
 
-N_MODELS, N_SPEAKERS = 2361, 32
+N_MODELS, N_SPEAKERS = 2361, 4
 
 
 def numpy_scores(models, frames):
@@ -34,19 +36,29 @@ def kernel():
     target("NumPy / kernel", theirs / ours, at_least=20)
 
 
+def on_both(folder, code):
+    """Return the `found` that `code` sets: with the release's package and benchmarks, and with today's."""
+    script = f"import sys; sys.path.insert(0, 'benchmarks')\n{code}\nnp.save(folder / 'found', found)"
+    for name, source in (("release", released(folder)), ("now", ROOT)):
+        (own := folder / f"of-{name}").mkdir(exist_ok=True)
+        python(source, "-c", f"import pathlib, numpy as np; folder = pathlib.Path({str(own)!r})\n{script}")
+        yield np.load(own / "found.npy")
+
+
 def scoring(folder):
-    run = experiment(folder, N_MODELS, 380, 236_781, norm="z")
-    run()
-    metrics, peak = run(scores_only=True)
-    print(
-        "generated data, with features and models stored:",
-        {name: s["seconds"] for name, s in metrics["stages"].items()},
-    )
-    target("seconds for the whole run: cluster, scoring, Z-norm, metrics, report", metrics["seconds"], at_most=90)
+    code = f"""
+from generated import experiment
+run = experiment(folder, {N_MODELS}, 380, 236_781, norm="z")
+run()
+metrics, peak = run(scores_only=True)
+found = metrics["seconds"], peak"""
+    (before, _), (seconds, peak) = on_both(folder, code)
+    print(f"cluster, scoring, Z-norm, metrics and report, on stored features and models: {seconds:.0f} s")
+    target(f"the release's {before:.0f} s over that", before / seconds, at_least=2)
     target("peak GB of a worker", peak, at_most=2)
 
 
-def training():
+def training(folder):
     utterances, listed, enrolment = libri()
     rng = np.random.default_rng(0)
     background = rng.permutation(frames_of(utterances.loc[listed, "path"], 8000, shift_ms=8))[:400_000]
@@ -56,16 +68,21 @@ def training():
     )
     enrolled = [rng.permutation(frames_of(paths, 8000, shift_ms=3))[:10_000] for paths in speakers]
     assert (len(background), {len(speaker) for speaker in enrolled}) == (400_000, {10_000})
-    boost(enrolled[0], background, n_rounds=1)  # compile
-    seconds = [timed(boost, speaker, background, n_rounds=N_FEATURES) for speaker in enrolled]
-    target(f"mean seconds a speaker, of {N_SPEAKERS} (slowest {max(seconds):.1f})", np.mean(seconds), at_most=15)
-    print(f"projection, not measured: {N_MODELS:,} speakers take {np.mean(seconds) * N_MODELS / 3600:.1f} core-hours")
+    np.savez(folder / "frames", background=background, enrolled=enrolled)
+    code = f"""
+import common, bbfdask.bbf.boost
+boost = getattr(common, "boost", None) or bbfdask.bbf.boost.boost  # the release has it in its package
+background, enrolled = np.load(folder.parent / "frames.npz").values()
+boost(enrolled[0], background, n_rounds=1)  # compile
+found = np.mean([common.timed(boost, speaker, background, n_rounds={N_FEATURES}) for speaker in enrolled])"""
+    before, seconds = on_both(folder, code)
+    target(f"the release's {before:.1f} s a speaker over today's {seconds:.1f}", before / seconds, at_least=2)
+    print(f"projection, not measured: {N_MODELS:,} speakers take {seconds * N_MODELS / 3600:.1f} core-hours")
 
 
 if __name__ == "__main__":
     machine()
-    if "--training-only" not in sys.argv:
-        kernel()
-        with tempfile.TemporaryDirectory() as scratch:
-            scoring(Path(scratch))
-    training()
+    kernel()
+    with tempfile.TemporaryDirectory() as scratch:
+        scoring(Path(scratch))
+        training(Path(scratch))

@@ -24,6 +24,7 @@ _TASK_SECONDS = 0.012  # to open the inputs and commit a group
 _BYTE_SECONDS = 1.2e-9  # to read or write a byte of the store
 _GROUP_BYTES, _KEY_BYTES = 1000, 45  # of a group's metadata, and for each matrix in it
 _TRIAL_BYTES = 16
+_ROUNDED_SHARE = 0.11  # of their bytes that matrices with a `step` take on disk
 _HEARING, _ALTERING = 0.002, 0.002  # seconds to decode a second of audio and find its speech, and to alter it
 _USUAL_SPEECH_SHARE = 0.85
 _YARDSTICK_SECONDS = 0.02
@@ -76,7 +77,7 @@ class Estimator:
         work = self.slowness * sum(clip.seconds * (_ALTERING if clip.alterations else _HEARING) for clip in heard)
         nbytes = 0.0
         for stage, clips in wanted:
-            nbytes += self.nbytes(stage, seconds := seconds_of(clips))
+            nbytes += self.nbytes(stage, seconds := seconds_of(clips)) * (_ROUNDED_SHARE if stage.step else 1)
             work += self._computing(stage, seconds)
             while isinstance(stage, Derived):
                 work += self._computing(stage := stage.source, seconds)

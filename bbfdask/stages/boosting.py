@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bbfdask.bbf.boosters import ByClass
 
 _ROUND_BYTES = 32
-_PAIR_SECONDS, _DIFFERENCE_SECONDS = 1.7e-7, 1.7e-10  # of the search: for each pair of bins, and each drawn frame of it
+_PAIR_SECONDS, _DIFFERENCE_SECONDS = 1.2e-7, 1.3e-10  # of the search: for each pair of bins, and each drawn frame of it
 
 
 @dataclass(frozen=True)

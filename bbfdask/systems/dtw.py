@@ -44,7 +44,7 @@ class Nearest(Scorer):
             yield -np.array(distances)
 
     def trial_seconds(self, test_seconds: np.ndarray) -> np.ndarray:
-        return 2e-10 * self.source.nbytes(_USUAL_SECONDS) * self.source.n_frames(1) * test_seconds
+        return 2e-11 * self.source.nbytes(_USUAL_SECONDS) * self.source.n_frames(1) * test_seconds
 
     def model_factor(self, model_bytes: float) -> float:
         return model_bytes / self.source.nbytes(_USUAL_SECONDS)
