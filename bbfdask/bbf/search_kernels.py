@@ -212,39 +212,38 @@ def _solve(
     weights: np.ndarray,
     runs: np.ndarray,
     wanted: np.ndarray,
+    below: np.ndarray,
     distinct: np.ndarray,
     n_thresholds: int,
 ) -> tuple[int, np.float32, int, np.float32]:
     """Return the errors and the threshold of a pair in both its orders, among the thresholds whose code is `wanted`.
 
-    With `n_thresholds`, `distinct` must be what `_count_distinct` gives.
+    `below` is as `_narrow` left it. With `n_thresholds`, `distinct` must be what `_count_distinct` gives.
     """
-    n = len(weights)
-    by_code = np.zeros(257, np.int64)
-    found, gains = np.empty(n, np.int64), np.empty(n, np.int64)
-    n_found = n_speaker = n_background = 0
-    for start, stop, _, side in runs:
-        for i in range(start, stop):
-            weight, code = np.int64(weights[i]), np.uint64(codes[i] + 128)
-            gains[i] = weight if side else -weight
-            n_speaker += weight * side
-            n_background += weight * (1 - side)
-            by_code[code + np.uint64(1)] += gains[i]
-            found[n_found] = i
-            n_found += wanted[code] & (weight > 0)
+    found, gains, n_found = np.empty(len(weights), np.int64), np.empty(len(weights), np.int64), 0
+    for index in np.flatnonzero(wanted):
+        for r in range(len(runs)):
+            for start in range(runs[r, 0], runs[r, 1], LANES):
+                lanes = matches(codes, start, index - 128)
+                while lanes:
+                    found[n_found] = i = start + lowest_bit(lanes)
+                    gains[i] = np.int64(weights[i]) * (2 * runs[r, _SIDE] - 1)
+                    n_found += weights[i] > 0
+                    lanes &= lanes - np.uint64(1)
     if n_found == 0:
         return NO_RANK, np.float32(0), NO_RANK, np.float32(0)
     found = found[:n_found]
     found = found[_sorting_order(first[found] - second[found])]
-    below = np.cumsum(by_code)
+    n_background, n_speaker = below[0, 256], below[1, 256]
     # The two sweeps restart at each code's first and last difference.
     upward, downward, n_distinct = np.full((n_found, 2), -1), np.full((n_found, 2), -1), distinct[256]
     for i in range(n_found):
         code = codes[found[i]]
+        low, high = code + 128, code + 129
         if i == 0 or code != codes[found[i - 1]]:
-            upward[i, 0], upward[i, 1] = n_background + below[code + 128], distinct[code + 128]
+            upward[i, 0], upward[i, 1] = n_background + below[1, low] - below[0, low], distinct[low]
         if i == n_found - 1 or code != codes[found[i + 1]]:
-            downward[i, 0], downward[i, 1] = n_speaker - below[code + 129], n_distinct - distinct[code + 129]
+            downward[i, 0], downward[i, 1] = n_speaker - below[1, high] + below[0, high], n_distinct - distinct[high]
     differences, gains = first[found] - second[found], gains[found]
     up = _sweep(differences, gains, upward, n_distinct, n_thresholds, 1)
     return up + _sweep(differences, gains, downward, n_distinct, n_thresholds, -1)
@@ -410,6 +409,8 @@ def search(
             if wanted[index]:
                 wanted[index] = _bound_inside(first, second, codes, weights, runs, index, below, scratch) <= limit
                 alive |= wanted[index]
+                if alive and n_thresholds:  # the distinct differences must be counted now, which prunes more
+                    break
         if not alive:
             continue
         if n_thresholds:
@@ -417,7 +418,7 @@ def search(
             if not _keep_candidates(wanted, distinct, n_thresholds):
                 continue
         up, up_threshold, down, down_threshold = _solve(
-            first, second, codes, weights, runs, wanted, distinct, n_thresholds
+            first, second, codes, weights, runs, wanted, below, distinct, n_thresholds
         )
         wanted[:] = False
         for errors, threshold, pair in ((up, up_threshold, k1 * n_bins + k2), (down, down_threshold, k2 * n_bins + k1)):
