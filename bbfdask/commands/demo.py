@@ -12,6 +12,7 @@ from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
 NOTE = "These voices are synthetic. The figures show that the system runs, and say nothing about real speech."
 _SPEAKER = "voice00"
+_QUICKER = {"calibration_conditions": 20}  # bbf boosts a model in each, which would be most of the demo
 
 
 def demo(out: File = "bbfdask-demo", **options: Any) -> dict[str, Any]:
@@ -38,6 +39,8 @@ def demo(out: File = "bbfdask-demo", **options: Any) -> dict[str, Any]:
     with explaining_disk_errors(root):
         manifest = write_corpus(root / "synthetic", n_speakers=48)
     options.setdefault("systems", ["bbf-vector", "bbf"])
+    if not options.get("config"):
+        options["settings"] = _QUICKER | dict(options.get("settings") or {})
     metrics = run(manifest, out, note=NOTE, **options)
     pair = [str(Path(out, "synthetic", _SPEAKER, session, "0.flac")) for session in ("s0", "s1")]
     return metrics | {"comparison": {"recordings": pair} | compare(*pair)}
