@@ -170,6 +170,8 @@ class ConditionalCalibration:
 
     def apply(self, evidence: Evidence) -> Ratios:
         """Return the trials' ratios. Each depends on its own trial alone."""
+        if not len(evidence.score):
+            return Ratios.sure(evidence.score)
         departures = Departures(self.arrays, evidence)
         parts = (evidence.part(slice(start, start + _CHUNK)) for start in range(0, len(evidence.score), _CHUNK))
         chunks = [self._ratios(part, departures.compare(part.model, part.test)) for part in parts]

@@ -295,3 +295,14 @@ def test_each_bandwidth_keeps_the_calibration_that_was_last_learnt_for_it(corpus
     (corpus / "dev.trials").write_text("".join((corpus / "dev.trials").read_text().splitlines(keepends=True)[:24]))
     wideband, narrowband = ratios_after(calls, dev_trials=corpus / "dev.trials")
     assert (wideband == learnt[0], narrowband == learnt[1]) == (True, False)
+
+
+def test_a_run_without_a_development_list_adapts_both_bandwidths_and_keeps_their_calibrations(
+    voices, run_lists, tmp_path
+):
+    metrics = run_lists(voices, out := tmp_path / "work", systems=["builtin"])
+    assert metrics["lists"]["eval"]["systems"]["builtin"]["cllr"] is not None
+    call = telephone(voices / f"{ANN_AGAIN}.flac", tmp_path / "call.wav")
+    (speakers := bbfdask.Speakers(out)).enroll("ann", voices / f"{ANN}.flac")
+    adapted, shipped = speakers.verify("ann", call), bbfdask.compare(voices / f"{ANN}.flac", call)
+    assert adapted["llr"] is not None and adapted["score"] != pytest.approx(shipped["score"])
