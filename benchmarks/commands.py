@@ -3,7 +3,7 @@
     python commands.py OUT [small|large] [SYSTEM|others...]
 
 Let nothing else run beside it. `onnx` needs CAM++ in OUT/repo/campplus.onnx, where campplus.py leaves it. The speech
-is crowd's and voices'; the vectors of `embeddings` and the score files are GENERATED.
+is crowd's; the vectors of `embeddings` and the score files are GENERATED.
 
 A floor is the least that any tool must do: decode the audio, parse the score files with pandas, or read the files.
 A command's gap is its seconds of CPU over those of the floor and of starting Python with NumPy. The Python functions
@@ -27,7 +27,7 @@ from bbfdask.cluster.clusters import Local
 from bbfdask.experiment.reference import settings_page
 from bbfdask.systems import BUILTIN, SYSTEMS
 
-CROWD, VOICES = LIBRI.parent / "crowd", LIBRI.parent / "voices"
+CROWD = LIBRI.parent / "crowd"
 MAKE_VECTORS = {BUILTIN, "bbf-vector", "bbf-net", "ivector", "xvector", "onnx"}
 HAVE_FEATURES = {"bbf-vector", "bbf", "bbf-classic"}
 N_EPOCHS = 2  # of the networks; their default of 30 takes as much longer
@@ -97,7 +97,10 @@ class Bench:
         table = pd.read_csv(CROWD / "manifest.csv")
         table = table[table["speaker"].isin(table["speaker"].unique()[: size.n_speakers])]
         self.corpus = folder / "corpus.csv"
-        table.assign(path=[CROWD / path for path in table["path"]]).to_csv(self.corpus, index=False)
+        # Its files are only containers. As sessions, they would leave just the few speakers who are in two of them.
+        table.assign(path=[CROWD / path for path in table["path"]], session=table["utterance"]).to_csv(
+            self.corpus, index=False
+        )
         vectors = np.random.default_rng(0).standard_normal((len(table), 192), np.float32)
         np.savez(folder / "vectors.npz", **dict(zip(table["utterance"], vectors, strict=True)))
         samples, rate = sf.read(CROWD / table["path"].iloc[0], frames=2 * size.seconds * 16000)
@@ -198,10 +201,9 @@ class Bench:
             self.measure(name, [name, *words], call, parsing(*files), is_brief=False)
 
     def corpora(self):
-        checked = VOICES / "manifest.csv" if self.size is SIZES["large"] else self.corpus
-        call = partial(bbfdask.check, checked, **self.workers)
-        self.measure("check", ["check", checked], call, decoding_spans(checked), is_brief=False)
         work, grid, floor = self.folder / "work", self.folder / "grid.toml", decoding_spans(self.corpus)
+        call = partial(bbfdask.check, self.corpus, **self.workers)
+        self.measure("check", ["check", self.corpus], call, floor, is_brief=False)
         anew = {"before": partial(shutil.rmtree, work, ignore_errors=True), "is_brief": False}
         grid.write_text('system = "bbf-vector"\n[grid]\nn_features = [1024, 4096]\n')
         call = partial(bbfdask.sweep, grid, self.corpus, work, **self.workers)
