@@ -243,6 +243,26 @@ class Bench:
         self.galleries()
 
 
+def summarize(rows):
+    """Print `rows` as docs/figures.md has them: those of the systems in a grid, and the others in a list."""
+
+    def cell(each):
+        return f"{each.clock:.1f}; {each.from_python:.2f}; {each.gap:.0f}" if each else ""
+
+    left, commands = (
+        {each.name: each for each in rows},
+        ["run", "embed", "enroll", "verify", "identify", "compare", "inspect", "pack"],
+    )
+    row("System", *(f"`{name}`" for name in commands))
+    print("|---" * (1 + len(commands)) + "|")
+    for system in (BUILTIN, *SYSTEMS):
+        if f"run {system}" in left:
+            row(f"`{system}`", *(cell(left.pop(f"{name} {system}", None)) for name in commands))
+    print("\n| Command | Figures | Floor, s |\n|---|---|---|")
+    for name, each in left.items():
+        row(name, cell(each), f"{each.floor:.2f}")
+
+
 def main(out, *chosen):
     machine()
     print(f"Starting Python with NumPy takes {starting():.2f} s.")
@@ -254,6 +274,8 @@ def main(out, *chosen):
             row(name, "Command, s", "Its CPU, s", "Python, s", "Floor, s", "Gap")
             for part in parts:
                 bench.others() if part == "others" else bench.system(part)
+            print()
+            summarize(bench.rows)
             worst = sorted(bench.rows, key=lambda each: -each.gap)[:12]
             print("\nThe widest gaps:", ", ".join(f"{each.name} {each.gap:.0f}" for each in worst))
 
