@@ -4,7 +4,7 @@ import queue
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from pathlib import Path
@@ -126,8 +126,8 @@ class Connection:
         except queue.Empty:
             return None
 
-    def result(self, future: "Future") -> Any:
-        """Return the result of a future that has ended, or raise its error."""
+    def result(self, future: "Future", check: Callable[[], None] = lambda: None) -> Any:
+        """Return the result of a future that has ended, or raise its error. `check` may give up a wait, by raising."""
         from distributed import KilledWorker
 
         while True:
@@ -137,6 +137,7 @@ class Connection:
                 if future.status == "error":  # the task's own, as from a file server
                     raise
                 self.watch(1)
+                check()
             except (KilledWorker, CancelledError) as error:
                 self.watch(1, now=True)
                 if isinstance(error, KilledWorker):

@@ -38,11 +38,16 @@ class PinnedCrew:
             where = {"workers": place, "allow_other_workers": True} if place else {}
             futures.append(connection.client.submit(call, key=key, **where))
         pending, results = as_completed(futures, loop=connection.client.loop), dict[Any, Any]()
+
+        def require_pinned() -> None:
+            if not pinned <= set(connection.workers()):  # Dask would leave that worker's call waiting for good
+                raise WorkersLostError(f"Workers keep dying in a split search. {DEATHS_REMEDY}")
+
         while len(results) < len(futures):
             if future := connection.next_done(pending, len(calls)):
-                results[future.key] = connection.result(future)
-            elif not pinned <= set(connection.workers()):  # Dask would leave that worker's call waiting for good
-                raise WorkersLostError(f"Workers keep dying in a split search. {DEATHS_REMEDY}")
+                results[future.key] = connection.result(future, require_pinned)
+            else:
+                require_pinned()
         connection.take_reports()
         return [results[future.key] for future in futures]
 

@@ -96,3 +96,23 @@ def test_dask_computes_again_what_died_with_a_worker(tmp_path):
     plan.step("answer").add(die_once, inputs=[last], answers=True)
     with Executor(Local(1), tmp_path, Progress(quiet=True), timeout=60) as executor:
         assert answers(executor, plan) == ["abcd"]
+
+
+def test_a_round_is_made_again_if_its_worker_dies_while_handing_over_the_result(tmp_path):
+    marker, found = tmp_path / "died", []
+
+    def call():
+        class Fatal:
+            def __reduce__(self):
+                if not marker.exists():
+                    marker.touch()
+                    os._exit(1)
+                return int, (7,)
+
+        return Fatal()
+
+    plan = Plan()
+    plan.step("lead").add(lambda crew: found.extend(crew.round(call, {0: ()})), runs_on="crew")
+    with Executor(Local(1), tmp_path, Progress(quiet=True), timeout=20) as alone:
+        alone.run(plan)
+    assert (found, marker.exists()) == ([7], True)
