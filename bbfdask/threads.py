@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -13,9 +14,13 @@ _N_THREADS = 3
 def in_threads(function: Callable[[T], U], things: Iterable[T]) -> Iterator[U]:
     """Yield what `map` does. Unlike an executor's own `map`, it takes only a few of `things` ahead.
 
+    The first is done in this thread, so that the others do not race to import and load what they need.
+
     >>> list(in_threads(abs, range(-3, 3)))
     [3, 2, 1, 0, 1, 2]
     """
+    things = iter(things)
+    yield from map(function, islice(things, 1))
     with ThreadPoolExecutor(_N_THREADS) as pool:
         started = deque[Future[U]]()
         for thing in things:

@@ -109,8 +109,7 @@ class Speakers:
         """Return a model for each system that may be asked about the speaker of `clips`."""
         narrowband = any(clip.narrowband for clip in clips)
         systems = [*self._stored.for_band(narrowband=narrowband), *self._stored.for_band(narrowband=True)]
-        with threadpool_limits(1):  # as on a worker, so that sums round alike
-            return [(system, system.enrol(clips)) for system in dict.fromkeys(systems)]
+        return [(system, system.enrol(clips)) for system in dict.fromkeys(systems)]
 
     def _add(
         self, name: str, clips: Sequence[Clip], models: _Models, channel: str | None, replace: bool
@@ -147,7 +146,9 @@ class Speakers:
         recordings: Any = [audio] if isinstance(audio, str | PathLike) or is_samples(audio) else audio
         if not (clips := [open_clip(each, self._channel) for each in recordings]):
             raise InputError(f"Give at least one recording of {name!r}.")
-        return self._add(name, clips, self._models(clips), self._channel, replace)
+        with threadpool_limits(1):  # as on a worker, so that sums round alike
+            models = self._models(clips)
+        return self._add(name, clips, models, self._channel, replace)
 
     def _prepared(
         self, open_row: Callable[[Any], Clip], speaker: tuple[str, list[Any]], *, replace: bool
@@ -211,7 +212,7 @@ class Speakers:
         gatherer, faults, ready = Gatherer(options.channel), list[str](), dict[str, tuple[list[Clip], _Models]]()
         speakers = by_speaker(source.utterances)
         prepare = partial(self._prepared, gatherer.clip, replace=replace)
-        with threadpool_limits(1):  # once, or one thread's end would lift another's limit
+        with threadpool_limits(1):  # not inside the threads, where it could deadlock with an import
             for name, (own_faults, made) in zip(speakers, in_threads(prepare, speakers.items()), strict=True):
                 faults += own_faults
                 ready |= {name: made} if made else {}
