@@ -249,10 +249,8 @@ def summarize(rows):
     def cell(each):
         return f"{each.clock:.1f}; {each.from_python:.2f}; {each.gap:.0f}" if each else ""
 
-    left, commands = (
-        {each.name: each for each in rows},
-        ["run", "embed", "enroll", "verify", "identify", "compare", "inspect", "pack"],
-    )
+    left = {each.name: each for each in rows}
+    commands = ["run", "embed", "enroll", "verify", "identify", "compare", "inspect", "pack"]
     row("System", *(f"`{name}`" for name in commands))
     print("|---" * (1 + len(commands)) + "|")
     for system in (BUILTIN, *SYSTEMS):
