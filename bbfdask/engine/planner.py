@@ -270,10 +270,10 @@ class Planner:
 
 def by_maker(stage: PerModel, specs: Iterable[ModelSpec]) -> list[tuple[PerModel, list[ModelSpec]]]:
     """Divide `specs` between `stage` and any stage that is quicker to make its models of a single utterance."""
-    groups = {stage: list[ModelSpec](), stage.of_one_utterance: []}
-    several, single = groups[stage], groups[stage.of_one_utterance]
+    of_one_utterance = stage.of_one_utterance
+    groups: dict[PerModel, list[ModelSpec]] = {stage: [], of_one_utterance: []}
     for spec in specs:
-        (single if len(spec.clips) == 1 else several).append(spec)
+        groups[of_one_utterance if len(spec.clips) == 1 else stage].append(spec)
     return [(maker, own) for maker, own in groups.items() if own]
 
 
