@@ -67,8 +67,8 @@ def read_clips(packs: Sequence[PackOfAudio], clips: Sequence[Clip]) -> None:
     """Write `packs`. They share each clip's decoding, its speech detection, and any front end."""
     packs = [pack for pack in packs if not pack.path.exists()]
     fronts_of: list[dict[PerUtterance, Fitted]] = [{} for _ in clips]
-    for pack in packs:
-        fitted = StoredFits(pack.fits)
+    fits_of_packs = [StoredFits(pack.fits) for pack in packs]
+    for pack, fitted in zip(packs, fits_of_packs, strict=True):
         for position in pack.positions:
             fronts_of[position][front_end(pack.stage)] = fitted
     with decoding_once():
@@ -76,9 +76,9 @@ def read_clips(packs: Sequence[PackOfAudio], clips: Sequence[Clip]) -> None:
             {front: rows_of(front, clip, fitted) for front, fitted in own.items()}
             for clip, own in zip(clips, fronts_of, strict=True)
         ]
-    for path, stage, fits, positions in packs:
+    for (path, stage, _, positions), fitted in zip(packs, fits_of_packs, strict=True):
         own, contents = [rows[i][front_end(stage)] for i in positions], [clips[i].content for i in positions]
-        write_pack(path, contents, _from_front_end(stage, own, contents, StoredFits(fits)), stage.dims, step=stage.step)
+        write_pack(path, contents, _from_front_end(stage, own, contents, fitted), stage.dims, step=stage.step)
 
 
 def derive(path: Path, contents: Sequence[str], stage: Derived, fits: FitPaths, sources: Places) -> None:

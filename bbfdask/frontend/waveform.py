@@ -75,12 +75,13 @@ class Waveform:
     def speech(self, most_seconds: float) -> np.ndarray:
         """Return up to `most_seconds` of samples from the start. If there are `regions`, only theirs are taken."""
         kept, n_read, n_kept = [np.empty(0, np.float32)], 0, 0
+        spans = None if self.regions is None else _spans(self.regions, self.rate)
         for block in self.blocks():
-            if self.regions is None:
+            if spans is None:
                 kept.append(block)
             else:
                 is_speech = np.zeros(len(block), bool)
-                for start, stop in np.clip(_spans(self.regions, self.rate) - n_read, 0, len(block)).tolist():
+                for start, stop in np.clip(spans - n_read, 0, len(block)).tolist():
                     is_speech[start:stop] = True
                 kept.append(block[is_speech])
             n_read += len(block)
