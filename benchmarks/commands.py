@@ -7,7 +7,7 @@ is crowd's; the vectors of `embeddings` and the score files are GENERATED.
 
 A floor is the least that any tool must do: decode the audio, parse the score files with pandas, or read the files.
 A command's gap is its seconds of CPU over those of the floor and of starting Python with NumPy. The Python functions
-are called in a process that has called them before, with workers that are running already.
+are called in one process, whose workers are running already. Only brief work is warmed up by an earlier call.
 """
 
 import shutil

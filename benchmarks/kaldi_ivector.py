@@ -94,7 +94,7 @@ if __name__ == "__main__":
         alike = measure(
             "bbfdask, alike", ours, Path(scratch, "alike"), "n_ceps=20", "deltas=2", "augment=0", "norm=none"
         )
-        target("Kaldi / bbfdask, alike", theirs / alike, at_least=2.5)
+        target("Kaldi / bbfdask, alike", theirs / alike, at_least=3)
         print(
             f"Kaldi / bbfdask, defaults: {theirs / measure('bbfdask, defaults', ours, Path(scratch, 'defaults')):.2f}"
         )
