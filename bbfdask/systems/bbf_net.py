@@ -1,10 +1,7 @@
 """A bank of binary features and a small network, as one vector through the shared back end."""
 
-import hashlib
-import io
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -12,47 +9,33 @@ from pydantic import Field
 
 from bbfdask.auto import Auto
 from bbfdask.errors import InputError, require_extra
-from bbfdask.frontend.cepstra import mel_powers, relative_log_bands
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.matrices import Matrices
 from bbfdask.models import Arrays, backend, linear
 from bbfdask.models.voice_net import Sizes, VoiceNet
 from bbfdask.stages.bank import BACK_END_UTTERANCES, FIRING_SECONDS, BankSettings, FeatureBank
 from bbfdask.stages.data import Enrolments
-from bbfdask.stages.features import Bands, Framed
-from bbfdask.stages.kinds import Derived, Fitted, FromAudio, Imported, Resource, Scorer
+from bbfdask.stages.features import Bands
+from bbfdask.stages.kinds import Derived, Fitted, FromAudio, Resource, Scorer
 from bbfdask.stages.learning import LearningSettings, LearntNetwork, Spectra
 from bbfdask.stages.networks import SHIFT_MS, WINDOW_MS, mean_over_parts
+from bbfdask.stages.shipped import (
+    BAND_FLOOR,
+    NetworkBands,
+    ShippedNetwork,
+    shipped_network,
+    usual_mean_share,
+    usual_mels,
+)
 from bbfdask.stages.system import Context, changed
 from bbfdask.stages.vectors import Backend, CosineSystem, MeanVector, Similarity
 from bbfdask.stages.workload import PRODUCT_SECONDS
-from bbfdask.systems import SHIPPED
 
 if TYPE_CHECKING:
     from torch import nn
 
-_FLOOR = 1e-6  # so that what a codec or a filter leaves 60 dB down looks the same, whatever it is
 _SHRINKAGE = 0.03
 _NETWORK_SETTINGS = ("network_mels", "n_planes", "layer_size", "n_dims", "attention", *LearningSettings.model_fields)
-
-
-@dataclass(frozen=True)
-class NetworkBands(Framed):
-    """What the network hears: the `relative_log_bands` of the speech."""
-
-    name = "network-bands"
-
-    n_mels: int
-    mean_share: float
-
-    @property
-    def width(self) -> int:
-        return self.n_mels
-
-    def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
-        if not (speech := self.speech(data)).any():
-            return np.empty((0, self.width), np.float32)
-        return relative_log_bands(mel_powers(data, *self.framing(data), self.n_mels)[speech], self.mean_share, _FLOOR)
 
 
 @dataclass(frozen=True)
@@ -86,7 +69,7 @@ class SmallNetwork(LearntNetwork):
     mean_share: float
 
     def inputs(self) -> tuple[int, float, float]:
-        return self.sizes.n_mels, self.mean_share, _FLOOR
+        return self.sizes.n_mels, self.mean_share, BAND_FLOOR
 
     def untrained(self) -> "nn.Module":
         from bbfdask.models.voice_net_torch import TrainableVoiceNet
@@ -107,24 +90,6 @@ class SmallNetwork(LearntNetwork):
         network = voice_net_torch.TrainableVoiceNet(self.sizes)
         training.load(network, state)
         return voice_net_torch.folded(network, state["centre"])
-
-
-@dataclass(frozen=True)
-class ShippedNetwork(Imported):
-    """The weights that recipes/network.py has trained."""
-
-    name = "shipped-network"
-
-    def parse(self, data: bytes) -> Arrays:
-        with np.load(io.BytesIO(data)) as stored:
-            return dict(stored)
-
-
-@cache
-def _shipped(rate: int) -> ShippedNetwork:
-    if not (path := SHIPPED / f"network-{rate}.npz").exists():
-        raise InputError(f"No network is shipped for {rate} Hz. Set sample_rate to 16000 or 8000, or network=trained.")
-    return ShippedNetwork(str(path), hashlib.sha256(path.read_bytes()).hexdigest())
 
 
 def _single_precision(arrays: Arrays) -> Arrays:
@@ -220,19 +185,18 @@ class BbfNet(CosineSystem, BankSettings, LearningSettings):
             raise InputError(f"The setting {unused[0]} has no effect on the shipped network. Leave it out.")
 
     def in_effect(self, context: Context) -> dict[str, Any]:
-        n_mels = self.network_mels or (80 if context.rate >= 16000 else 56)
-        return super().in_effect(context) | {"network_mels": n_mels}
+        return super().in_effect(context) | {"network_mels": self.network_mels or usual_mels(context.rate)}
 
     def _network(self, bands: NetworkBands, sizes: Sizes, context: Context) -> SmallNetwork | ShippedNetwork:
         if self.network == "shipped":
-            return _shipped(context.rate)
+            return shipped_network(context.rate)
         spectra = Spectra(context.rate, WINDOW_MS, SHIFT_MS, self.vad, self.vad_db, hamming=False)
         return SmallNetwork(
             **self.learning(spectra, context, sizes.n_multiplications), sizes=sizes, mean_share=bands.mean_share
         )
 
     def recipe(self, context: Context) -> Scorer:
-        n_mels, mean_share = self.in_effect(context)["network_mels"], 0.8 if context.rate >= 16000 else 1.0
+        n_mels, mean_share = self.in_effect(context)["network_mels"], usual_mean_share(context.rate)
         bands = NetworkBands(context.rate, WINDOW_MS, SHIFT_MS, self.vad, self.vad_db, n_mels, mean_share)
         sizes = Sizes(n_mels, self.n_planes, self.layer_size, self.n_dims, self.attention)
         both, bank = BothBands(context.rate, self.bands(context.rate), bands), self.bank(context)
