@@ -1,7 +1,9 @@
 """A clip: the samples of one utterance, named by their content."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,7 @@ _TELEPHONE_RATE = 8000
 class Clip:
     """Samples [start, stop) of the mean of `channels` of `source`. `regions` of speech and `vowels` count
     seconds from `start`. `alterations` are JSON-like, and say what the engine does to the samples once they are read.
+    An excerpt has only some `parts` of those samples, each a (start, stop), one after another.
     """
 
     source: Source
@@ -48,10 +51,11 @@ class Clip:
     vowels: Regions | None = None
     alterations: tuple[Any, ...] = ()
     in_place: bool = False
+    parts: tuple[tuple[int, int], ...] = ()
     content: str = field(init=False)  # equal for equal samples, whatever the file's name or format
 
     def __post_init__(self) -> None:
-        content = digest(sorted(self.hashes), self.start, self.stop, self.regions, *self.alterations)
+        content = digest(sorted(self.hashes), self.start, self.stop, self.regions, *self.parts, *self.alterations)
         object.__setattr__(self, "content", content)
 
     @classmethod
@@ -96,7 +100,8 @@ class Clip:
 
     @property
     def seconds(self) -> float:
-        return (self.stop - self.start) / self.rate
+        n_samples = sum(stop - start for start, stop in self.parts) if self.parts else self.stop - self.start
+        return n_samples / self.rate
 
     @property
     def narrowband(self) -> bool:
@@ -107,16 +112,42 @@ class Clip:
         """The first `seconds`, or all."""
         if seconds is None or seconds >= self.seconds:
             return self
-        return replace(self, stop=self.start + round(seconds * self.rate))
+        n_left = round(seconds * self.rate)
+        if not self.parts:
+            return replace(self, stop=self.start + n_left)
+        parts = []
+        for start, stop in self.parts:
+            if n_left > 0:
+                parts.append((start, min(stop, start + n_left)))
+                n_left -= stop - start
+        return replace(self, stop=parts[-1][1], parts=tuple(parts))
+
+    def sections(self, most_seconds: float) -> list["Clip"]:
+        """Cut it into the fewest equal clips that last `most_seconds` or less."""
+        n_sections = math.ceil(self.seconds / most_seconds)
+        edges = np.linspace(self.start, self.stop, n_sections + 1).astype(int).tolist()
+
+        def regions_from(start: int) -> Regions | None:
+            shift = (start - self.start) / self.rate
+            return self.regions and tuple((a - shift, b - shift) for a, b in self.regions if b > shift)
+
+        return [replace(self, start=start, stop=stop, regions=regions_from(start)) for start, stop in pairwise(edges)]
+
+    def excerpt(self, times: np.ndarray) -> "Clip":
+        """Join the stretches at `times` (n, 2), in seconds from the start and in their order. Labels are not kept."""
+        samples = np.clip(self.start + np.rint(times * self.rate).astype(int), self.start, self.stop)
+        parts = tuple((start, stop) for start, stop in samples.tolist() if stop > start)
+        return replace(self, start=parts[0][0], stop=parts[-1][1], parts=parts, regions=None, vowels=None)
 
     def _blocks(self) -> Iterator[np.ndarray]:
         """The span in all channels."""
         if tuple(stamp(self.source)) != self.stamp:
             raise AudioError("changed during the run; run again")
-        if self.in_place:
-            yield from span_in_place(self.source, self.start, self.stop)
-        else:
-            yield from decoded(self.source).blocks(self.start, self.stop)
+        for start, stop in self.parts or [(self.start, self.stop)]:
+            if self.in_place:
+                yield from span_in_place(self.source, start, stop)
+            else:
+                yield from decoded(self.source).blocks(start, stop)
 
     def _mixed(self) -> Iterator[np.ndarray]:
         for block in self._blocks():

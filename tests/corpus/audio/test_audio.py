@@ -8,7 +8,7 @@ import pytest
 import soundfile as sf
 import soxr
 
-from bbfdask.corpus.audio.clips import Clip
+from bbfdask.corpus.audio.clips import Clip, open_clip
 from bbfdask.corpus.audio.probe import probe
 from bbfdask.corpus.audio.sources import AudioError, stamp
 from bbfdask.corpus.synthetic import Voice
@@ -266,3 +266,20 @@ def test_a_wider_band_is_measured(tmp_path, former_rate, gain):
 def test_a_span_outside_the_file(tmp_path):
     with pytest.raises(AudioError, match=r"lasts 3\.00 s"):
         clip(written(tmp_path / "a.wav", speech()), start=2, end=2000)
+
+
+@pytest.mark.parametrize("suffix", ["wav", "mp3"])
+def test_sections_and_excerpts_are_the_samples_of_the_whole(suffix, tmp_path):
+    sf.write(path := tmp_path / f"a.{suffix}", np.random.default_rng(0).uniform(-0.5, 0.5, 40_000), 8000)
+
+    def samples(clip):
+        return np.concatenate(list(clip.read(8000)))
+
+    sections = (clip := open_clip(path, None)).sections(2)
+    whole = samples(clip)
+    assert np.array_equal(np.concatenate([samples(each) for each in sections]), whole)
+    excerpt, first = sections[1].excerpt(np.array([[0.25, 0.5], [1, 1.5]])), sections[1].start
+    expected = np.append(whole[first + 2000 : first + 4000], whole[first + 8000 : first + 12_000])
+    assert (len(sections), excerpt.seconds) == (3, 0.75) and np.array_equal(samples(excerpt), expected)
+    assert np.array_equal(samples(excerpt.head(0.5)), expected[:4000])
+    assert excerpt.content != sections[1].excerpt(np.array([[0.25, 0.4], [1, 1.5]])).content
