@@ -10,12 +10,13 @@
 Each layer is a matrix (n_inputs, n_outputs) under its name, and a bias under its name and ".bias".
 """
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import uniform_filter1d
 from scipy.special import expit
 
 from bbfdask.usage import IS_BRIEF
@@ -103,26 +104,52 @@ class VoiceNet:
             planes = plane(layer, planes)
         return planes.reshape(len(planes), -1)
 
-    def _block(self, layer: int, steps: np.ndarray) -> np.ndarray:
+    def _block(self, layer: int, steps: np.ndarray, mean_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         outputs = _rectified(self._linear(f"block{layer}", _with_neighbours(steps, DILATIONS[layer])))
         if "attention0" in self._weights:
-            squeezed = _rectified(self._linear(f"squeeze{layer}", outputs.mean(axis=0)))
+            squeezed = _rectified(self._linear(f"squeeze{layer}", mean_of(outputs)))
             outputs *= expit(self._linear(f"gate{layer}", squeezed))
         return steps + outputs
 
-    def _pooled(self, wide: np.ndarray) -> np.ndarray:
-        if "attention0" in self._weights:
-            logits = self._linear("attention1", np.tanh(self._linear("attention0", wide)))
-            shares = np.exp(logits - logits.max(axis=0))
-        else:
-            shares = np.ones_like(wide)
-        weighted, total = shares * wide, shares.sum(axis=0)
-        mean = weighted.sum(axis=0) / total
-        variance = np.einsum("ij,ij->j", weighted, wide) / total - mean**2
-        return np.concatenate([mean, np.sqrt(np.maximum(variance, LEAST_VARIANCE))])
-
-    def __call__(self, bands: np.ndarray) -> np.ndarray:
+    def _wide(self, bands: np.ndarray, mean_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         steps, outputs = _rectified(self._linear("first", self._steps(bands))), []
         for layer in range(len(DILATIONS)):
-            outputs.append(steps := self._block(layer, steps))
-        return self._linear("output", self._pooled(_rectified(self._linear("wide", np.hstack(outputs)))))
+            outputs.append(steps := self._block(layer, steps, mean_of))
+        return _rectified(self._linear("wide", np.hstack(outputs)))
+
+    def _shares(self, wide: np.ndarray) -> np.ndarray:
+        """Return how much each value of `wide` counts in the mean and the deviation."""
+        if "attention0" not in self._weights:
+            return np.ones_like(wide)
+        logits = self._linear("attention1", np.tanh(self._linear("attention0", wide)))
+        return np.exp(logits - logits.max(axis=0))
+
+    def _output(self, total: np.ndarray, sums: np.ndarray, sums_of_squares: np.ndarray) -> np.ndarray:
+        mean = sums / total
+        deviation = np.sqrt(np.maximum(sums_of_squares / total - mean**2, LEAST_VARIANCE))
+        return self._linear("output", np.concatenate([mean, deviation], axis=-1))
+
+    def __call__(self, bands: np.ndarray) -> np.ndarray:
+        wide = self._wide(bands, lambda outputs: outputs.mean(axis=0))
+        weighted = (shares := self._shares(wide)) * wide
+        return self._output(shares.sum(axis=0), weighted.sum(axis=0), np.einsum("ij,ij->j", weighted, wide))
+
+    def in_windows(self, bands: np.ndarray, hop_frames: int, n_hops: int) -> np.ndarray:
+        """Return a vector for each hop: about that of the window of `n_hops` around it, at the cost of one pass.
+
+        `bands` must hold whole hops, a hop whole steps, and `n_hops` must be odd.
+        """
+        hop_steps = hop_frames // FRAMES_A_STEP
+
+        def by_hop(values: np.ndarray) -> np.ndarray:
+            return values.reshape(-1, hop_steps, values.shape[1])
+
+        def in_window(sums_of_hops: np.ndarray) -> np.ndarray:
+            padded = np.pad(sums_of_hops, ((n_hops // 2, n_hops // 2), (0, 0)))
+            return sliding_window_view(padded, n_hops, axis=0).sum(axis=2)
+
+        wide = by_hop(self._wide(bands, partial(uniform_filter1d, size=n_hops * hop_steps, axis=0)))
+        shares = by_hop(self._shares(wide.reshape(-1, wide.shape[2])))
+        weighted = shares * wide
+        sums = shares.sum(axis=1), weighted.sum(axis=1), np.einsum("hij,hij->hj", weighted, wide)
+        return self._output(*map(in_window, sums))

@@ -8,6 +8,7 @@ from bbfdask.frontend import channels
 from bbfdask.frontend.band_conditions import draw_conditions
 from bbfdask.frontend.cepstra import mel_bank, mel_centres, mel_powers, relative_log_bands
 from bbfdask.frontend.waveform import Waveform
+from bbfdask.models import linear
 from bbfdask.models.voice_net import Sizes, VoiceNet
 from bbfdask.stages.learning import Spectra
 from bbfdask.systems import SHIPPED
@@ -33,6 +34,16 @@ def test_numpy_gives_what_torch_does(sizes, n_frames):
         bands = torch.randn(1, n_frames, sizes.n_mels) + 1
         expected = network.eval()(bands)[0].numpy() - centre
     np.testing.assert_allclose(VoiceNet(folded(network, centre))(bands[0].numpy()), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_one_pass_gives_about_the_vector_of_each_window():
+    network = VoiceNet(np.load(SHIPPED / "network-16000.npz"))
+    rng = np.random.default_rng(0)
+    bands = np.repeat(rng.standard_normal((6, 80)), 240, axis=0) + rng.standard_normal((1440, 80))
+    at_once = linear.unit(network.in_windows(bands := bands.astype(np.float32), 24, 7))
+    one_by_one = linear.unit(np.array([network(bands[24 * (hop - 3) : 24 * (hop + 4)]) for hop in range(5, 60, 10)]))
+    assert (np.diag(at_once[5::10] @ one_by_one.T) > 0.95).all()
+    assert (at_once[5::10] @ one_by_one.T).argmax(axis=1).tolist() == list(range(6))
 
 
 def test_muons_step_is_near_the_nearest_orthogonal_matrix():
