@@ -36,7 +36,8 @@ def plan_reading(
             clips[clip.content] = clip
             folders_of[clip.content].add(each.stored.folder)
     in_order, step_of = in_file_order(clips.values()), cache(plan.step)
-    for part in by_duration(in_order, count_workers()) if clips else ():
+    whole_files = all(each.stage.takes_whole_files for each in by_folder.values())
+    for part in by_duration(in_order, count_workers(), whole_files=whole_files) if clips else ():
         own, packs = in_order[part], []
         for folder, (stage, stored, fits, _) in by_folder.items():
             if positions := [i for i, clip in enumerate(own) if folder in folders_of[clip.content]]:

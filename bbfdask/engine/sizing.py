@@ -1,6 +1,7 @@
 """How work is cut into tasks. This may depend on the workers, so no result may depend on it."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -36,6 +37,14 @@ def in_file_order(clips: Iterable[Clip]) -> list[Clip]:
     return sorted(clips, key=place)
 
 
-def by_duration(clips: Sequence[Clip], n_workers: int) -> list[slice]:
-    """Cut `clips` into the parts that are each worth a task."""
-    return stretches(shares(seconds_of(clips), PACK_SECONDS, n_workers), 1)
+def by_duration(clips: Sequence[Clip], n_workers: int, *, whole_files: bool = False) -> list[slice]:
+    """Cut `clips` into the parts that are each worth a task.
+
+    With `whole_files`, none is cut inside a file that both tasks would have to decode from its start.
+    """
+    parts = stretches(shares(seconds_of(clips), PACK_SECONDS, n_workers), 1)
+    if not whole_files:
+        return parts
+    starts = [part.start for part in parts]
+    kept = [i for i in starts if not i or clips[i].in_place or clips[i].source != clips[i - 1].source]
+    return [slice(start, stop) for start, stop in pairwise([*kept, len(clips)])]

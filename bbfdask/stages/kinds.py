@@ -51,6 +51,7 @@ class PerUtterance(Stage):
 
     kept_under = "features"
     dims: ClassVar[tuple[str, str]] = ("frame", "feature")
+    takes_whole_files: ClassVar[bool] = False  # it reads all of long files, and makes little of them
 
     @abstractmethod
     def compute(self, data: Any, content: str, fitted: Fitted) -> np.ndarray:
