@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine.applying import decoding_once
 from bbfdask.engine.trained import Answer, ModelSet, TrainedSystem
 from bbfdask.evaluation.calibrated import Calibrated
+from bbfdask.evaluation.evidence import Ratios
 
 
 class _AtRate(Protocol):
@@ -32,11 +35,25 @@ class Panel(NamedTuple):
     def calibrated(self) -> Calibrated | None:
         return self.fusion or self.members[0].calibrated
 
+    def fault(self, clip: Clip) -> str | None:
+        """Return why some member cannot take `clip`, or None if all can."""
+        return next(filter(None, (member.fault(clip) for member in self.members)), None)
+
+    def fused(self, scores: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the panel's scores, given each member's, in any shape."""
+        if not self.fusion:
+            return scores[0]
+        return self.fusion.judge.linear.apply(np.column_stack([own.ravel() for own in scores])).reshape(scores[0].shape)
+
+    def joined(self, scores: Sequence[np.ndarray], ratios: Sequence[Ratios | None]) -> tuple[np.ndarray, Ratios | None]:
+        """Return the panel's scores and ratios of some trials, given each member's."""
+        if not self.fusion:
+            return scores[0], ratios[0]
+        return self.fusion.fusion.apply(scores, [own for own in ratios if own])
+
     @decoding_once()
     def answer(self, models: Sequence[ModelSet], clip: Clip) -> Answer:
         """Compare a recording with some speakers, given each member's `models` of them."""
         answers = [member.answer(own, clip) for member, own in zip(self.members, models, strict=True)]
-        if not self.fusion:
-            return answers[0]
-        scores, ratios = [each.scores for each in answers], [each.ratios for each in answers if each.ratios]
-        return Answer(*self.fusion.fusion.apply(scores, ratios), answers[0].speech_seconds)
+        scores, ratios = self.joined([each.scores for each in answers], [each.ratios for each in answers])
+        return Answer(scores, ratios, answers[0].speech_seconds)

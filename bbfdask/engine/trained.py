@@ -15,12 +15,12 @@ from bbfdask.engine.applying import all_scores, decoding_once, moments_of_models
 from bbfdask.engine.keys import ModelSpec, distinct
 from bbfdask.errors import InputError
 from bbfdask.evaluation.calibrated import Calibrated
-from bbfdask.evaluation.evidence import Evidence, Ratios
+from bbfdask.evaluation.evidence import Doubt, Evidence, Ratios
 from bbfdask.evaluation.normalization import Moments, normalize
 from bbfdask.frontend.description import WIDTH, Descriptions, pooled
 from bbfdask.keys import arrays_key, digest
 from bbfdask.matrices import Matrices
-from bbfdask.stages.data import Enrolment
+from bbfdask.stages.data import Enrolment, Pairs
 from bbfdask.stages.describing import Describe
 from bbfdask.stages.kinds import Fitted, PerUtterance, Resource, Scorer
 from bbfdask.stages.system import Context, System
@@ -51,11 +51,31 @@ class ModelSet(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A recording's scores against some models, their `ratios` if the system is calibrated, and its speech."""
+    """A recording's scores against some models, their `ratios` if the system is calibrated, and its speech.
+
+    `doubt` is one that holds for all its trials, whatever the calibration says.
+    """
 
     scores: np.ndarray
     ratios: Ratios | None
     speech_seconds: float
+    doubt: Doubt = Doubt.NONE
+
+    def doubting(self, doubt: Doubt) -> "Answer":
+        ratios = self.ratios and self.ratios.doubting(np.ones(len(self.scores), bool), doubt)
+        return self._replace(ratios=ratios, doubt=max(self.doubt, doubt))
+
+
+class Scored(NamedTuple):
+    """Scores (n_versions, n_tests, n_models), before and after normalization. Later versions are altered copies."""
+
+    raw: np.ndarray
+    normalized: np.ndarray
+
+    @property
+    def of_tests(self) -> np.ndarray:
+        """The normalized scores (n_tests, n_models) of the tests as they are."""
+        return self.normalized[0]
 
 
 class Cohort(NamedTuple):
@@ -221,25 +241,54 @@ class TrainedSystem:
             scorer.condensed(matrices, self.fitted) if condensed else matrices, descriptions, moments, condensed
         )
 
-    def _scores(self, models: ModelSet, clips: Sequence[Clip]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the raw scores (n_clips, n_models), and the same after the normalization that the first clip gets."""
-        scorer, cohort, top, of_test = self.scorer, self.cohort, self.system.adaptive_top, None
-        tests = [Matrices.of([self.rows(scorer.source, clip)]) for clip in clips]
-        if models.condensed:
-            raw = scorer.score_condensed(models.matrices, Matrices.of(test.rows for test in tests), self.fitted)
-        else:
-            raw = all_scores(scorer, models.matrices, tests, self.fitted)
-        if len(cohort.models):
-            of_test = moments_of_tests(scorer, cohort.models, tests[:1], self.fitted, top=top, of_cohort=cohort.moments)
-        return raw, normalize(self.system.norm, raw, models.moments, of_test)
-
-    def _controls(self) -> list[Alteration]:
+    def controls(self) -> list[Alteration]:
         """Return the altered copies of a test that the calibration wants scored too. A decoy comes last."""
         if self.calibrated and self.calibrated.judge.sees_conditions:
             return [Decoy.against(self.scorer)]
         if self.calibrated and self.calibrated.checks_decoy:
             return [WithoutPauses(), Decoy(keeps_pauses=False)]
         return []
+
+    def moments_of(self, tests: Matrices) -> Moments | None:
+        """Return the moments of `tests` against the cohort, if the normalization has any."""
+        cohort, top = self.cohort, self.system.adaptive_top
+        if not len(cohort.models):
+            return None
+        return moments_of_tests(self.scorer, cohort.models, [tests], self.fitted, top=top, of_cohort=cohort.moments)
+
+    def scores(self, models: ModelSet, versions: Sequence[Matrices]) -> Scored:
+        """Score some tests against all `models`.
+
+        `versions` are the tests' matrices, then those of each of their `controls`, which get their normalization.
+        """
+        if models.condensed:
+            raw = np.stack([self.scorer.score_condensed(models.matrices, tests, self.fitted) for tests in versions])
+        else:
+            raw = np.stack([all_scores(self.scorer, models.matrices, [tests], self.fitted) for tests in versions])
+        of_tests = self.moments_of(versions[0])
+        as_column = of_tests and Moments(of_tests.mean[:, None], of_tests.spread[:, None])
+        return Scored(raw, normalize(self.system.norm, raw, models.moments, as_column))
+
+    def ratios(self, models: ModelSet, tests: Descriptions, scored: Scored, trials: Pairs) -> Ratios | None:
+        """Return the likelihood ratios of some of the `scored` trials, or None if the system is not calibrated."""
+        if not (calibrated := self.calibrated):
+            return None
+        raw, scores = (each[:, trials.test, trials.model] for each in scored)
+        used, model = np.unique(trials.model, return_inverse=True)
+        evidence = Evidence(
+            score=scores[0],
+            raw=raw[0],
+            decoy=raw[-1],
+            model=model,
+            test=trials.test,
+            models=Descriptions(models.descriptions[used]),
+            tests=tests,
+        )
+        ratios = calibrated.judge.ratios(evidence, self.system.min_enrolment_seconds, self.system.min_test_seconds)
+        if calibrated.checks_decoy:
+            _, without_pauses, decoy = scores
+            ratios = calibrated.judge.checked(ratios, without_pauses=without_pauses, decoy=decoy)
+        return ratios
 
     def answer(self, models: ModelSet, clip: Clip) -> Answer:
         """Compare a recording with some speakers.
@@ -255,21 +304,8 @@ class TrainedSystem:
         -------
         The scores that a batch run gives the same trials and, if the system is calibrated, their likelihood ratios.
         """
-        test, calibrated = Descriptions(self.describe(clip)), self.calibrated
-        raw, scores = self._scores(models, [clip, *(altered(clip, control) for control in self._controls())])
-        if not calibrated:
-            return Answer(scores[0], None, float(test.seconds[0]))
-        evidence = Evidence(
-            score=scores[0],
-            raw=raw[0],
-            decoy=raw[-1],
-            model=np.arange(len(models.matrices)),
-            test=np.zeros(len(models.matrices), int),
-            models=Descriptions(models.descriptions),
-            tests=test,
-        )
-        ratios = calibrated.judge.ratios(evidence, self.system.min_enrolment_seconds, self.system.min_test_seconds)
-        if calibrated.checks_decoy:
-            _, without_pauses, decoy = scores
-            ratios = calibrated.judge.checked(ratios, without_pauses=without_pauses, decoy=decoy)
-        return Answer(scores[0], ratios, float(test.seconds[0]))
+        test, n_models = Descriptions(self.describe(clip)), len(models.matrices)
+        versions = [clip, *(altered(clip, control) for control in self.controls())]
+        scored = self.scores(models, [Matrices.of([self.rows(self.scorer.source, each)]) for each in versions])
+        ratios = self.ratios(models, test, scored, Pairs(np.arange(n_models), np.zeros(n_models, int)))
+        return Answer(scored.of_tests[0], ratios, float(test.seconds[0]))

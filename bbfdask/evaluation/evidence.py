@@ -47,6 +47,8 @@ class Doubt(IntEnum):
     STRANGE_TEST = 4
     SHORT_ENROLMENT = 5  # too little speech
     SHORT_TEST = 6
+    MIXED_ENROLMENT = 7  # more than one voice
+    MIXED_TEST = 8
 
 
 class Ratios(NamedTuple):
