@@ -10,6 +10,7 @@ LEAST_ERRORS = 10  # a threshold must lie under this many of the impostors
 REPORTED_RATES = (0.01, 0.001)
 _N_RATES = 60  # in the table, evenly spaced on a logarithmic scale
 _MOST_RATE = 0.5
+_TAIL = 30  # times the lowest rate, up to which the thresholds show how they go on
 
 
 class FalseAlarms(NamedTuple):
@@ -60,7 +61,14 @@ class FalseAlarms(NamedTuple):
         low, high = np.nanpercentile(draws, [2.5, 97.5], axis=0).tolist()
         return cls(len(llr), rates.tolist(), thresholds.tolist(), low, high)
 
-    def at(self, rate: float, n_compared: int = 1) -> dict[str, Any]:
+    @property
+    def _tail_slope(self) -> float:
+        """How far the threshold rises as the rate falls by a factor of e. Under true LLRs, 1 would always do."""
+        tail = np.array(self.rates) <= _TAIL * self.rates[0]
+        rise = self.thresholds[0] - np.array(self.thresholds)[tail][-1]
+        return max(rise / np.log(_TAIL), 1)
+
+    def at(self, rate: float, n_compared: int = 1, *, beyond: bool = False) -> dict[str, Any]:
         """Look up the threshold for a false-alarm rate.
 
         Parameters
@@ -69,6 +77,8 @@ class FalseAlarms(NamedTuple):
             The chance that a stranger passes for any of the models.
         n_compared : int
             The number of models that the stranger is compared with.
+        beyond : bool
+            Whether to extrapolate to a rate that too few of the impostors reach. Otherwise that is an error.
 
         Returns
         -------
@@ -82,6 +92,9 @@ class FalseAlarms(NamedTuple):
             return 1 - (1 - rate_of_one) ** n_compared
 
         per_model = 1 - (1 - rate) ** (1 / n_compared)
+        if beyond and self.rates and per_model < self.rates[0]:
+            threshold = self.thresholds[0] + self._tail_slope * np.log(self.rates[0] / per_model)
+            return {"rate": rate, "threshold": float(threshold), "interval": None, "impostors": self.n_impostors}
         if per_model * self.n_impostors < LEAST_ERRORS * (1 - 1e-9) or not self.rates:
             among = f" among {n_compared:,} speakers" if n_compared > 1 else ""
             remedy = "Run"

@@ -1,5 +1,6 @@
 """From a likelihood ratio to a decision, or to the reason for none, as single answers give them."""
 
+import math
 from typing import Any, NamedTuple
 
 from bbfdask.engine.trained import Answer
@@ -15,6 +16,7 @@ _NO_CALIBRATION = (
 )
 _REMEDY = "Record again in a quieter place, or run the experiment on recordings like these."
 _STRANGE = f"sounds unlike anything that the system was calibrated on. {_REMEDY}"
+_MIXED = "holds more than one voice. Cut out one person's speech, or look for them in it with `bbfdask search`."
 _REASONS = {
     Doubt.HEARS_CONDITIONS: (
         f"the match may come from the conditions of the two recordings, and not from the voice. {_REMEDY}"
@@ -26,12 +28,15 @@ _REASONS = {
     Doubt.STRANGE_TEST: "{test} " + _STRANGE,
     Doubt.SHORT_ENROLMENT: "{enrolment} has too little speech. Give more of that voice.",
     Doubt.SHORT_TEST: "{test} has too little speech. Give a longer one.",
+    Doubt.MIXED_ENROLMENT: "{enrolment} " + _MIXED,
+    Doubt.MIXED_TEST: "{test} " + _MIXED,
 }
 
 
 def note_on(answer: Answer, doubt: int, enrolment: str = "the enrolment", test: str = "this recording") -> str | None:
     """Return why there is no decision, with the two sides called `enrolment` and `test`; or None if there is one."""
-    if not answer.ratios:
+    doubt = max(doubt, answer.doubt)
+    if not answer.ratios and not doubt:
         return _NO_CALIBRATION
     return f"No decision: {_REASONS[Doubt(doubt)].format(enrolment=enrolment, test=test)}" if doubt else None
 
@@ -44,9 +49,19 @@ class Rule(NamedTuple):
 
     @classmethod
     def of(
-        cls, cost: str | None, far: float | None, name: str, calibrated: Calibrated | None, n_compared: int
+        cls,
+        cost: str | None,
+        far: float | None,
+        name: str,
+        calibrated: Calibrated | None,
+        n_compared: int,
+        *,
+        beyond: bool = False,
     ) -> "Rule":
-        """Return the rule that a user's `cost` or `far` asks of the system `name`, among so many speakers."""
+        """Return the rule that a user's `cost` or `far` asks of the system `name`, among so many speakers.
+
+        `beyond` is as `FalseAlarms.at` takes it.
+        """
         if far is None:
             return cls(operating_point(cost or DEFAULT_COST), None)
         if cost is not None:
@@ -56,7 +71,11 @@ class Rule(NamedTuple):
                 f"--far needs the impostors of a development list, and {name} has none stored. "
                 "Run the experiment again, with --dev-trials or on 20 or more speakers; speakers are kept."
             )
-        return cls(operating_point(DEFAULT_COST), calibrated.false_alarms.at(far, n_compared))
+        return cls(operating_point(DEFAULT_COST), calibrated.false_alarms.at(far, n_compared, beyond=beyond))
+
+    def threshold_among(self, n_compared: int) -> float:
+        """Return the LLR that one trial must reach, if the rule was made for `n_compared` that share the prior."""
+        return self.far["threshold"] if self.far else self.point.threshold + math.log(n_compared)
 
     @property
     def facts(self) -> dict[str, Any]:

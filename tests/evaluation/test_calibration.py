@@ -238,3 +238,11 @@ def test_upsampled_speech_in_a_wideband_run_is_no_likeness(trained, run, tmp_pat
     metrics = run(voices, work, {"n_features": 512, "calibration_conditions": 40}, systems=[SYSTEM])
     assert (metrics["sample_rate"], "7 of 264 files" in " ".join(metrics["notes"])) == (16000, True)
     assert scores(work, "trials", f"{SYSTEM}.llr")[model, stranger] <= 0
+
+
+def test_thresholds_beyond_the_table_follow_its_tail():
+    llr = np.random.default_rng(0).exponential(2, 100_000)  # of which a share exp(-t / 2) passes t
+    table = FalseAlarms.of(llr, np.zeros(len(llr), int), np.ones(len(llr), int), 0)
+    found = table.at(0.01, 10_000, beyond=True)
+    assert (found["threshold"], found["interval"]) == (pytest.approx(2 * np.log(1e6), rel=0.1), None)
+    assert table.at(0.01, beyond=True) == table.at(0.01)
