@@ -37,6 +37,10 @@ NetworkSets = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="How an ONNX file is fed, such as preset=3d-speaker.")
 ]
 Channel = Annotated[str | None, Option(help="A, B or mix, for a two-channel recording.")]
+Cost = Annotated[
+    str | None,
+    Option(metavar="PTARGET:CMISS:CFA", help="The prior and costs to decide at, or sre08 etc. [default: 0.5:1:1]"),
+]
 Seed = Annotated[int | None, Option(help="Seeds every random choice. [default: 0]")]
 Background = Annotated[Path | None, Option(help="A list of utterances, or another corpus.")]
 Enroll = Annotated[Path | None, Option(help="Lines of `model utterance...`.")]

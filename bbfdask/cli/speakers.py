@@ -12,6 +12,7 @@ from bbfdask.cli.arguments import (
     AllowCommands,
     Channel,
     CorpusSets,
+    Cost,
     Model,
     NetworkSets,
     Pattern,
@@ -28,10 +29,6 @@ app = typer.Typer()
 System = Annotated[str | None, Option(help="A trained system, or fusion. [default: the last run's first]")]
 Name = Annotated[str, Argument(help="The speaker.")]
 Audio = Annotated[Path, Argument(help="The recording to test; - is standard input.")]
-Cost = Annotated[
-    str | None,
-    Option(metavar="PTARGET:CMISS:CFA", help="The prior and costs to decide at, or sre08 etc. [default: 0.5:1:1]"),
-]
 Far = Annotated[float | None, Option(metavar="RATE", help="Decide so that this share of strangers pass, such as 0.01.")]
 
 
@@ -84,6 +81,9 @@ def enroll(
         Path | None, Option("--from", metavar="CORPUS", help="Enrol everyone in a folder or manifest instead.")
     ] = None,
     replace: Annotated[bool, Option("--replace", help="Overwrite an enrolment of this name.")] = False,
+    allow_several_voices: Annotated[
+        bool, Option("--allow-several-voices", help="Take a recording that seems to hold more than one voice.")
+    ] = False,
     sets: CorpusSets = None, pattern: Pattern = None, skip_bad: SkipBad = False, allow_commands: AllowCommands = False,
     system: System = None, channel: Channel = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
@@ -95,12 +95,13 @@ def enroll(
         if sets or pattern or skip_bad or allow_commands:
             raise InputError("--set, --pattern, --skip-bad and --allow-commands go with --from. Leave them out.")
         with brief():
-            found = speakers.enroll(name, audio or [], replace=replace)
+            found = speakers.enroll(name, audio or [], replace=replace, allow_several_voices=allow_several_voices)
         return (print_json if as_json else _print_enrolled)(found)
     settings = settings_of(sets, pattern=pattern)
     found = speakers.enroll_from(
-        corpus, replace=replace, skip_bad=skip_bad, settings=settings, allow_commands=allow_commands
-    )
+        corpus, replace=replace, allow_several_voices=allow_several_voices, skip_bad=skip_bad, settings=settings,
+        allow_commands=allow_commands,
+    )  # fmt: skip
     if as_json:
         return print_json(found)
     for each in found["enrolled"]:

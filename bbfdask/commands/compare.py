@@ -10,7 +10,9 @@ from bbfdask.corpus.audio.clips import Clip, open_clip
 from bbfdask.corpus.audio.sources import Recording
 from bbfdask.engine.applying import decoding_once
 from bbfdask.engine.panel import Panel
+from bbfdask.evaluation.evidence import Doubt
 from bbfdask.experiment.deciding import Rule
+from bbfdask.experiment.mixed import has_several_voices
 from bbfdask.experiment.naming import open_model
 from bbfdask.experiment.options import Options
 from bbfdask.files import File
@@ -91,6 +93,9 @@ def compare(
         seconds = [float(Descriptions(panel.members[0].describe(clip)).seconds[0]) for clip in clips]
         enrolment, test = _roles(panel, clips, seconds)
         answer = panel.answer([member.set_of([member.model_of([enrolment])]) for member in panel.members], test)
+        for clip, doubt in ((enrolment, Doubt.MIXED_ENROLMENT), (test, Doubt.MIXED_TEST)):
+            if has_several_voices(clip):
+                answer = answer.doubting(doubt)
     verdict = rule.verdict(answer, enrolment=str(enrolment.source), test=str(test.source))
     return verdict | {
         "speech_seconds": [round(each, 2) for each in seconds],

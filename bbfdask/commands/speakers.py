@@ -16,11 +16,13 @@ from bbfdask.config import build
 from bbfdask.corpus.audio.clips import Clip, open_clip
 from bbfdask.corpus.audio.phones import label_file
 from bbfdask.corpus.audio.sources import Recording, file_of, is_samples
+from bbfdask.engine.applying import decoding_once
 from bbfdask.engine.trained import SpeakerModel
 from bbfdask.errors import InputError, WorkspaceError, listing
 from bbfdask.evaluation.evidence import Doubt
 from bbfdask.experiment.deciding import Rule, note_on
 from bbfdask.experiment.gallery import Gallery
+from bbfdask.experiment.mixed import has_several_voices
 from bbfdask.experiment.options import Options, corpus_options
 from bbfdask.experiment.records import trained_systems
 from bbfdask.experiment.stored_panel import StoredPanel
@@ -42,6 +44,14 @@ def _noting(faults: list[str]) -> Iterator[None]:
         yield
     except InputError as error:
         faults.append(str(error))
+
+
+def _refuse_several_voices(clip: Clip) -> None:
+    if has_several_voices(clip):
+        raise InputError(
+            f"{clip.source} holds more than one voice, so a model of it would match other people too. "
+            "Cut out the one person's speech or, if it is all theirs, add --allow-several-voices."
+        )
 
 
 class Speakers:
@@ -105,8 +115,11 @@ class Speakers:
             raise InputError(f"{name!r} cannot be a speaker's name. Use printable text other than 'unknown'.")
         self._voices.refuse_taken(name, replace=replace)
 
-    def _models(self, clips: Sequence[Clip]) -> _Models:
+    @decoding_once()
+    def _models(self, clips: Sequence[Clip], *, allow_several_voices: bool) -> _Models:
         """Return a model for each system that may be asked about the speaker of `clips`."""
+        for clip in () if allow_several_voices else clips:
+            _refuse_several_voices(clip)
         narrowband = any(clip.narrowband for clip in clips)
         systems = [*self._stored.for_band(narrowband=narrowband), *self._stored.for_band(narrowband=True)]
         return [(system, system.enrol(clips)) for system in dict.fromkeys(systems)]
@@ -125,7 +138,14 @@ class Speakers:
         seconds = round(sum(clip.seconds for clip in clips), 2)
         return {"name": name, "system": self.system, "recordings": len(clips), "seconds": seconds}
 
-    def enroll(self, name: str, audio: Recording | Sequence[Recording], *, replace: bool = False) -> dict[str, Any]:
+    def enroll(
+        self,
+        name: str,
+        audio: Recording | Sequence[Recording],
+        *,
+        replace: bool = False,
+        allow_several_voices: bool = False,
+    ) -> dict[str, Any]:
         """Make a speaker's model, and keep a copy of the recordings so that later systems can make theirs.
 
         Parameters
@@ -136,6 +156,8 @@ class Speakers:
             Recordings of that person alone.
         replace : bool
             Whether to replace an enrolment of that name. Otherwise there must be none.
+        allow_several_voices : bool
+            Whether to take a recording that plainly holds more than one voice. Otherwise it is an error.
 
         Returns
         -------
@@ -147,29 +169,41 @@ class Speakers:
         if not (clips := [open_clip(each, self._channel) for each in recordings]):
             raise InputError(f"Give at least one recording of {name!r}.")
         with threadpool_limits(1):  # as on a worker, so that sums round alike
-            models = self._models(clips)
+            models = self._models(clips, allow_several_voices=allow_several_voices)
         return self._add(name, clips, models, self._channel, replace)
 
+    def _usable(self, clips: Sequence[Clip], faults: list[str], *, allow_several_voices: bool) -> list[Clip]:
+        """Return those of `clips` that can be enrolled, and add what is wrong with the others to `faults`."""
+        usable = []
+        for clip in clips:
+            with _noting(faults), decoding_once():
+                self._stored.for_band(narrowband=clip.narrowband)[0].trained.describe(clip)
+                if not allow_several_voices:
+                    _refuse_several_voices(clip)
+                usable.append(clip)
+        return usable
+
     def _prepared(
-        self, open_row: Callable[[Any], Clip], speaker: tuple[str, list[Any]], *, replace: bool
+        self,
+        open_row: Callable[[Any], Clip],
+        speaker: tuple[str, list[Any]],
+        *,
+        replace: bool,
+        allow_several_voices: bool,
     ) -> tuple[list[str], tuple[list[Clip], _Models] | None]:
         """Return what is wrong with a speaker's name and rows of a corpus, and any clips and models that are left."""
-        (name, rows), faults, clips, usable = speaker, list[str](), list[Clip](), list[Clip]()
+        (name, rows), faults, clips = speaker, list[str](), list[Clip]()
         with _noting(faults):
             self._refuse_name(name, replace=replace)
             for row in rows:
                 with _noting(faults):
                     clips.append(open_row(row))
-            with suppress(InputError):
+            with suppress(InputError):  # most speakers have no bad recording, and need not be heard twice
                 if clips:
-                    return faults, (clips, self._models(clips))
-            for clip in clips:  # to find every one that is at fault
-                with _noting(faults):
-                    self._stored.for_band(narrowband=clip.narrowband)[0].trained.describe(clip)
-                    usable.append(clip)
-            if not usable:
+                    return faults, (clips, self._models(clips, allow_several_voices=allow_several_voices))
+            if not (usable := self._usable(clips, faults, allow_several_voices=allow_several_voices)):
                 raise InputError(f"{name!r} has no usable recording.")
-            return faults, (usable, self._models(usable))
+            return faults, (usable, self._models(usable, allow_several_voices=True))
         return faults, None
 
     def enroll_from(
@@ -177,6 +211,7 @@ class Speakers:
         corpus: File,
         *,
         replace: bool = False,
+        allow_several_voices: bool = False,
         skip_bad: bool = False,
         settings: Mapping[str, Any] | None = None,
         allow_commands: bool = False,
@@ -189,6 +224,8 @@ class Speakers:
             A folder with a folder for each speaker, a manifest, or any other corpus that `run` takes.
         replace : bool
             Whether to replace enrolments of the same names. Otherwise there must be none.
+        allow_several_voices : bool
+            As for `enroll`.
         skip_bad : bool
             Whether to leave out unusable recordings, and speakers who cannot be enrolled. Otherwise they are an error.
         settings : mapping, optional
@@ -211,7 +248,7 @@ class Speakers:
         source.require_speakers()
         gatherer, faults, ready = Gatherer(options.channel), list[str](), dict[str, tuple[list[Clip], _Models]]()
         speakers = by_speaker(source.utterances)
-        prepare = partial(self._prepared, gatherer.clip, replace=replace)
+        prepare = partial(self._prepared, gatherer.clip, replace=replace, allow_several_voices=allow_several_voices)
         with threadpool_limits(1):  # not inside the threads, where it could deadlock with an import
             for name, (own_faults, made) in zip(speakers, in_threads(prepare, speakers.items()), strict=True):
                 faults += own_faults

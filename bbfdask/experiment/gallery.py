@@ -1,16 +1,18 @@
 """The speakers with whom one recording is compared, each by the systems that suit the bandwidth of that pair."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bbfdask.corpus.audio.clips import Clip
+from bbfdask.engine.applying import decoding_once
 from bbfdask.engine.trained import Answer, SpeakerModel
-from bbfdask.evaluation.evidence import Ratios
+from bbfdask.evaluation.evidence import Doubt, Ratios
 from bbfdask.experiment.deciding import Rule
 from bbfdask.experiment.gallery_index import Group, keep_index, read_index
+from bbfdask.experiment.mixed import has_several_voices
 from bbfdask.experiment.stored_panel import StoredPanel
 from bbfdask.experiment.stored_system import is_narrowband
 from bbfdask.keys import digest
@@ -19,16 +21,21 @@ from bbfdask.store.voices import Voice, Voices
 _LEAST_INDEXED = 100  # with fewer speakers outside an index, reading them one by one is quick
 
 
-def _enrolled_groups(
-    stored: StoredPanel, voices: Voices, *, narrowband_test: bool, name: str | None, without: Set[str] = frozenset()
+def _read_groups(
+    stored: StoredPanel,
+    voices: Voices,
+    *,
+    narrowband_test: bool,
+    names: Sequence[str] = (),
+    without: Set[str] = frozenset(),
 ) -> tuple[list[Group], list[Voice]]:
-    """Read the models of the speaker `name`, or of all whose homes are not among those `without`."""
+    """Read the models of the speakers of these `names`, or of all whose homes are not among those `without`."""
 
     def load(voice: Voice) -> tuple[bool, list[SpeakerModel]]:
         narrowband = stored.tells_bands_apart and (narrowband_test or is_narrowband(voice))
         return narrowband, [member.model_of(voice) for member in stored.for_band(narrowband=narrowband)]
 
-    found, groups = voices.snapshot(load, name, without), []
+    found, groups = voices.snapshot(load, names, without), []
     for narrowband in sorted({band for band, _ in found.values()}):
         own = {voice.name: models for voice, (band, models) in found.items() if band == narrowband}
         by_member = zip(stored.panel(narrowband=narrowband).members, zip(*own.values(), strict=True), strict=True)
@@ -43,15 +50,22 @@ def _everyone(stored: StoredPanel, voices: Voices, *, narrowband_test: bool) -> 
     if index := read_index(voices, key):
         n_new = len(voices.homes() - index.homes)
         if n_new < _LEAST_INDEXED:
-            others, _ = _enrolled_groups(
-                stored, voices, narrowband_test=narrowband_test, name=None, without=index.homes
-            )
+            others, _ = _read_groups(stored, voices, narrowband_test=narrowband_test, without=index.homes)
             if voices.index_path(key).exists():  # so no one was replaced or removed before the others were read
                 return [*index.groups, *others]
-    groups, everyone = _enrolled_groups(stored, voices, narrowband_test=narrowband_test, name=None)
+    groups, everyone = _read_groups(stored, voices, narrowband_test=narrowband_test)
     if len(everyone) >= _LEAST_INDEXED and stored.may_index:
         keep_index(voices, key, groups, everyone)
     return groups
+
+
+def enrolled_groups(stored: StoredPanel, voices: Voices, *, narrowband_test: bool, names: Sequence[str]) -> list[Group]:
+    """Return the models of the speakers of these `names` or, without any, of all who are enrolled now."""
+    narrowband_test &= stored.tells_bands_apart
+    with threadpool_limits(1):  # as on a worker, so that sums round alike
+        if names:
+            return _read_groups(stored, voices, narrowband_test=narrowband_test, names=names)[0]
+        return _everyone(stored, voices, narrowband_test=narrowband_test)
 
 
 @dataclass(frozen=True)
@@ -66,12 +80,7 @@ class Gallery:
     @classmethod
     def of_enrolled(cls, stored: StoredPanel, voices: Voices, clip: Clip, name: str | None = None) -> "Gallery":
         """Return all who are enrolled now, or only `name`."""
-        narrowband = stored.tells_bands_apart and clip.narrowband
-        with threadpool_limits(1):  # as on a worker, so that sums round alike
-            if name is None:
-                groups = _everyone(stored, voices, narrowband_test=narrowband)
-            else:
-                groups, _ = _enrolled_groups(stored, voices, narrowband_test=narrowband, name=name)
+        groups = enrolled_groups(stored, voices, narrowband_test=clip.narrowband, names=[] if name is None else [name])
         return cls(stored, clip, groups, enrolled=True)
 
     @classmethod
@@ -107,8 +116,9 @@ class Gallery:
 
     def answer(self) -> Answer:
         """Return the recording's scores and ratios, in the order of the `names`."""
-        with threadpool_limits(1):
+        with decoding_once(), threadpool_limits(1):
             answers = [self.stored.panel(narrowband=band).answer(models, self.clip) for band, _, models in self.groups]
+            doubt = Doubt.MIXED_TEST if has_several_voices(self.clip) else Doubt.NONE
         scores, ratios = np.concatenate([each.scores for each in answers]), [e.ratios for e in answers if e.ratios]
         joined = Ratios(*map(np.concatenate, zip(*ratios, strict=True))) if len(ratios) == len(answers) else None
-        return Answer(scores, joined, answers[0].speech_seconds)
+        return Answer(scores, joined, answers[0].speech_seconds).doubting(doubt)

@@ -98,15 +98,15 @@ class Voices:
         return self._read(self._home(name))
 
     def snapshot(
-        self, load: Callable[[Voice], T], name: str | None = None, without: Set[str] = frozenset()
+        self, load: Callable[[Voice], T], names: Sequence[str] = (), without: Set[str] = frozenset()
     ) -> dict[Voice, T]:
-        """What `load` gives for each speaker who was enrolled at one moment, or only for the speaker `name`.
+        """What `load` gives for each speaker who was enrolled at one moment, or only for those of these `names`.
 
         If an enrolment goes while it is loaded, a later moment is taken. `without` is as for `all`.
         """
         loaded: dict[Voice, T] = {}
         while True:
-            voices = self.all(without) if name is None else list(filter(None, [self.get(name)]))
+            voices = list(filter(None, map(self.get, names))) if names else self.all(without)
             try:
                 for voice in voices:
                     if voice not in loaded:
