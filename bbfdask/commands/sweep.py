@@ -17,9 +17,11 @@ from bbfdask.errors import InputError
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.forecast import DriverWork
 from bbfdask.experiment.grid import Grid, Point, read_grid
+from bbfdask.experiment.hearing import Hearing
 from bbfdask.experiment.job import Job, open_job, refuse_shortened_vectors
 from bbfdask.experiment.pairing import Pairing
 from bbfdask.experiment.protocols import Lists
+from bbfdask.experiment.several_voices import Folding, by_voice
 from bbfdask.experiment.survey import choose_rate
 from bbfdask.experiment.sweep_table import SweepTable
 from bbfdask.experiment.system_run import Request, plan_systems
@@ -75,15 +77,19 @@ def _label(i: int) -> str:
     return f"point {i + 1}"
 
 
-def _requests(job: Job, grid: Grid, lists: Sequence[TrialList]) -> list[Request]:
-    requests, pairings = [], dict[tuple, Pairing]()
+def _requests(job: Job, grid: Grid, lists: Sequence[TrialList]) -> tuple[list[Request], list[Folding | None]]:
+    """Return what each point scores, and how to fold that if its tests are taken apart by voice."""
+    requests, foldings, pairings = [], [], dict[tuple, tuple[Pairing, Folding | None]]()
     for position, point in enumerate(grid.points):
         experiment = _under(base := job.tracks[0].experiments[_label(position)], point)
         if (likeness := (id(base), point.options.model_dump_json())) not in pairings:
-            pairings[likeness] = Pairing.of([each.trials for each in lists], experiment)
-        system = experiment.with_feasible_norm(point.system)
-        requests.append(Request(_label(position), system, experiment, pairings[likeness]))
-    return requests
+            pairing = Pairing.of([each.trials for each in lists], experiment)
+            splits = point.options.splits_tests and not (experiment.vectors or job.executor.is_dry)
+            pairings[likeness] = by_voice(Hearing(job.workspace, job.executor), pairing) if splits else (pairing, None)
+        pairing, folding = pairings[likeness]
+        requests.append(Request(_label(position), experiment.with_feasible_norm(point.system), experiment, pairing))
+        foldings.append(folding)
+    return requests, foldings
 
 
 def _forecast(job: Job, requests: Sequence[Request]) -> dict[str, Any]:
@@ -93,7 +99,7 @@ def _forecast(job: Job, requests: Sequence[Request]) -> dict[str, Any]:
 
 def _measure(job: Job, grid: Grid, lists: Sequence[TrialList]) -> xr.Dataset:
     """Plan all the points as one job, run it, and measure each."""
-    requests = _requests(job, grid, lists)
+    requests, foldings = _requests(job, grid, lists)
     job.progress.remaining.expect(0, DriverWork.of(each.pairing for each in requests).seconds)
     with job.progress.timing("plan"):
         runs = plan_systems(planner := job.planner(), requests)
@@ -104,8 +110,8 @@ def _measure(job: Job, grid: Grid, lists: Sequence[TrialList]) -> xr.Dataset:
         job.executor.run(planner.plan)
 
     table = SweepTable(grid, lists)
-    for position, run in enumerate(runs):
-        scores = run.scores().normalized
+    for position, (run, folding) in enumerate(zip(runs, foldings, strict=True)):
+        scores = folding.scores(run.scores().normalized) if folding else run.scores().normalized
         table.add(position, [scores[span] for span in spans(lists)], run.costs())
     return table.dataset()
 
@@ -184,7 +190,7 @@ def sweep(
     ) as job:  # fmt: skip
         measured = _labelled_lists(job, clients)
         if dry_run:
-            return _forecast(job, _requests(job, chosen, measured))
+            return _forecast(job, _requests(job, chosen, measured)[0])
         table = job.retrying(partial(_measure, job, chosen, measured))
         job.executor.close()
         experiments = {id(each): each for each in job.tracks[0].experiments.values()}.values()

@@ -2,18 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine.planner import Planner
 from bbfdask.engine.reading import Lacking
 from bbfdask.experiment import describing
 from bbfdask.experiment.detours import detours
 from bbfdask.experiment.entries import Entry
+from bbfdask.experiment.hearing import Hearing
 from bbfdask.experiment.job import Job
 from bbfdask.experiment.listening import Listener
 from bbfdask.experiment.pairing import count_conditions, with_conditions, without_silence
+from bbfdask.experiment.several_voices import by_voice
 from bbfdask.stages.describing import Describe
 
 _LEAST_SECONDS = 0.09  # of speech in a cut: more than a frame
+
+
+def _by_voice(job: Job, entry: Entry) -> Entry:
+    if not (entry.experiment.options.splits_tests and entry.reads_audio) or job.executor.is_dry:
+        return entry
+    targets = entry.lessons.rows[entry.lessons.is_target] if entry.lessons else np.empty(0, int)
+    pairing, folding = by_voice(Hearing(job.workspace, job.executor), entry.pairing, targets)
+    return entry._replace(pairing=pairing, folding=folding)
 
 
 def _with_conditions(entry: Entry) -> Entry:
@@ -40,9 +52,10 @@ def _audio_lacking(planner: Planner, entry: Entry) -> Iterator[Lacking]:
 def in_conditions(job: Job, entries: Sequence[Entry]) -> list[Entry]:
     """Return `entries` with their development trials also in random conditions, where they have such and read audio.
 
-    A random cut may hold no speech, so this is the last of the survey: it listens to the new clips.
+    A random cut may hold no speech, so this is the last of the survey: it listens to the new clips. Tests of several
+    voices are first taken apart, since a cut of one might hold the wrong voice.
     """
-    planner, entries = job.planner(), [_with_conditions(entry) for entry in entries]
+    planner, entries = job.planner(), [_with_conditions(_by_voice(job, entry)) for entry in entries]
     conditioned = {position: entry for position, entry in enumerate(entries) if entry.has_conditions}
     aside = [detour.entry for _, detour in detours(list(conditioned.values())) if detour.entry.has_conditions]
     planner.read_audio(each for entry in [*conditioned.values(), *aside] for each in _audio_lacking(planner, entry))

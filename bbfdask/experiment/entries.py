@@ -8,6 +8,7 @@ import numpy as np
 from bbfdask.experiment.calibrating import Development
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.pairing import Lessons, Pairing
+from bbfdask.experiment.several_voices import Folding
 from bbfdask.experiment.trial_lists import TrackLists, TrialList
 from bbfdask.stages.system import System
 
@@ -15,8 +16,9 @@ from bbfdask.stages.system import System
 class Entry(NamedTuple):
     """`systems` that share an `experiment`, and so their `lists`.
 
-    `pairing` has the trials of those lists, one list after another, and then any in random conditions. `lessons` are
-    the ones that calibration learns from; like `dev`, they are None without a development list.
+    `pairing` has the trials of those lists, one list after another; then, with a `folding`, those of their tests' other
+    voices; and then any in random conditions. `lessons` are the ones that calibration learns from; like `dev`, they are
+    None without a development list.
     """
 
     systems: dict[str, System]
@@ -25,6 +27,7 @@ class Entry(NamedTuple):
     pairing: Pairing
     dev: Development | None
     lessons: Lessons | None
+    folding: Folding | None = None
 
     @property
     def reads_audio(self) -> bool:
@@ -36,7 +39,8 @@ class Entry(NamedTuple):
 
     @property
     def has_conditions(self) -> bool:
-        return self.dev is not None and len(self.pairing.model) > self.n_listed
+        n_other_voices = len(self.folding.trials) if self.folding else 0
+        return self.dev is not None and len(self.pairing.model) > self.n_listed + n_other_voices
 
     def places_in(self, lists: Sequence[TrialList]) -> np.ndarray:
         """Where its listed trials stand among those of `lists`, which are the same lists with fewer skipped."""

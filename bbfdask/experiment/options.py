@@ -33,6 +33,10 @@ class Options(Settings):
     )
     enroll_seconds: float | None = Field(None, ge=0.5, description="Enrol on only this much of each model's audio.")
     test_seconds: float | None = Field(None, ge=0.1, description="Test on only the first so many seconds.")
+    several_voices: Auto[bool] = Field(
+        None,
+        description="Score the best voice of each test, which may hold several; auto means for SRE's summed tasks.",
+    )
     by: tuple[str, ...] = Field(("sex",), description="Manifest columns to break the metrics down by.")
     costs: tuple[str, ...] = Field((), description="More operating points, each as `Ptarget:Cmiss:Cfa`.")
     calibration_prior: float = Field(0.5, gt=0, lt=1, description="The target prior that calibration is best at.")
@@ -45,6 +49,11 @@ class Options(Settings):
     )
     checkpoint_seconds: float = Field(30, ge=0, description="How often a model is saved while it is boosted.")
     worker_timeout: float = Field(3600, gt=0, description="Seconds to wait while there is no worker.")
+
+    @property
+    def splits_tests(self) -> bool:
+        """Whether each voice of a test is scored on its own."""
+        return (self.task or "").lower().endswith("summed") if self.several_voices is None else self.several_voices
 
     @property
     def selection(self) -> dict[str, Any]:

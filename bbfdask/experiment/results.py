@@ -56,12 +56,15 @@ def _columns_of(
         places = entry.places_in(lists)
         for name in entry.systems:
             outcome = outcomes[name]
+            of_voices = outcome.evidence.score
+            scores = entry.folding.scores(of_voices) if entry.folding else of_voices
             if found := calibrate(outcome, entry.dev, entry.lessons, options):
                 calibrated, ratios = found
-                members[name] = Member(entry, places, outcome.evidence, calibrated, ratios)
-                columns[name] = column(calibrated, places, outcome.evidence.score, ratios)
+                ratios = entry.folding.ratios(ratios, of_voices) if entry.folding else ratios
+                members[name] = Member(entry, places, outcome.evidence._replace(score=scores), calibrated, ratios)
+                columns[name] = column(calibrated, places, scores, ratios)
             else:
-                columns[name] = Column(_spread(outcome.evidence.score, places, size))
+                columns[name] = Column(_spread(scores, places, size))
     columns = {name: columns[name] for name in outcomes if name in columns}
     if fused:
         columns[fused.name] = column(*fuse([members[name] for name in fused.members], fused.given, options))

@@ -28,7 +28,9 @@ def refuse_unused(options: Options, systems: Collection[System], lists: Lists, c
     """Raise an `InputError` for the first option that the user changed and that this run would not act on."""
     reasons: dict[str, str] = {}
     if all(system.supplied for system in systems):
-        reasons |= dict.fromkeys(("sample_rate", "channel", "speech_labels"), "this run reads vectors, and no audio")
+        reasons |= dict.fromkeys(
+            ("sample_rate", "channel", "speech_labels", "several_voices"), "this run reads vectors, and no audio"
+        )
     if options.by_phrase and not has_phrases(corpus):
         reasons["by_phrase"] = "the corpus has no phrase column"
     if not makes_trials(lists, corpus):
