@@ -1,4 +1,7 @@
-"""NIST SRE 2008 and 2010: .trn and .ndx lists, keys and SPHERE files. An utterance is one side of a call."""
+"""NIST SRE 2008 and 2010: .trn and .ndx lists, keys and SPHERE files. An utterance is one side of a call.
+
+In a summed task, a test has both sides on its one channel, which NIST calls a.
+"""
 
 import re
 from dataclasses import replace
@@ -57,11 +60,18 @@ def _speakers_by_targets(models: pd.Index, trials: Trials) -> list[str]:
     return [f"model-{name}" for name in names]
 
 
-def _trials(root: Path, paths: list[Path], condition: int | None) -> Trials:
+def _test_ids(names: pd.Index, *, summed: bool) -> pd.Index:
+    ids = sided(names)
+    return ids.where(ids.str.fullmatch(".+-[ab]"), sided(ids + ":a")) if summed else ids
+
+
+def _trials(root: Path, paths: list[Path], condition: int | None, *, summed: bool) -> Trials:
     """Read the lists at `paths` as one, with each test named by its call and side."""
     lists = [read_trials(path).in_condition(condition) for path in paths]
     model = np.concatenate([np.asarray(each.model) for each in lists])
-    test = np.concatenate([sided(each.test.categories).to_numpy()[each.test.codes] for each in lists])
+    test = np.concatenate(
+        [_test_ids(each.test.categories, summed=summed).to_numpy()[each.test.codes] for each in lists]
+    )
     labels = [each.label for each in lists if each.label is not None]
     trials = Trials.of(root, model, test, np.concatenate(labels) if len(labels) == len(lists) else None)
     return replace(trials, path=paths[0], line=np.concatenate([each.line for each in lists]))
@@ -96,7 +106,7 @@ def _with_audio(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     """Return `table` with the session, channel and file that each id of the form CALL-SIDE stands for."""
     ids = table["utterance"]
     if not (valid := ids.str.fullmatch(".+-[ab]")).all():
-        raise InputError(f"{request.path}: {ids[~valid].iloc[0]!r} names no side of a call. Summed tasks are not read.")
+        raise InputError(f"{request.path}: {ids[~valid].iloc[0]!r} names no side of a call, as :A or :B would.")
     calls, sides = ids.str[:-2], ids.str[-1]
     files = {Path(name).stem: name for name in request.files if name.lower().endswith(".sph")}
     paths = [str(request.path.absolute() / files.get(call, f"{call}.sph")) for call in calls]
@@ -111,7 +121,11 @@ def read(request: Request) -> Corpus:
     """Read a tree. The trials come from the task's key or else its index; with neither, there are none."""
     root, sex = request.path, request.sex
     task, lists = _task(request)
-    enrolment = pd.concat(map(_training, lists))
+    if "summed" in task.lower().partition("-")[0]:
+        raise InputError(
+            f"The task {task} enrols on calls with two voices, which is not supported. Only tests may be summed."
+        )
+    enrolment, summed = pd.concat(map(_training, lists)), task.lower().endswith("summed")
     if sex and (enrolment["sex"] == "").any():
         raise InputError(f"Cannot keep only sex {sex!r}: {lists[0]} has no sex column, nor a folder male or female.")
     enrolment["utterance"] = sided(pd.Index(enrolment["utterance"]))
@@ -126,10 +140,10 @@ def read(request: Request) -> Corpus:
     keys = _files_named(request, rf"{re.escape(task)}\.trial\.?key(\.csv)?")
     if paths := keys or _files_named(request, rf"{re.escape(task)}\.ndx"):
         condition = request.condition if keys else None  # an index marks none, so a key from elsewhere has to select
-        trials = _trials(root, paths, condition)
+        trials = _trials(root, paths, condition, summed=summed)
         if sex:
             trials = trials[~np.asarray(trials.model.isin(models.index[models["sex"] != sex]))]
-        if not speakers and trials.label is not None:
+        if not speakers and not summed and trials.label is not None:  # a summed test may be two people's target
             models["speaker"] = _speakers_by_targets(models.index, trials)
         note += f" Kept {len(trials):,} trials (condition {condition or 'any'}, sex {sex or 'any'})."
         trial_lists.append(trials)
@@ -140,7 +154,10 @@ def read(request: Request) -> Corpus:
     if sex:
         table, enrolment = table[table["sex"].isin([sex, ""])], enrolment[enrolment["sex"] == sex]
     protocol = Protocol(enrolment=enrolment[["model", "utterance"]].drop_duplicates(), trials=tuple(trial_lists))
-    return Corpus(utterance_table(_with_audio(table, request)), protocol, (note,))
+    table = _with_audio(table, request)
+    if summed:
+        table.loc[~table["utterance"].isin(enrolment["utterance"]), ["speaker", "sex", "channel"]] = "", "", "mix"
+    return Corpus(utterance_table(table), protocol, (note,))
 
 
 FORMAT = Format(

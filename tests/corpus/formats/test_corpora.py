@@ -208,6 +208,26 @@ def test_an_sre_index_is_labelled_by_its_key(sre, run, tmp_path):
     assert again["eer"] == found["systems"]["bbf-classic"]["eer"]
 
 
+@pytest.mark.parametrize("side", ["", " A"])
+def test_sre_summed_tests_have_both_sides_and_no_one_speaker(sre, run, side, tmp_path):
+    root, pairs = shutil.copytree(sre / "10", tmp_path / "10"), [(i, j) for i in range(4) for j in range(2)]
+    for j in range(2):
+        samples, rate = sf.read(root / f"data/phonecall/tel/t{j}.sph")
+        sf.write(tree(root, name := f"data/summed/s{j}.sph") / name, samples.T.ravel(), rate, format="NIST")
+    (root / "trials/core-summed.ndx").write_text("".join(f"30{i} f summed/s{j}.sph{side}\n" for i, j in pairs))
+    assert list(read_corpus(root, task="core-summed").protocol.trials[0].test[:2]) == ["s0-a", "s1-a"]
+    key = (f"30{i},s{j},a,{'non' * (i // 2 != j)}target,Y,N,N,N,N,N,N,N,N,N\n" for i, j in pairs)
+    (root / "keys/core-summed.trialkey.csv").write_text("".join(key))
+    assert read_corpus(root, task="core-summed").utterances.loc["s0-a", ["speaker", "channel"]].tolist() == ["", "mix"]
+    if side:
+        metrics = run(root, tmp_path / "out", {"task": "core-summed"}, background=sre / "08")
+        assert metrics["lists"]["trials"]["systems"]["bbf-classic"]["targets"] == 4
+        assert list((tmp_path / "out/store/features").glob("find-turns-*"))
+    shutil.copy(root / "train/core.trn", root / "train/8summed.trn")
+    with pytest.raises(InputError, match="Only tests may be summed"):
+        read_corpus(root, task="8summed-core")
+
+
 def test_sre08_keys(sre, tmp_path):
     root, keys = shutil.copytree(sre / "08", tmp_path / "08"), "data/keys/NIST_SRE08_KEYS.v0.1"
     texts = {
