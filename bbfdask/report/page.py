@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -14,8 +13,8 @@ from bbfdask.corpus.lists.sides import Sides
 from bbfdask.evaluation.assessment import Scored
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.evaluation.metrics import Roc
-from bbfdask.files import write_text
 from bbfdask.report import features, figures, summary
+from bbfdask.report.templates import write_page
 from bbfdask.report.views import FeatureMaps
 
 _N_HARDEST = 5
@@ -145,8 +144,9 @@ def write_report(
     for system, skipped in metrics["skipped"]["by_system"].items():
         for line in skipped["files"]:
             skipped_by[line].append(system)
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("bbfdask.report", ""), autoescape=True)
-    page = pages.get_template("page.html").render(
+    write_page(
+        root / "report.html",
+        "page.html",
         metrics=metrics,
         sections=sections,
         maps=feature_figures,
@@ -155,4 +155,3 @@ def write_report(
         warnings=summary.run_warnings(metrics),
         thresholds=summary.threshold_rows(metrics["calibration"]) if metrics["calibration"] else None,
     )
-    write_text(root / "report.html", page)
