@@ -33,6 +33,17 @@ def refuse_overwriting(out: File, inputs: Iterable[File | None]) -> None:
         raise InputError(f"--out {out} is one of the inputs. Choose another name.")
 
 
+def csv_target(out: File | None) -> Path | None:
+    """Return where a table is to go, once it is known that it can. Another extension may be a recording's."""
+    if out is None:
+        return None
+    if (path := Path(out)).suffix.lower() != ".csv" or path.is_dir():
+        raise InputError(f"Cannot write a table to {out}. Give the name of a .csv file.")
+    if not (folder := nearest_existing(path.absolute().parent)).is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write in {folder}. Choose another place for {path.name}.")
+    return path
+
+
 def _list_again(folder: Path) -> None:
     """Make this machine ask the file server what `folder` holds. NFS remembers a failed lookup until then."""
     with suppress(OSError), os.scandir(folder) as entries:

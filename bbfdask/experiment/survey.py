@@ -94,7 +94,7 @@ def _probed(executor: Executor, stamps: Mapping[Source, list[int]]) -> Iterator[
         yield found
 
 
-def _probe_all(workspace: Workspace, executor: Executor, sources: Sequence[Source]) -> dict[Source, Facts | str]:
+def probe_all(workspace: Workspace, executor: Executor, sources: Sequence[Source]) -> dict[Source, Facts | str]:
     """Each source's facts, or its fault. A file whose stamp has not changed is not read again."""
     remembered, found, unread = _Remembered(workspace), dict[Source, Facts | str](), {}
     for source in sources:
@@ -122,7 +122,7 @@ def find_clips(
         Command(command) if command else Path(path)
         for path, command in zip(utterances["path"], utterances["command"], strict=True)
     ]
-    facts = _probe_all(workspace, executor, list(dict.fromkeys(sources)))
+    facts = probe_all(workspace, executor, list(dict.fromkeys(sources)))
     if options.channel:
         has_several = [not isinstance(fact := facts[source], str) and len(fact.probe.hashes) > 1 for source in sources]
         unnamed = (utterances["channel"] == "") & np.array(has_several)

@@ -9,7 +9,7 @@ from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import open_clip
 from bbfdask.engine.planner import Planner
 from bbfdask.errors import InputError
-from bbfdask.experiment.survey import _probe_all
+from bbfdask.experiment.survey import probe_all
 from bbfdask.progress import Progress
 from bbfdask.stages.describing import Describe
 from bbfdask.store.journal import Journal
@@ -47,7 +47,7 @@ def files(corpus):
 
 def test_a_file_that_vanishes_before_it_is_checked_is_one_more_bad_file(files, workspace, executor):
     kept, executor.victim = files[:2]
-    found = _probe_all(workspace, executor, files[:2])
+    found = probe_all(workspace, executor, files[:2])
     assert (found[executor.victim], found[kept].probe.n_samples) == ("is missing", N_SAMPLES)
 
 
@@ -60,19 +60,19 @@ def test_a_file_that_vanishes_later_is_called_missing(files, workspace, executor
 
 def test_only_the_facts_that_this_code_found_are_remembered(files, workspace, executor):
     path, journal = files[0], Journal(workspace.store / "audio.jsonl")
-    _probe_all(workspace, executor, [path])
+    probe_all(workspace, executor, [path])
     prober, now, facts = journal.read()[str(path)]
     facts[1] = 7  # the number of samples
     for entry, expected in (([prober, now, facts], 7), (["older", now, facts], N_SAMPLES), ([now, facts], N_SAMPLES)):
         journal.add({str(path): entry})
-        assert _probe_all(workspace, executor, [path])[path].probe.n_samples == expected
+        assert probe_all(workspace, executor, [path])[path].probe.n_samples == expected
 
 
 def test_facts_are_added_to_their_file_and_outlast_a_torn_line(files, workspace, executor):
-    _probe_all(workspace, executor, files[:3])
+    probe_all(workspace, executor, files[:3])
     with (path := workspace.store / "audio.jsonl").open("a") as file:
         file.write('\n{"half a li')
     before = path.read_text()
-    _probe_all(workspace, executor, files)
+    probe_all(workspace, executor, files)
     assert path.read_text().startswith(before)
     assert list(json.loads(path.read_text().removeprefix(before))) == [str(files[3])]

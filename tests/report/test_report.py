@@ -3,10 +3,14 @@
 import os
 import shutil
 
+import pandas as pd
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from support import wait_for
+
+from bbfdask.commands.search import COLUMNS
+from bbfdask.report.hits import write_hits_page
 
 HOSTILE = "<img/src=x/onerror=document.title='hacked'>$\\frac$"
 
@@ -66,3 +70,17 @@ def test_the_dashboard_and_the_performance_report_show_the_stages(browser, clien
     wait_for(lambda: {"spectrogram", "boost", "votes"} <= set(browser.execute_script(names)), 30)
     assert "spectrogram" in (tmp_path / "dask.html").read_text()
     assert metrics["stages"]["boost"]["seconds"] > 0
+
+
+def test_a_search_draws_each_hit_on_its_timeline_and_keeps_names_as_text(browser, tmp_path):
+    rows = [(HOSTILE, f"{HOSTILE}.wav", start, start + 10, 5.0, 4.0, "B") for start in (25, 80)]
+    found = {"hits": pd.DataFrame(rows, columns=[*COLUMNS, "channel"]), "skipped": [HOSTILE], "undecided": []}
+    found |= {"system": "builtin", "names": 1, "recordings": 1, "voices": 2, "hours": 0.03, "far": 0.01, "note": None}
+    write_hits_page(tmp_path / "hits.html", found, {f"{HOSTILE}.wav": 100})
+    browser.get((tmp_path / "hits.html").as_uri())
+    assert browser.find_element(By.TAG_NAME, "body").text.count(HOSTILE) == 3
+    assert not browser.find_elements(By.CSS_SELECTOR, "[onerror]")
+    line, first, _ = (each.rect for each in browser.find_elements(By.CSS_SELECTOR, "svg, rect"))
+    assert [(first["x"] - line["x"]) / line["width"], first["width"] / line["width"]] == pytest.approx(
+        [0.25, 0.1], abs=0.01
+    )

@@ -14,11 +14,21 @@ _NOT_CORPUS = ("__MACOSX", "$RECYCLE.BIN", "@eaDir")
 _PATHS_TRIED = 20
 
 
-def walk(root: Path) -> list[str]:
-    """Return the sorted paths of the files under `root`, relative to it, without hidden ones and workspaces."""
+def is_plain_name(name: str) -> bool:
+    return not re.search("[\n\r\udc80-\udcff]", name)
+
+
+def walk(root: Path, skipped: list[str] | None = None) -> list[str]:
+    """Return the sorted paths of the files under `root`, relative to it, without hidden ones and workspaces.
+
+    A closed folder or an unusable name is an error, unless there is a list of lines about what is `skipped`.
+    """
 
     def fail(error: OSError) -> None:
-        raise InputError(f"Cannot read the folder {error.filename}: {error.strerror}.")
+        fault = f"Cannot read the folder {error.filename}: {error.strerror}."
+        if skipped is None:
+            raise InputError(fault)
+        skipped.append(fault)
 
     found: list[str] = []
     for folder, folders, files in os.walk(root, onerror=fail, followlinks=True):
@@ -36,11 +46,14 @@ def walk(root: Path) -> list[str]:
         found += [(here / name).relative_to(root).as_posix() for name in files if not name.startswith(".")]
         if len(found) > MAX_UTTERANCES:
             raise InputError(f"{root} holds more than the limit of {MAX_UTTERANCES:,} files. Use a part of it.")
-    if odd := [name for name in found if re.search("[\n\r\udc80-\udcff]", name)]:
+    odd = [name for name in found if not is_plain_name(name)]
+    if skipped is not None:
+        skipped += [f"{str(root / name)!a} has a name that is not plain UTF-8 text" for name in odd]
+    elif odd:
         raise InputError(
             f"Rename these files in {root}; their names are not plain UTF-8 text:{listing(map(ascii, odd), len(odd))}"
         )
-    return sorted(found)
+    return sorted(filter(is_plain_name, found))
 
 
 def _is_audio(path: Path) -> bool:
