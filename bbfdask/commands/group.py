@@ -1,0 +1,109 @@
+"""Sorting unlabelled recordings by voice."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bbfdask.cluster.clusters import Workers
+from bbfdask.corpus.audio.sources import Recording
+from bbfdask.errors import InputError
+from bbfdask.experiment.archive import Archive, Heard
+from bbfdask.experiment.grouping import sort_by_voice
+from bbfdask.experiment.hearing import open_hearing
+from bbfdask.experiment.naming import open_model
+from bbfdask.experiment.options import corpus_options
+from bbfdask.experiment.voiceprints import Extractor, open_work, work_folder
+from bbfdask.files import File, csv_target, refuse_overwriting, write_csv
+from bbfdask.systems import BUILTIN
+
+_UNCALIBRATED = (
+    "This model has no calibration for comparing voiceprints, so the number of speakers rests on how these "
+    "recordings cluster alone. Give --speakers if you know it."
+)
+
+
+def _manifest(table: pd.DataFrame, recordings: Sequence[Heard], channel: str | None) -> pd.DataFrame:
+    """Return the files that have a group as a corpus. Ids are made up, since any file's name need not be one."""
+    rows = table.assign(source=[each.sides[0].source for each in recordings])
+    rows = rows[rows["group"].notna() & rows["source"].map(lambda source: isinstance(source, Path))]
+    ids = rows["group"] + "/" + (rows.groupby("group").cumcount() + 1).astype(str)
+    manifest = pd.DataFrame({"utterance": ids, "path": rows["source"].map(str), "speaker": rows["group"]})
+    is_one_side = [len(recordings[row].sides[0].channels) == 1 for row in rows.index]
+    sides = [chr(ord("A") + recordings[row].sides[0].channels[0]) for row in rows.index]
+    return manifest.assign(channel=pd.Series(sides, rows.index).where(is_one_side, "mix")) if channel else manifest
+
+
+def group(
+    paths: Recording | Sequence[Recording],
+    out: File | None = None,
+    *,
+    model: File = BUILTIN,
+    settings: Mapping[str, Any] | None = None,
+    speakers: int | None = None,
+    manifest: File | None = None,
+    channel: str | None = None,
+    work: File | None = None,
+    cluster: Workers = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Sort recordings by who speaks in them.
+
+    Parameters
+    ----------
+    paths : path, (samples, rate), or a sequence of those
+        Files and folders. Bad files are passed over.
+    out : path, optional
+        A .csv file for the `path` and the `group` of each recording.
+    model, settings
+        As for `compare`. The model must be one that makes vectors.
+    speakers : int, optional
+        The number of speakers, if it is known.
+    manifest : path, optional
+        A .csv file for the recordings that have a group, as a corpus that `run` takes.
+    channel : str, optional
+        A, B or mix: which side of a two-channel recording to use.
+    work : path, optional
+        A folder to keep the vectors in, for later calls; by default, that of `out` with the extension .work.
+    cluster, quiet
+        As for `run`.
+
+    Returns
+    -------
+    dict
+        The `groups` are a DataFrame of each `path`, its `group`, and the `reason` if it is left without one. It also
+        has the number of `speakers`, a line about each file that was `skipped`, the `work` folder, and any `note`.
+
+    Examples
+    --------
+    >>> bbfdask.group("voicemail", "groups.csv")["speakers"]  # doctest: +SKIP
+    """
+    target, manifest_target = csv_target(out), csv_target(manifest)
+    if manifest:
+        refuse_overwriting(manifest, [out])
+    if speakers is not None and speakers < 1:
+        raise InputError("--speakers must be at least 1.")
+    options, archive = corpus_options({"channel": channel or None}), Archive(paths)
+    extractor, folder = Extractor(portable := open_model(model, settings)), work_folder(work, target)
+    with open_work(folder) as workspace, open_hearing(workspace, cluster, options, quiet=quiet) as hearing:
+        surveyed = hearing.retrying(lambda: archive.survey(hearing, options.channel, each_channel=False))
+        recordings = archive.suited(surveyed, extractor.fault)
+        table = hearing.retrying(partial(sort_by_voice, hearing, extractor, [e.sides[0] for e in recordings], speakers))
+    archive.skipped += [f"{each.name} has no speech" for row, each in enumerate(recordings) if row not in table.index]
+    archive.require_any(len(table))
+    recordings = [recordings[row] for row in table.index]
+    table = table.reset_index(drop=True).assign(path=[each.name for each in recordings])[["path", "group", "reason"]]
+    if manifest_target:
+        write_csv(manifest_target, _manifest(table, recordings, options.channel))
+    if target:
+        write_csv(target, table[["path", "group"]])
+    return {
+        "groups": table,
+        "system": portable.name,
+        "speakers": table["group"].nunique(),
+        "skipped": sorted(set(archive.skipped)),
+        "work": folder and str(folder),
+        "note": None if speakers or extractor.gives_ratios else _UNCALIBRATED,
+    }
