@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from bbfdask.corpus.lists.agreement import require_agreement
-from bbfdask.corpus.lists.columns import BACKGROUND, ENROLMENT, TRIALS, Columns
+from bbfdask.corpus.lists.columns import BACKGROUND, ENROLMENT, NO_COLUMNS, TRIALS, Columns
 from bbfdask.corpus.lists.design import Designer, can_spare, enrol_for, evaluated
 from bbfdask.corpus.lists.finding import match_files
 from bbfdask.corpus.lists.id_lists import read_background, read_enrolment, require_listed
@@ -92,6 +92,24 @@ def _join(corpus: Corpus, other: Corpus) -> tuple[Corpus, pd.Index]:
     return replace(corpus, utterances=both, notes=corpus.notes + other.notes), rows.index
 
 
+def with_background(
+    corpus: Corpus,
+    path: Path,
+    options: Options,
+    *,
+    allow_commands: bool,
+    audio: bool = True,
+    columns: Columns = NO_COLUMNS,
+) -> tuple[Corpus, pd.Index]:
+    """Return `corpus` and the ids of its background, which `path` lists or, as another corpus, adds to it."""
+    if not _is_corpus(path, columns):
+        return corpus, read_background(path, corpus.utterances, columns)
+    pattern = options.background_pattern
+    other = read_corpus(path, pattern=pattern, sex=options.sex, allow_commands=allow_commands, audio=audio)
+    other.require_speakers()
+    return _join(corpus, other)
+
+
 class ListKeeper:
     """Reads and checks the lists before any computing, and makes the missing ones once the audio is known."""
 
@@ -102,15 +120,10 @@ class ListKeeper:
         known, self._needs = corpus.utterances.index, needs
         background = None if needs.background else known[:0]
         own, columns = corpus.utterances, _columns(lists)
-        if lists.background and _is_corpus(lists.background, columns):
-            pattern = options.background_pattern
-            other = read_corpus(
-                lists.background, pattern=pattern, sex=options.sex, allow_commands=allow_commands, audio=needs.audio
+        if lists.background:
+            corpus, background = with_background(
+                corpus, lists.background, options, allow_commands=allow_commands, audio=needs.audio, columns=columns
             )
-            other.require_speakers()
-            corpus, background = _join(corpus, other)
-        elif lists.background:
-            background = read_background(lists.background, own, columns)
         self.utterances, self.notes = corpus.utterances, list(corpus.notes)
         paths = {path.resolve(): path for path in lists.trials or ([lists.key] if lists.key else [])}.values()
         pipes = _pipe_names([*paths, *filter(None, [lists.dev_trials])])
