@@ -8,11 +8,11 @@ import sys
 import typer
 
 from bbfdask import __version__
-from bbfdask.cli import experiments, models, scores, speakers
+from bbfdask.cli import archives, experiments, models, scores, speakers
 from bbfdask.errors import BbfdaskError, shorten
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (experiments, speakers, models, scores):
+for group in (experiments, speakers, archives, models, scores):
     app.add_typer(group.app)
 
 
