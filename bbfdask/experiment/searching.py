@@ -18,7 +18,7 @@ from bbfdask.experiment.hearing import Hearing
 from bbfdask.experiment.matching import StoredTests, best_matches, wanted_by
 from bbfdask.experiment.stored_panel import StoredPanel
 
-EXCERPT_SECONDS = 12  # of each voice
+EXCERPT_SECONDS = 8  # of each voice. More costs time, and adds little to a ratio.
 MOST_UNCALIBRATED = 20  # voices for each name, where no threshold can tell a match
 _RUNNER_UP = math.log(10)  # a voice is one person's, so a name that lies further behind the best is not given
 _PAUSE_SECONDS = 1.0  # turns with less between them are one stretch
