@@ -2,9 +2,9 @@
 
     python archive.py OUT [--dev] [--model MODEL] [PART...]
 
-The parts are calls, long, meetings, mixed, group, audit and copies; by default, all. The calls are SIMULATED, and so
-are the wrong labels and the copies. --dev takes libri's development speakers, on whom the settings were chosen. MODEL
-may be CAM++ as campplus.py packs it, with a calibration from those speakers.
+The parts are calls, long, run, meetings, mixed, group, audit and copies; by default, all. The calls are SIMULATED, and
+so are the wrong labels and the copies. --dev takes libri's development speakers, on whom the settings were chosen.
+MODEL may be CAM++ as campplus.py packs it, with a calibration from those speakers.
 """
 
 import argparse
@@ -132,6 +132,27 @@ class Bench:
             turns = self.readers.turns(rng.choice(sorted(self.readers.cuts), 12, replace=False), 600, rng)
             crowded.append(self.readers.write(self.out / f"crowded/{number}.flac", turns, rng))
         self.false_alarms("10 min of 12 voices", crowded)
+
+    def run(self):
+        """Score the calls as a run's trials: whole, by voice, and each party alone."""
+        enrolled = [(str(path), name) for name, paths in self.readers.enrolments.items() for path in paths]
+        pd.DataFrame(enrolled)[[1, 0]].to_csv(enroll := self.out / "enroll.txt", sep=" ", header=False, index=False)
+        calls, alone = self.two_party("calls-10", 200, 10)
+        for what, tests, several in (("Whole", calls, False), ("By voice", calls, True), ("Alone", alone, False)):
+            rows = pd.DataFrame([*enrolled, *((each.path, each.path) for each in tests)], columns=["path", "speaker"])
+            rows.assign(utterance=rows["path"]).to_csv(manifest := self.out / "calls.csv", index=False)
+            lines = (
+                f"{name} {each.path} {'target' if name in each.speakers else 'nontarget'}\n"
+                for name in self.readers.enrolments
+                for each in tests
+            )
+            (trials := self.out / "calls.trials").write_text("".join(lines))
+            found = bbfdask.run(
+                manifest, self.out / f"run-{Path(self.model).stem}", model=self.model, enroll=enroll, trials=trials,
+                settings={"several_voices": several}, **self.workers,
+            )  # fmt: skip
+            (own,) = found["lists"]["calls"]["systems"].values()
+            row(what, f"EER {own['eer']:.1%}", f"Cllr {own['cllr']:.2f}")
 
     def meetings(self):
         """Enrol each speaker on the speech that they have alone in one excerpt, and search the others."""
@@ -302,7 +323,9 @@ def write_copy(source, stem, rng, *, cut=False, rate=16000, gain=1, subtype="PCM
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
-    parser.add_argument("parts", nargs="*", default=["calls", "long", "meetings", "mixed", "group", "audit", "copies"])
+    parser.add_argument(
+        "parts", nargs="*", default=["calls", "long", "run", "meetings", "mixed", "group", "audit", "copies"]
+    )
     parser.add_argument("--dev", action="store_true")
     parser.add_argument("--model", default="builtin")
     given = parser.parse_intermixed_args()

@@ -20,7 +20,7 @@ from bbfdask.experiment.reference import settings_page
 # In this order, each page finds what the earlier ones made.
 PAGES = [
     "start", "corpora", "lists", "audio", "evaluation", "studies", "speakers", "models", "systems", "clusters",
-    "workspace", "python",
+    "archives", "workspace", "python",
 ]  # fmt: skip
 NOT_RUN_HERE = {
     "figures": "the benchmarks",
