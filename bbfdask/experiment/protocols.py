@@ -204,6 +204,8 @@ class ListKeeper:
 
     def _check_labels(self, *, makes_background: bool) -> None:
         """Refuse labels that contradict the corpus's speakers, by whom the background is chosen and checked."""
+        if self._options.splits_tests:  # a test may then be a target of others than the one speaker that it names
+            return
         for trials in self.protocol.lists:
             if trials.label is None and self.key:
                 trials = self.key[self.key.find(trials) >= 0]

@@ -22,7 +22,7 @@ from bbfdask.store.workspace import REPORT_FILES, Workspace
 from bbfdask.version import build_id
 
 _REPORT = "/report"  # no list can have this name
-_SHAPE_SCORES = {"seed", "enroll_seconds", "test_seconds", "calibration_prior", "calibration_conditions"}
+_SHAPE_SCORES = {"seed", "enroll_seconds", "test_seconds", "calibration_prior", "calibration_conditions", "several_voices"}
 
 
 def _labels_hash(label: np.ndarray | None) -> str | None:

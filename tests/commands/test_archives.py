@@ -183,7 +183,7 @@ def test_two_voices_get_no_decision_and_are_not_enrolled(libri, team, tmp_path):
 
 def test_a_run_scores_the_best_voice_of_each_test(libri, quietly, tmp_path):
     tests = {"ac": (ANN, CAT), "bd": (BOB, DAN), "ab": (ANN, BOB), "cd": (CAT, DAN)}
-    rows = [(name, own[0], name) for name, own in libri.enrolled.items()] + [("one", libri.cuts[ANN][9], ANN)]
+    rows = [(f"e{name}", own[0], name) for name, own in libri.enrolled.items()] + [("one", libri.cuts[ANN][9], ANN)]
     for name, pair in tests.items():
         sf.write(tmp_path / f"{name}.wav", libri.said(*pair, *pair), RATE)
         rows.append((name, tmp_path / f"{name}.wav", pair[0]))
@@ -204,6 +204,7 @@ def test_a_run_scores_the_best_voice_of_each_test(libri, quietly, tmp_path):
     assert all(by_voice[trial] > whole[trial] for trial in targets)
     assert {trial: llr[trial] > 0 for trial in labels} == labels
     assert by_voice[ANN, "one"] == whole[ANN, "one"]
+    assert list((tmp_path / "out/superseded").glob("*/scores/plain"))
     _, taught = run(settings={"several_voices": True, "calibration_conditions": 4}, dev_trials=tmp_path / "eval.trials")
     assert min(taught[trial] for trial in targets) > max(taught[trial] for trial in labels if trial not in targets)
 
