@@ -40,10 +40,13 @@ def _search(
     n_names = sum(len(group.names) for group in next(iter(galleries.values())))
     voices = searching.Voices.of(hearing, recordings)
     seconds = min(searching.EXCERPT_SECONDS, *(each.trained.system.max_seconds for each in stored.members))
-    table = searching.candidates(hearing, stored, galleries, [each.excerpt(seconds) for each in voices.talkers])
+    excerpts = [each.excerpt(seconds) for each in voices.talkers]
+    table = searching.candidates(hearing, stored, galleries, excerpts)
     if not stored.panel(narrowband=False).calibrated:
         return voices, searching.best_scores(table), np.empty(0, int), n_names
-    n_trials = n_names * np.bincount(voices.recording)[voices.recording[table["voice"]]]
+    n_trials = np.rint(n_names * searching.count_chances(hearing, voices, excerpts)).astype(int)[
+        voices.recording[table["voice"]]
+    ]
     rules = {
         (band, n): Rule.of(
             **rule, name=stored.name, calibrated=stored.panel(narrowband=band).calibrated, n_compared=n, beyond=True

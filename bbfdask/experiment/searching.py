@@ -14,13 +14,15 @@ from bbfdask.evaluation.evidence import Doubt
 from bbfdask.experiment.archive import Heard
 from bbfdask.experiment.deciding import Rule
 from bbfdask.experiment.gallery_index import Group
-from bbfdask.experiment.hearing import Hearing
+from bbfdask.experiment.hearing import Hearing, Wanted
 from bbfdask.experiment.matching import StoredTests, best_matches, wanted_by
 from bbfdask.experiment.stored_panel import StoredPanel
+from bbfdask.stages.turns import MeanWindow
 
 EXCERPT_SECONDS = 8  # of each voice. More costs time, and adds little to a ratio.
 MOST_UNCALIBRATED = 20  # voices for each name, where no threshold can tell a match
 _RUNNER_UP = math.log(10)  # a voice is one person's, so a name that lies further behind the best is not given
+_SAME_PERSON = 0.55  # a cosine between the mean windows of two excerpts
 _PAUSE_SECONDS = 1.0  # turns with less between them are one stretch
 
 
@@ -36,6 +38,22 @@ class Voices(NamedTuple):
         by_recording = [[talker for own in islice(found, len(each.sides)) for talker in own] for each in recordings]
         numbers = np.repeat(np.arange(len(recordings)), [len(own) for own in by_recording])
         return cls([talker for own in by_recording for talker in own], numbers)
+
+
+def count_chances(hearing: Hearing, voices: Voices, excerpts: Sequence[Clip]) -> np.ndarray:
+    """Return for each recording how many chances its voices give a stranger to pass for one name.
+
+    That is their number, but one who talks in n sections is the same person in all, and counts as the root of n.
+    """
+    chances = np.bincount(voices.recording).astype(float)
+    starts = np.array([each.section.start for each in voices.talkers])
+    long = np.flatnonzero(np.isin(voices.recording, voices.recording[starts > 0]))
+    (places,) = hearing.store([Wanted(MeanWindow.at(8000), [excerpts[i] for i in long.tolist()])])
+    for recording, rows in pd.Series(long).groupby(voices.recording[long]).indices.items():
+        vectors, start = places.part(rows).read().rows, starts[long[rows]]
+        is_repeat = (vectors @ vectors.T > _SAME_PERSON) & (start[:, None] != start)
+        chances[recording] = ((1 + is_repeat.sum(axis=1)) ** -0.5).sum()
+    return chances
 
 
 def candidates(
@@ -68,7 +86,7 @@ def candidates(
 
 
 def matches(table: pd.DataFrame, n_trials: np.ndarray, rules: Mapping[tuple[bool, int], Rule]) -> pd.DataFrame:
-    """Keep the `candidates` that pass, given the `n_trials` of each one's recording: its voices times the names.
+    """Keep the `candidates` that pass, given the `n_trials` of each one's recording: its chances times the names.
 
     Each `llr` becomes that of this match against a recording of strangers, if any one trial could have been the match.
     `rules` are by bandwidth and by that number.

@@ -135,6 +135,14 @@ def test_a_speaker_is_found_late_in_a_file_of_several_sections(libri, team, quie
     assert 20.5 < start < start + 1.5 < end < 24.5
 
 
+def test_one_who_talks_all_through_a_long_file_counts_as_the_root_of_its_sections(libri, team, quietly, monkeypatch):
+    said = libri.said(ANN, ANN)
+    (once,) = bbfdask.search(team, (said, RATE), **quietly)["hits"]["llr"].unique()
+    monkeypatch.setattr("bbfdask.experiment.hearing.SECTION_SECONDS", 6)
+    found = bbfdask.search(team, (np.tile(said, 4), RATE), **quietly)
+    assert found["voices"] == 4 and found["hits"]["llr"].unique() == pytest.approx([once - np.log(2)])
+
+
 def test_search_refuses_mistakes_before_any_work(libri, team, tmp_path):
     bbfdask.init(tmp_path / "nobody")
     audio = libri.cuts[ANN][0]
