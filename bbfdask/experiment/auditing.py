@@ -25,9 +25,9 @@ class Findings(NamedTuple):
     copies: pd.DataFrame
 
 
-def _wrong_labels(band: Band, rows: pd.DataFrame) -> pd.DataFrame:
+def _wrong_labels(band: Band, rows: pd.DataFrame, *, are_ratios: bool) -> pd.DataFrame:
     speaker, names = pd.factorize(rows["speaker"].iloc[band.rows], sort=True)
-    score, likeliest = wrong_labels(band.prints, speaker)
+    score, likeliest = wrong_labels(band.prints, speaker, are_ratios=are_ratios)
     suggested = np.where(likeliest >= 0, names[likeliest], "")
     return pd.DataFrame({"speaker": names[speaker], "suggested": suggested, "score": score}, rows.index[band.rows])
 
@@ -73,7 +73,7 @@ def examine(
     if not bands:
         return None
     # Where a second band has heard the wideband utterances alone, it knows better.
-    labels = pd.concat([_wrong_labels(band, rows) for band in bands])
+    labels = pd.concat([_wrong_labels(band, rows, are_ratios=extractor.gives_ratios) for band in bands])
     labels = labels[~labels.index.duplicated(keep="last")].rename_axis("utterance").reset_index()
     twins = [_twins(band, rows, are_ratios=extractor.gives_ratios) for band in bands]
     if len(bands) > 1:

@@ -15,6 +15,7 @@ _N_FOLLOWING = 4  # a peak forms triangles with so many of the next
 _MOST_PARTNERS = 8  # of equal triangles, each is paired with only so many, so that a common one costs little
 _LEAST_CORNERS = 2  # of equal triangles
 _LEAST_PEAKS, _LEAST_SHARE = 14, 0.45  # that meet
+_LEAST_FRAMES = 40  # a click, or one word, can be the same twice by chance
 _N_BINS = 256
 _NEARBY = (np.arange(-2, 2)[:, None] * _N_BINS + np.arange(-1, 2)).ravel()  # frames around an offset and the one before
 
@@ -50,7 +51,8 @@ def _overlap(ours: np.ndarray, theirs: np.ndarray, offset: int) -> tuple[int, in
     theirs = theirs[(theirs[:, 0] - offset >= ours[0, 0] - 2) & (theirs[:, 0] - offset <= ours[-1, 0] + 2)]
     our_places, their_places = (each.astype(np.int64) @ [_N_BINS, 1] for each in (ours, theirs))
     met = ours[np.isin(our_places[:, None] + offset * _N_BINS + _NEARBY, their_places).any(axis=1), 0]
-    return (met[0], met[-1]) if len(met) >= max(_LEAST_PEAKS, _LEAST_SHARE * min(len(ours), len(theirs))) else None
+    are_enough = len(met) >= max(_LEAST_PEAKS, _LEAST_SHARE * min(len(ours), len(theirs)))
+    return (met[0], met[-1]) if are_enough and met[-1] - met[0] >= _LEAST_FRAMES else None
 
 
 def find_copies(peaks: Matrices) -> pd.DataFrame:

@@ -118,7 +118,7 @@ def _down_to(prints: Voiceprints, groups: np.ndarray, n_groups: int) -> np.ndarr
 
 def _settled(prints: Voiceprints, groups: np.ndarray, threshold: float, *, keeps_all: bool) -> np.ndarray:
     """Move each voiceprint to the group that it fits best, or mark it DOUBTFUL. With `keeps_all`, no group is lost."""
-    nearest, other = prints.best_of(prints.means(groups), groups)
+    nearest, (other,) = prints.best_of(prints.means(groups), groups)
     own = prints.with_own_groups(groups)
     is_alone = np.isnan(own)
     if is_alone.all() or not groups.any():

@@ -8,9 +8,10 @@ from bbfdask.models.voiceprints import Voiceprints
 
 _SUSPECT_WEIGHT = 0.01  # in its speaker's mean, of an utterance that is more like another speaker
 _N_PASSES = 2
+_USUAL_RATIO = 12.0  # an LLR between two utterances of one session
 _STRANGER_QUANTILE = 0.02  # of the scores with the nearest other speaker
 # Of the way from the usual score with the nearest other speaker, to the usual one with one's own:
-_SUGGESTED_SHARE, _TWIN_SHARE = 0.2, 0.35
+_SUGGESTED_SHARE, _TWIN_SHARE, _LEAD_SHARE = 0.2, 0.35, 0.5
 _TWIN_RATIOS = (3, 8)  # the least and the most LLR that twins need
 
 
@@ -24,13 +25,16 @@ class Suspects(NamedTuple):
     likeliest: np.ndarray
 
 
-def _levels(own: np.ndarray, other: np.ndarray) -> tuple[float, float]:
+def _levels(own: np.ndarray, other: np.ndarray, *, are_ratios: bool) -> tuple[float, float]:
     """Return a usual score with one's own speaker, and with the nearest other. NaN stands for one that is lacking."""
-    usual_own = np.median(own[np.isfinite(own)]) if np.isfinite(own).any() else np.max(other, initial=0)
-    return float(usual_own), float(np.median(other)) if np.isfinite(other).all() else 0.0
+    usual_other = float(np.median(other)) if np.isfinite(other).all() else 0.0
+    if np.isfinite(own).any():
+        return float(np.median(own[np.isfinite(own)])), usual_other
+    # No speaker is heard twice. Only a calibration can then tell that the closest pair is a match.
+    return _USUAL_RATIO if are_ratios else 4 * float(np.max(other, initial=0)) - 3 * usual_other, usual_other
 
 
-def wrong_labels(prints: Voiceprints, speaker: np.ndarray) -> Suspects:
+def wrong_labels(prints: Voiceprints, speaker: np.ndarray, *, are_ratios: bool) -> Suspects:
     """Compare each utterance with the rest of its own `speaker`, and with each of the others. They are numbered from 0.
 
     Suspects hardly count in their speaker's mean, or one stray would cast doubt on a speaker's few true utterances.
@@ -38,10 +42,10 @@ def wrong_labels(prints: Voiceprints, speaker: np.ndarray) -> Suspects:
     weights = np.ones(prints.size)
     for _ in range(_N_PASSES):
         own = prints.with_own_groups(speaker, weights)
-        nearest, other = prints.best_of(prints.means(speaker, weights), speaker)
-        usual_own, usual_other = _levels(own, other)
+        nearest, (other, _, third) = prints.best_of(prints.means(speaker, weights), speaker, 3)
+        usual_own, usual_other = _levels(own, other, are_ratios=are_ratios)
         # A speaker's only utterance has nothing to speak for it, and is suspect only if it plainly is another's.
-        own = np.where(np.isnan(own), (usual_own + usual_other) / 2, own)
+        own = np.where(np.isnan(own), np.maximum(third, usual_other) + (usual_own - usual_other) / 2, own)
         weights = np.where(other > own, _SUSPECT_WEIGHT, 1)
     fits_other = other > np.maximum(own, usual_other + _SUGGESTED_SHARE * (usual_own - usual_other))
     # An utterance that fits no one may be a stranger's.
@@ -60,11 +64,13 @@ class Twins(NamedTuple):
 def same_speakers(prints: Voiceprints, speaker: np.ndarray, *, are_ratios: bool) -> Twins:
     """Return each `speaker` with the nearest other, where the two score much as one speaker's utterances do."""
     means = prints.means(speaker)
-    nearest, score = means.best_of(means, np.arange(means.size))
-    usual_own, usual_other = _levels(prints.with_own_groups(speaker), score)
+    nearest, (score, _, third) = means.best_of(means, np.arange(means.size), 3)
+    usual_own, usual_other = _levels(prints.with_own_groups(speaker), score, are_ratios=are_ratios)
     least = usual_other + _TWIN_SHARE * (usual_own - usual_other)
     if are_ratios:  # where most speakers have a twin, the usual nearest other is no stranger
         least = np.clip(least, *_TWIN_RATIOS)
+    # Long recordings score higher with everyone, so a twin must also stand out from the pair's other neighbours.
+    least = np.maximum(least, np.maximum(third, third[nearest]) + _LEAD_SHARE * (usual_own - usual_other))
     is_repeat = (nearest[nearest] == np.arange(means.size)) & (nearest < np.arange(means.size))
     kept = np.flatnonzero((score >= least) & ~is_repeat)
     kept = kept[np.argsort(-score[kept], kind="stable")]

@@ -67,17 +67,21 @@ class Voiceprints(NamedTuple):
             scores[rows] = totals[rows] * own.paired(means.part(group[rows])) - weights[rows] * own.paired(own)
         return np.divide(scores, totals - weights, out=np.full(self.size, np.nan), where=np.bincount(group)[group] > 1)
 
-    def best_of(self, others: "Voiceprints", excluded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return for each the best of the `others`, apart from the one that is `excluded` for it, and that score."""
-        best, highest = np.zeros(self.size, int), np.full(self.size, -np.inf)
+    def best_of(self, others: "Voiceprints", excluded: np.ndarray, n: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Return for each the best of the `others`, apart from the one that is `excluded` for it.
+
+        The `n` highest scores (n, size) come with that, in falling order, and are -inf where the others are too few.
+        """
+        best, highest = np.zeros(self.size, int), np.full((n, self.size), -np.inf)
         for columns in others.blocks():
             theirs = others.part(columns)
             for rows in self.blocks(theirs.size):
                 scores = self.part(rows).scores(theirs)
                 at = np.flatnonzero((excluded[rows] >= columns.start) & (excluded[rows] < columns.stop))
                 scores[at, excluded[rows][at] - columns.start] = -np.inf
-                top = scores.argmax(axis=1)
-                found = scores[np.arange(len(top)), top]
-                best[rows] = np.where(found > highest[rows], columns.start + top, best[rows])
-                highest[rows] = np.maximum(found, highest[rows])
+                for _ in range(n):
+                    top = np.arange(len(scores)), scores.argmax(axis=1)
+                    best[rows] = np.where(scores[top] > highest[0, rows], columns.start + top[1], best[rows])
+                    highest[:, rows] = np.sort([*highest[:, rows], scores[top]], axis=0)[:0:-1]
+                    scores[top] = -np.inf
         return best, highest

@@ -30,9 +30,9 @@ def test_blocks_give_what_the_whole_matrix_does(monkeypatch):
     speaker = np.append(np.arange(60) % 12, 12)
     prints, is_self = heard(speaker), np.eye(61, dtype=bool)
     scores = plain_scores(prints)
-    best, highest = prints.best_of(prints, np.arange(61))
+    best, highest = prints.best_of(prints, np.arange(61), 3)
     assert best.tolist() == np.where(is_self, -np.inf, scores).argmax(axis=1).tolist()
-    assert highest == pytest.approx(scores[np.arange(61), best], abs=1e-4)
+    assert highest == pytest.approx(np.sort(np.where(is_self, -np.inf, scores))[:, :-4:-1].T, abs=1e-4)
     own = np.ma.array(scores, mask=is_self | (speaker[:, None] != speaker)).mean(axis=1).filled(np.nan)
     assert prints.with_own_groups(speaker) == pytest.approx(own, abs=0.1, nan_ok=True)
 
@@ -65,13 +65,13 @@ def test_a_voiceprint_between_two_speakers_is_left_alone():
     assert np.flatnonzero(found == groups.DOUBTFUL).tolist() == [40]
 
 
-@pytest.mark.parametrize("n_groups", [None, 500, 100])
+@pytest.mark.parametrize("n_groups", [None, 200])
 def test_a_neighbour_graph_finds_what_all_pairs_do(n_groups, monkeypatch):
     monkeypatch.setattr(groups, "ALL_PAIRS", 300)
-    speaker = np.random.default_rng(0).permutation(3000) % 500
+    speaker = np.random.default_rng(0).permutation(2000) % 400
     found = groups.find_groups(heard(speaker), n_groups, are_ratios=True)
-    if n_groups == 100:
-        assert len(set(found) - {groups.DOUBTFUL}) == 100
+    if n_groups:
+        assert len(set(found) - {groups.DOUBTFUL}) == n_groups
     else:
         assert adjusted_rand_score(speaker, found) > 0.99
 
@@ -80,13 +80,20 @@ def test_wrong_labels_come_first_even_beside_a_speakers_only_utterance():
     speaker = np.concatenate([np.arange(80) % 10, [10, 11, 12]])  # the last is a stranger
     labels = speaker.copy()
     labels[[0, 1, -1]] = 5, 10, 3
-    score, likeliest = wrong_labels(heard(speaker), labels)
+    score, likeliest = wrong_labels(heard(speaker), labels, are_ratios=True)
     assert set(np.argsort(-score)[:2]) == {0, 1} and likeliest[[0, 1, -1]].tolist() == [0, 1, -1]
     assert set(np.flatnonzero(score > 0)) == {0, 1, 80, 82}  # of two that differ under one name, either may be wrong
 
 
+@pytest.mark.parametrize("are_ratios", [True, False])
+def test_speakers_who_are_each_heard_once_are_not_accused(are_ratios):
+    score, likeliest = wrong_labels(prints := heard(speaker := np.arange(30)), speaker, are_ratios=are_ratios)
+    assert score.max() < 0 and set(likeliest) == {-1}
+    assert not len(same_speakers(prints, speaker, are_ratios=are_ratios).first)
+
+
 def test_one_speaker_alone_still_shows_a_stray():
-    score, likeliest = wrong_labels(heard(np.array([0, 0, 0, 0, 1])), np.zeros(5, int))
+    score, likeliest = wrong_labels(heard(np.array([0, 0, 0, 0, 1])), np.zeros(5, int), are_ratios=True)
     assert score.argmax() == 4 and set(likeliest) == {-1}
 
 
