@@ -16,6 +16,7 @@ from bbfdask.engine.trained import SpeakerModel, TrainedSystem
 from bbfdask.experiment.naming import open_model
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import Learnt
+from bbfdask.stages.kinds import Fitted
 from bbfdask.stages.shipped import ShippedNetwork
 from bbfdask.stages.vectors import Similarity
 from bbfdask.systems import BUILTIN
@@ -58,11 +59,12 @@ def _weights(network: ShippedNetwork) -> Learnt:
 
 
 def has_several_voices(clip: Clip) -> bool:
-    """Listen to the first section of `clip` in this process, and say whether it plainly holds more than one voice."""
+    """Listen to `clip` in this process, and say whether it plainly holds more than one voice."""
     if not could_hold_several(clip):
         return False
-    section, finder = clip.head(SECTION_SECONDS), finder_for(clip)
-    rivals = Rivals(talkers_in(section, rows_of(finder, section, {finder.network: _weights(finder.network)})))
+    fitted: Fitted = {(finder := finder_for(clip)).network: _weights(finder.network)}
+    sections = clip.sections(SECTION_SECONDS)
+    rivals = Rivals([each for section in sections for each in talkers_in(section, rows_of(finder, section, fitted))])
     if not rivals.excerpts:
         return False
     judge = judge_for(clip)

@@ -12,7 +12,7 @@ from bbfdask.experiment.pairing import Pairing
 from bbfdask.matrices import offsets_of, ranges
 from bbfdask.stages.turns import MeanWindow
 
-_EXCERPT_SECONDS = 60
+_EXCERPT_SECONDS = 60  # far more than a search takes, since a run is after the lowest error
 _NO_ROWS = np.empty(0, int)
 
 
