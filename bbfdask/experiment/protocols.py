@@ -159,6 +159,7 @@ class ListKeeper:
             *([] if needs.calibration else ["no development list"]),
         )  # fmt: skip
         facts = self.utterances[["speaker", "session", "sex", *(["phrase"] if needs.by_phrase else [])]]
+        facts = facts.assign(split=self.utterances["split"]) if "split" in self.utterances else facts
         self._store = SavedLists(workspace, self._given, basis, facts, self.notes, needs.prefix)
         copies = self.utterances.index[self.utterances["copy_of"] != ""]
         self._saved = None if self._is_whole(self._given) else self._store.reuse(copies)

@@ -4,6 +4,7 @@ A *client* is a speaker who is enrolled. A *take* is one performance, of which a
 """
 
 import math
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from bbfdask.corpus.ids import is_among, locate
 from bbfdask.corpus.lists.id_lists import first_lines, require_known
 from bbfdask.corpus.lists.leaks import Overlaps, resolve
 from bbfdask.corpus.lists.sides import sessions
+from bbfdask.corpus.lists.splits import DEV, EVAL, TRAIN, splits_of
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Protocol
 from bbfdask.errors import InputError, listing
@@ -102,6 +104,12 @@ def evaluated(protocol: Protocol, utterances: pd.DataFrame) -> pd.Index:
     return enrolled.append(tested).rename(None).unique()
 
 
+def _dividing_splits(utterances: pd.DataFrame) -> pd.Series | None:
+    """Return the corpus's splits, unless it is all one: someone who runs on that alone wants it divided."""
+    splits = splits_of(utterances)
+    return splits if splits is not None and splits[splits != ""].nunique() > 1 else None
+
+
 def can_spare(protocol: Protocol, utterances: pd.DataFrame, least: int, *, fixed_enrolment: bool) -> bool:
     """Say whether a corpus has speakers for a background, beside those of a `protocol` that lacks one.
 
@@ -109,6 +117,9 @@ def can_spare(protocol: Protocol, utterances: pd.DataFrame, least: int, *, fixed
     has `least`. Otherwise any that can be learnt from will do.
     """
     speakers = utterances["speaker"]
+    if (splits := _dividing_splits(utterances)) is not None and not (protocol.trials and (splits != TRAIN).all()):
+        others = {*speakers.loc[evaluated(protocol, utterances)], *speakers[splits.isin([DEV, EVAL])], ""}
+        return len(set(speakers[splits == TRAIN].unique()) - others) >= LEAST_TO_LEARN
     n_free = len(set(speakers.unique()) - set(speakers.loc[evaluated(protocol, utterances)].unique()) - {""})
     return n_free >= (LEAST_TO_LEARN if protocol.trials or fixed_enrolment else 2 * least)
 
@@ -155,7 +166,8 @@ def _paired(models: pd.DataFrame, tests: pd.DataFrame, most_models: int) -> pd.D
 class Designer:
     """Draws a protocol from the usable utterances. The draw depends on the seed and the audio, and not on names.
 
-    Copies of a take are neither enrolled nor tested; they go into the background with their speaker.
+    Copies of a take are neither enrolled nor tested; they go into the background with their speaker. A corpus's column
+    `split` decides which list an utterance may be in.
 
     Parameters
     ----------
@@ -190,6 +202,7 @@ class Designer:
     ) -> None:
         self._corpus = utterances.assign(session=sessions(utterances), phrase=utterances["phrase"] if by_phrase else "")
         self._overlaps, self._max_trials, self._makes_dev = overlaps, max_trials, makes_dev
+        self._splits = _dividing_splits(utterances)
         rows = self._corpus.loc[list(overlaps.clips)]
         content = np.array([clip.content for clip in overlaps.clips.values()], object)
         rows = rows[["speaker", "session", "sex", "phrase"]].assign(
@@ -315,11 +328,59 @@ class Designer:
             dev_trials=self._trials(made[in_dev], "dev-trials") if n_dev else given.dev_trials,
         )
 
-    def _background(self, protocol: Protocol) -> pd.Index:
+    def _in_split(self, split: str) -> pd.DataFrame:
+        assert self._splits is not None
+        return self._originals[self._splits.loc[self._originals.index].to_numpy() == split]
+
+    def _list_of_split(self, split: str, name: str, taken: set[str]) -> tuple[pd.DataFrame, Trials]:
+        """Return the enrolment and the trials of the speakers of a `split` who are not `taken`, from it alone."""
+        within = copy(self)
+        within._originals = self._in_split(split)
+        try:
+            enrolment = within._enrol(within._draw_clients(taken, leave_background=False))
+            return enrolment, within._trials(enrolment, name)
+        except InputError as error:
+            raise InputError(f"In the split {split}: {error}") from None
+
+    def _with_clients_of_splits(self, given: Protocol) -> Protocol:
+        """Return `given` with the trials of the split EVAL, and a development list of the split DEV if there is one."""
+        taken = self._dev_speakers(given) | (set() if given.background is None else self._speakers_of(given.background))
+        tested = EVAL if len(self._in_split(EVAL)) else DEV
+        (made, trials), dev_trials = self._list_of_split(tested, "trials", taken), given.dev_trials
+        if self._makes_dev and not dev_trials:
+            taken |= set(self._in_split(tested)["speaker"])
+            if set(self._in_split(DEV)["speaker"]) - taken:
+                for_dev, dev_trials = self._list_of_split(DEV, "dev-trials", taken)
+                made = pd.concat([made, for_dev])
+            else:
+                self.notes.append(f"No split {DEV} has other speakers than the trials, so nothing is calibrated.")
+        self.notes.append(f"The lists follow the corpus's column split, and the trials are those of {tested}.")
+        enrolment = made if given.enrolment is None else pd.concat([given.enrolment, made])
+        return replace(given, enrolment=enrolment, trials=(trials,), dev_trials=dev_trials)
+
+    def _of_training_split(self, free: pd.Index) -> pd.Index:
+        """Return those of the `free` utterances that are for training, and whose speakers are for nothing else."""
+        assert self._splits is not None
+        speakers, is_training = self._usable["speaker"], self._splits.loc[self._usable.index].to_numpy() == TRAIN
+        is_shared = is_among(speakers, self._speakers_of(self._splits.index[self._splits.isin([DEV, EVAL])]))
+        if n_shared := speakers[is_training & is_shared].nunique():
+            self.notes.append(
+                f"{n_shared:,} speaker(s) of the split {TRAIN} are in another too, and are not learnt from."
+            )
+        if (kept := free.intersection(speakers.index[is_training & ~is_shared])).empty:
+            raise InputError(
+                f"The split {TRAIN} has no speaker of its own, so there is no background. Give one with --background, "
+                "or rename the column split to have the speakers drawn at random."
+            )
+        return kept
+
+    def _background(self, protocol: Protocol, *, given_trials: bool) -> pd.Index:
         """Return the utterances that share neither a speaker nor samples with those that are evaluated."""
         used = evaluated(protocol, self._corpus)
         rest = self._usable.index[~is_among(self._usable["speaker"], self._speakers_of(used))]
         rest = rest.difference(self._overlaps.between(rest, used)["first"])
+        if self._splits is not None and (not given_trials or (self._splits == TRAIN).any()):
+            return self._of_training_split(rest)
         if rest.empty:
             raise InputError("No speaker is left for the background. Give other speakers with --background CORPUS.")
         return rest
@@ -340,8 +401,10 @@ class Designer:
             `given`, with an enrolment, trials and a background.
         """
         protocol = given
-        if not protocol.trials:
-            protocol = self._with_trials_for_its_models(given) if fixed_enrolment else self._with_new_clients(given)
+        if not protocol.trials and fixed_enrolment:
+            protocol = self._with_trials_for_its_models(given)
+        elif not protocol.trials:
+            protocol = self._with_new_clients(given) if self._splits is None else self._with_clients_of_splits(given)
         if protocol.background is None:
-            protocol = replace(protocol, background=self._background(protocol))
+            protocol = replace(protocol, background=self._background(protocol, given_trials=bool(given.trials)))
         return protocol
