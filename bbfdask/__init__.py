@@ -27,6 +27,7 @@ _PUBLIC = {
     "calibrate": "commands.calibrate",
     "fuse": "commands.fuse",
     "export": "commands.export",
+    "use_code": "commands.use_code",
     "BbfdaskError": "errors",
 }
 __all__ = list(_PUBLIC)

@@ -4,10 +4,11 @@ import gc
 import io
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
-from bbfdask import __version__
+import bbfdask
 from bbfdask.cli import archives, experiments, models, scores, speakers
 from bbfdask.errors import BbfdaskError, shorten
 
@@ -18,15 +19,21 @@ for group in (experiments, speakers, archives, models, scores):
 
 def _version(asked: bool) -> None:
     if asked:
-        print(f"bbfdask {__version__}")
+        print(f"bbfdask {bbfdask.__version__}")
         raise typer.Exit
 
 
 @app.callback()
 def _root(
     _: bool = typer.Option(False, "--version", callback=_version, is_eager=True, help="Show the version."),
+    code: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODULE:NAME", help="Your own code, for a stored system that was trained with it."),
+    ] = None,
 ) -> None:
     """Speaker-verification experiments with Boosted Binary Features, on Dask."""
+    for each in code or ():
+        bbfdask.use_code(each)
 
 
 def main() -> None:

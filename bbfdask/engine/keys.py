@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bbfdask.code import code_of
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.keys import digest
 from bbfdask.stages.data import Utterance
@@ -76,6 +77,8 @@ class StageKeys:
             fields = {name: self._keyed(value) for name, value in stage.keyed_fields().items()}
             learnt_on = stage.select(self.utterances) if isinstance(stage, Fit) else None
             key = digest(stage.name, stage.version, fields, learnt_on)
+            if code := code_of(type(stage)):
+                key = digest(key, code.key)
             while isinstance(stage, Fit) and self._is_lost(stage, key):
                 key = digest(key, "made again")
             self._keys[stage] = key

@@ -19,7 +19,7 @@ from bbfdask.matrices import Matrices
 from bbfdask.models import Arrays
 from bbfdask.stages.data import Learnt
 from bbfdask.stages.kinds import Fitted, Scorer, resources
-from bbfdask.stages.system import Context
+from bbfdask.stages.system import Context, System
 from bbfdask.stages.vectors import Similarity
 from bbfdask.store.model_files import ModelFile, ModelFileWriter, ModelRecord, PackedSystem
 from bbfdask.store.records import ContextRecord
@@ -27,6 +27,10 @@ from bbfdask.systems import SYSTEMS, kind_of, system_class
 
 _NO_FILE = "."  # stands for any path among a packed system's settings. It is a folder, so nothing can be read from it.
 _A_MODEL_FILE = "from a model file"
+
+
+def _short_kind(system: System) -> str:
+    return kind if (kind := kind_of(system)) in SYSTEMS else "own"
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Portable:
         if not self.fusion:
             return [self.name]
         return [
-            f"{self.name}-{number}-{kind_of(versions[0].system)}" for number, versions in enumerate(self.members, 1)
+            f"{self.name}-{number}-{_short_kind(versions[0].system)}" for number, versions in enumerate(self.members, 1)
         ]
 
     def panel(self, *, narrowband: bool) -> Panel:
@@ -106,7 +110,7 @@ def _packed(trained: TrainedSystem, writer: ModelFileWriter) -> PackedSystem:
 
 
 def _unpacked(name: str, packed: PackedSystem, file: ModelFile) -> TrainedSystem:
-    if packed.kind not in SYSTEMS:
+    if packed.kind not in SYSTEMS and "@" not in packed.kind:
         raise InputError(f"{file.path} holds a system {packed.kind[:40]!r}, which this version lacks. Upgrade bbfdask.")
     system, context = system_class(packed.kind)(**packed.settings), Context(**dict(packed.context))
     if system.supplied or any(isinstance(value, Path) and value != Path(_NO_FILE) for _, value in system):

@@ -11,10 +11,11 @@ The methods that say about how long or how large something is serve to size task
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, SupportsIndex
 
 import numpy as np
 
+from bbfdask.code import Code, code_of
 from bbfdask.errors import InputError
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.matrices import Matrices
@@ -26,6 +27,10 @@ from bbfdask.stages.workload import FitCost, Workload
 Fitted = Mapping["Resource", Learnt]  # the arrays of the resources among a stage's fields, and among theirs
 
 
+def _blank_stage(code: Code) -> "Stage":
+    return object.__new__(code.load())
+
+
 @dataclass(frozen=True)
 class Stage(ABC):
     name: ClassVar[str]  # of its folder and its tasks
@@ -35,6 +40,11 @@ class Stage(ABC):
     def __post_init__(self) -> None:
         if "name" not in vars(type(self)):  # it would be handed the stored results of the stage that it extends
             raise TypeError(f'The stage {type(self).__name__} needs a name of its own: add name = "..." to the class.')
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Let a stage of the user's take its code along, since a worker may lack that or have an earlier one."""
+        code = code_of(type(self))
+        return (_blank_stage, (code,), vars(self)) if code else super().__reduce_ex__(protocol)
 
     def keyed_fields(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.metadata.get("keyed", True)}

@@ -14,6 +14,7 @@ from bbfdask.errors import require_extra
 from bbfdask.stages.kinds import Scorer
 
 Norm = Literal["none", "z", "t", "zt", "s", "as"]
+IS_CODE = "code"  # marks a setting that names code. Its value is then the `text` of a `Code`.
 
 
 class Context(NamedTuple):
@@ -65,6 +66,12 @@ class System(Settings):
     cohort_size: int = Field(32, ge=3, description="The most background speakers to normalize against.")
     cohort_top: int = Field(16, ge=2, description="The highest cohort scores that adaptive S-norm uses.")
     cohort_apart: bool = Field(True, description="Keep the cohort, at most half of the background, out of training.")
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        cls.__pydantic_parent_namespace__ = (
+            None  # or a class that a function defines would be pickled with its variables
+        )
 
     def model_post_init(self, _: Any) -> None:
         if self.extra:

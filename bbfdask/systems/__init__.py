@@ -4,6 +4,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from bbfdask.code import Code, code_of
+
 if TYPE_CHECKING:
     from bbfdask.stages.system import System
 
@@ -20,6 +22,7 @@ SYSTEMS = {
     "xvector": "bbfdask.systems.xvector:Xvector",
     "onnx": "bbfdask.systems.onnx:Onnx",
     "embeddings": "bbfdask.systems.embeddings:Embeddings",
+    "function": "bbfdask.systems.function:Function",
     "dtw": "bbfdask.systems.dtw:Dtw",
     "prosody": "bbfdask.systems.prosody:Prosody",
 }
@@ -28,11 +31,21 @@ BUILTIN = "builtin"  # the bbf-net that comes trained, as a model file among the
 SHIPPED = Path(__file__).parent / "data"
 
 
-def system_class(name: str) -> "type[System]":
-    return resolve_name(SYSTEMS[name])
+def plugins() -> dict[str, str]:
+    """Return the `module:Class` of each system that another package has installed, by its name. None is imported."""
+    from importlib.metadata import entry_points
+
+    return {each.name: each.value for each in entry_points(group="bbfdask.systems") if each.name not in SYSTEMS}
+
+
+def system_class(kind: str) -> "type[System]":
+    """Return the class of which `kind_of` gives `kind`. One of the user's must have been named in this process."""
+    return resolve_name(SYSTEMS[kind]) if kind in SYSTEMS or "@" not in kind else Code.stored(kind).load()
 
 
 def kind_of(system: "System") -> str:
-    """Return the name under which `system`'s class is listed."""
+    """Return the name under which `system`'s class is listed or, for one of the user's, the text of its code."""
+    if code := code_of(type(system)):
+        return code.text
     entry = f"{type(system).__module__}:{type(system).__qualname__}"
     return next(name for name, listed in SYSTEMS.items() if listed == entry)
