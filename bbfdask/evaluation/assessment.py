@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bbfdask.corpus.lists.sides import Sides
+from bbfdask.corpus.lists.sides import Sides, crossed
 from bbfdask.evaluation import bootstrap
 from bbfdask.evaluation.costs import OperatingPoint
 from bbfdask.evaluation.identification import identify
 from bbfdask.evaluation.metrics import Roc, actual_dcf, cllr
+from bbfdask.evaluation.seeds import over_seeds
 
 Points = Mapping[str, OperatingPoint]
 Groups = Mapping[str, np.ndarray]  # the rows of the trials that have each value of a column
+Repeats = Mapping[str, Mapping[int, str]]  # for each system, the name of its scores under each seed
+MOST_CONDITIONS = 24  # values of one column, up to which each gets intervals and tests
 Draws = dict[str, np.ndarray]  # the EER, and the minimum cost at each point, in each of the bootstrap's draws
 
 
@@ -46,17 +49,18 @@ class Scored(NamedTuple):
         llr = self.llrs[system]
         return None if isinstance(llr, str) else llr
 
+    def part(self, rows: np.ndarray) -> "Scored":
+        return Scored(
+            self.sides.part(rows),
+            {name: values[rows] for name, values in self.scores.items()},
+            {name: values if isinstance(values, str) else values[rows] for name, values in self.llrs.items()},
+        )
+
     def common_to(self, *systems: str) -> "Scored":
         """Keep only `systems`, and the trials that all of them scored."""
         scores, llrs = {name: self.scores[name] for name in systems}, {name: self.llrs[name] for name in systems}
         kept = ~np.any([np.isnan(values) for values in scores.values()], axis=0)
-        if kept.all():
-            return Scored(self.sides, scores, llrs)
-        return Scored(
-            self.sides.part(kept),
-            {name: values[kept] for name, values in scores.items()},
-            {name: values if isinstance(values, str) else values[kept] for name, values in llrs.items()},
-        )
+        return Scored(self.sides, scores, llrs) if kept.all() else Scored(self.sides, scores, llrs).part(kept)
 
 
 def shared_reason(sides: Sides, dev: Sides) -> str | None:
@@ -209,37 +213,90 @@ class _Pair(NamedTuple):
     systems: tuple[str, str]
     n_trials: int
     n_speakers: int
-    difference: float
+    by_seed: list[float]
     drawn_differences: np.ndarray
 
+    def tested(self, n_pairs: int) -> dict[str, Any]:
+        difference = float(np.mean(self.by_seed))
+        return {
+            "systems": list(self.systems),
+            "trials": self.n_trials,
+            "eer_difference": difference,
+        } | bootstrap.compare(
+            difference, self.drawn_differences, n_speakers=self.n_speakers, n_pairs=n_pairs, by_seed=self.by_seed
+        )
 
-def _pair(scored: Scored, names: tuple[str, str], own_draws: Mapping[str, Draws | None], seed: int) -> _Pair | None:
-    """Return None if the common trials allow no test. `own_draws` are on all the trials that a system scored."""
-    common = scored.common_to(*names)
-    trials, eers, drawn_eers = common.sides.trials, [], []
-    if not trials.measurable:
-        return None
-    for name in names:
-        keeps_all = np.count_nonzero(~np.isnan(scored.scores[name])) == len(trials)
-        draws = own_draws[name] if keeps_all else speaker_draws(common.sides, common.scores[name], {}, seed)
-        if draws is None:
+
+class _Comparer:
+    """Tests systems against each other. `own_draws` are on all the trials that each of `scored` has scored."""
+
+    def __init__(self, scored: Scored, own_draws: Mapping[str, Draws | None], seed: int) -> None:
+        self._scored, self._own_draws, self._seed = scored, own_draws, seed
+        self._own_eers: dict[str, float] = {}
+
+    def _eer_and_draws(self, common: Scored, name: str) -> tuple[float, Draws | None]:
+        scores = common.scores[name]
+        if np.count_nonzero(~np.isnan(self._scored.scores[name])) > len(scores):
+            return Roc.of(scores, common.is_target).eer(), speaker_draws(common.sides, scores, {}, self._seed)
+        if name not in self._own_eers:
+            self._own_eers[name] = Roc.of(scores, common.is_target).eer()
+        return self._own_eers[name], self._own_draws[name]
+
+    def _pair(self, labels: tuple[str, str], repeats: Repeats) -> _Pair | None:
+        """Return None if the common trials allow no test."""
+        names = [name for label in labels for name in repeats[label].values()]
+        common = self._scored.common_to(*names)
+        if not common.sides.trials.measurable:
             return None
-        eers.append(Roc.of(common.scores[name], common.is_target).eer())
-        drawn_eers.append(draws["eer"])
-    return _Pair(names, len(trials), count_speakers(common.sides), eers[0] - eers[1], drawn_eers[0] - drawn_eers[1])
+        eers, draws = zip(*(self._eer_and_draws(common, name) for name in names), strict=True)
+        if not all(draws):
+            return None
+        (first, second), drawn = np.split(np.array(eers), 2), np.split(np.array([each["eer"] for each in draws]), 2)
+        differences = (drawn[0] - drawn[1]).mean(axis=0)
+        return _Pair(
+            labels, len(common.is_target), count_speakers(common.sides), (first - second).tolist(), differences
+        )
+
+    def comparisons(self, repeats: Repeats, n_conditions: int = 1) -> list[dict[str, Any]]:
+        """Test each two systems, with a correction for as many tests in each of `n_conditions`."""
+        labels = [label for label, names in repeats.items() if all(name in self._own_draws for name in names.values())]
+        pairs = [pair for both in combinations(labels, 2) if (pair := self._pair(both, repeats))]
+        return [pair.tested(len(pairs) * n_conditions) for pair in pairs]
 
 
-def _comparisons(scored: Scored, own_draws: Mapping[str, Draws | None], seed: int) -> list[dict[str, Any]]:
-    """Test each two of the systems in `own_draws` against each other."""
-    pairs = [pair for names in combinations(own_draws, 2) if (pair := _pair(scored, names, own_draws, seed))]
-    return [
-        {"systems": list(pair.systems), "trials": pair.n_trials, "eer_difference": pair.difference}
-        | bootstrap.compare(pair.difference, pair.drawn_differences, n_speakers=pair.n_speakers, n_pairs=len(pairs))
-        for pair in pairs
-    ]
+def _within_condition(
+    scored: Scored, metrics: Mapping[str, dict[str, Any]], points: Points, seed: int
+) -> Mapping[str, Draws | None]:
+    """Add intervals to each system's `metrics` on the trials of one condition, and return its draws."""
+    draws = {}
+    for name, own_metrics in metrics.items():
+        own = scored.common_to(name)
+        draws[name] = found = speaker_draws(own.sides, own.scores[name], points, seed)
+        own_metrics["intervals"] = _intervals(own.sides, found, points) if found else None
+    return draws
 
 
-def assess(scored: Scored, points: Points, *, by: Sequence[str] = ("sex",), seed: int = 0) -> dict[str, Any]:
+def _conditions(
+    scored: Scored,
+    groups: Groups,
+    by_name: Mapping[str, Mapping[str, Any]],
+    repeats: Repeats,
+    points: Points,
+    seed: int,
+) -> dict[str, list[dict[str, Any]]]:
+    """Add intervals to each system's breakdown into `groups`, and return the comparisons within each group."""
+    comparisons = {}
+    for value, rows in groups.items() if len(groups) <= MOST_CONDITIONS else ():
+        measured = {name: own[value] for name, own in by_name.items() if own.get(value, {}).get("eer") is not None}
+        if measured:
+            draws = _within_condition(part := scored.part(rows), measured, points, seed)
+            comparisons[value] = _Comparer(part, draws, seed).comparisons(repeats, len(groups))
+    return comparisons
+
+
+def assess(
+    scored: Scored, points: Points, *, by: Sequence[str] = ("sex",), seed: int = 0, repeats: Repeats | None = None
+) -> dict[str, Any]:
     """Measure each system on the trials that it scored, and compare each two on the trials that they have in common.
 
     Parameters
@@ -248,9 +305,12 @@ def assess(scored: Scored, points: Points, *, by: Sequence[str] = ("sex",), seed
     points : mapping
         The operating points, by name.
     by : sequence of str
-        The corpus's columns to break the metrics down by. Those that it lacks are passed over.
+        The corpus's columns to break the metrics down by, or several joined by + to cross them. Those that it lacks
+        are passed over.
     seed : int
         Seeds the bootstrap.
+    repeats : mapping, optional
+        For each system, the name of its scores under each seed of its training. By default, each has one.
 
     Returns
     -------
@@ -261,19 +321,31 @@ def assess(scored: Scored, points: Points, *, by: Sequence[str] = ("sex",), seed
     metrics: dict[str, Any] = {"trials": len(trials), "hash": trials.fingerprint(), **sides.shares(), "systems": {}}
     if trials.label is None:
         return metrics | {"no_metrics": "the list has no labels"}
-    columns = [column for column in by if column in sides.tests]
-    groups, draws = {column: sides.groups(column) for column in columns}, {}
+    repeats = repeats or {name: {seed: name} for name in scored.scores}
+    columns = [column for column in by if set(crossed(column, sides.tests)) <= set(sides.tests)]
+    groups, measured, draws = {column: sides.groups(column) for column in columns}, {}, {}
     for name in scored.scores:
         own = scored.common_to(name)
         if own.sides.trials.measurable:
             own_groups = groups if own.sides is sides else {column: own.sides.groups(column) for column in columns}
-            metrics["systems"][name], draws[name] = _system_metrics(own, name, points, own_groups, seed)
+            measured[name], draws[name] = _system_metrics(own, name, points, own_groups, seed)
+    within = {}
+    for column in columns:
+        by_name = {name: own["by"].get(column, {}) for name, own in measured.items()}
+        within[column] = _conditions(scored, groups[column], by_name, repeats, points, seed)
+    metrics["systems"] = {
+        label: over_seeds({its_seed: measured[name] for its_seed, name in names.items()})
+        for label, names in repeats.items()
+        if all(name in measured for name in names.values())
+    }
     if not metrics["systems"]:
         return metrics | {"no_metrics": "the list does not have both targets and nontargets"}
     return metrics | {
+        "speakers": count_speakers(sides),
         "targets": int(trials.label.sum()),
         "nontargets": int((~trials.label).sum()),
-        "not_measured": [name for name in scored.scores if name not in metrics["systems"]],
+        "not_measured": [label for label in repeats if label not in metrics["systems"]],
         "left_out_of_breakdown": {column: left_out_of(groups[column], trials.label) for column in columns},
-        "comparisons": _comparisons(scored, draws, seed),
+        "comparisons": _Comparer(scored, draws, seed).comparisons(repeats),
+        "comparisons_by": within,
     }

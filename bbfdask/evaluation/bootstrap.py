@@ -6,7 +6,7 @@ stands for the unknown speaker of a test. Equal speakers and seeds give equal dr
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -209,7 +209,9 @@ def interval(draws: np.ndarray) -> list[float]:
     return np.nanpercentile(draws, [2.5, 97.5]).tolist()
 
 
-def compare(difference: float, paired_draws: np.ndarray, *, n_speakers: int, n_pairs: int = 1) -> dict[str, Any]:
+def compare(
+    difference: float, paired_draws: np.ndarray, *, n_speakers: int, n_pairs: int = 1, by_seed: Sequence[float] = ()
+) -> dict[str, Any]:
     """Test whether a difference between two systems may be chance, by a t-test with the draws' standard error.
 
     Parameters
@@ -222,6 +224,9 @@ def compare(difference: float, paired_draws: np.ndarray, *, n_speakers: int, n_p
         The number of enrolled speakers, which sets the degrees of freedom.
     n_pairs : int
         The number of comparisons that are made at once, for Bonferroni's correction.
+    by_seed : sequence of float
+        The difference under each seed of the training, if the others are means over several. The variance of their
+        mean is then added, with degrees of freedom after Satterthwaite (1946).
 
     Returns
     -------
@@ -229,7 +234,11 @@ def compare(difference: float, paired_draws: np.ndarray, *, n_speakers: int, n_p
         The difference's `interval`, its `p_value`, and whether the systems `differ`. All three come from the one
         test, so they never disagree.
     """
-    standard_error, degrees = float(np.nanstd(paired_draws, ddof=1)), n_speakers - 1
+    variance, degrees = float(np.nanvar(paired_draws, ddof=1)), n_speakers - 1.0
+    if len(by_seed) > 1 and (of_seeds := float(np.var(by_seed, ddof=1)) / len(by_seed)):
+        degrees = (variance + of_seeds) ** 2 / (variance**2 / degrees + of_seeds**2 / (len(by_seed) - 1))
+        variance += of_seeds
+    standard_error = math.sqrt(variance)
     margin = standard_error * float(stdtrit(degrees, 1 - LEVEL / (2 * n_pairs)))
     # Draws that all agree have no error: any difference is then sure.
     t = abs(difference) / max(standard_error, 1e-12)

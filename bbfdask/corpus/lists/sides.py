@@ -1,5 +1,6 @@
 """What is known about the models and tests of a trial list: speakers, sessions and other manifest columns."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -36,6 +37,15 @@ def sessions(utterances: pd.DataFrame) -> pd.Series:
         return given
     has_segments = is_repeated.groupby(speaker).transform("any") & (speaker != "")
     return given.where(given != "", source.where(has_segments, ""))
+
+
+def crossed(condition: str, columns: Container[str]) -> list[str]:
+    """Return the columns that a `condition` names: one of `columns`, or several that are joined by +.
+
+    >>> crossed("sex + room", ["sex", "room"])
+    ['sex', 'room']
+    """
+    return [condition] if condition in columns else [part.strip() for part in condition.split("+")]
 
 
 class People(NamedTuple):
@@ -163,7 +173,7 @@ class Sides:
         Parameters
         ----------
         column
-            The column's name.
+            The column's name, or several that are `crossed`. A value is then one of each, joined by +.
 
         Returns
         -------
@@ -171,14 +181,24 @@ class Sides:
             The positions of the trials for each value. For a trait of the speaker, such as sex, these are the trials
             in which no side has another value. For any other column they are the trials whose test has the value.
         """
-        values, of_model, of_test = self._numbered(self.models[column], self.tests[column])
-        group = of_test
-        if column in self.personal:
-            sides_agree = (of_model < 0) | (of_test < 0) | (of_model == of_test)
-            group = np.where(sides_agree, np.maximum(of_model, of_test), -1)
+        group, values = np.zeros(len(self.trials), np.int64), [""]
+        for each in crossed(column, self.tests):
+            own_values, own = self._values_of(each)
+            is_known = (group >= 0) & (own >= 0)
+            group[is_known], codes = pd.factorize(group[is_known] * len(own_values) + own[is_known], sort=True)
+            group[~is_known] = -1
+            values = [f"{values[code // len(own_values)]}+{own_values[code % len(own_values)]}" for code in codes]
         order = np.argsort(group, kind="stable")
         edges = np.searchsorted(group[order], np.arange(len(values) + 1))
-        return {value: order[edges[i] : edges[i + 1]] for i, value in enumerate(values)}
+        return {value[1:]: order[edges[i] : edges[i + 1]] for i, value in enumerate(values)}
+
+    def _values_of(self, column: str) -> tuple[pd.Index, np.ndarray]:
+        """Return the sorted values of a column, and each trial's as a place in them; -1 if it has none."""
+        values, of_model, of_test = self._numbered(self.models[column], self.tests[column])
+        if column not in self.personal:
+            return values, of_test
+        sides_agree = (of_model < 0) | (of_test < 0) | (of_model == of_test)
+        return values, np.where(sides_agree, np.maximum(of_model, of_test), -1)
 
     def _same_session_share(self, is_target: np.ndarray) -> float | None:
         model, test = self.trials.model.codes[is_target], self.trials.test.codes[is_target]
