@@ -5,6 +5,7 @@ import errno
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -39,6 +40,11 @@ def csv_target(out: File | None) -> Path | None:
         return None
     if (path := Path(out)).suffix.lower() != ".csv" or path.is_dir():
         raise InputError(f"Cannot write a table to {out}. Give the name of a .csv file.")
+    if path.is_file():
+        with reading(path), path.open("rb") as file:
+            header, row = file.readline(2**16).lower(), file.readline(2**16)
+        if b"path" in header and b"speaker" in header and not re.match(rb"speaker\d+/\d+,", row):  # as `group` writes
+            raise InputError(f"{out} is a manifest, whose labels would be lost. Choose another name.")
     if not (folder := nearest_existing(path.absolute().parent)).is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write in {folder}. Choose another place for {path.name}.")
     return path

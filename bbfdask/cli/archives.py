@@ -24,7 +24,7 @@ from bbfdask.cli.arguments import (
     TlsKey,
     Workers,
     Workspace,
-    cluster_of,
+    placement,
     settings_of,
 )
 from bbfdask.cli.output import AsJson, print_json, print_table
@@ -55,11 +55,11 @@ def _print_first(table: "DataFrame") -> None:
         print_table([list(cells), *([shorten(cell) for cell in row] for row in cells.itertuples(index=False))])
 
 
-def _print_ending(found: Mapping[str, Any], written: str) -> None:
+def _print_ending(found: Mapping[str, Any], written: str, *, has_own_folder: bool = False) -> None:
     for line in found["skipped"]:
         print(f"Skipped: {shorten(line)}")
     print(f"Wrote {written}.")
-    if "work" in found:
+    if has_own_folder:
         print(f"{found['work']} keeps the voiceprints, so a second call is quick. Delete it when you are done.")
 
 
@@ -83,7 +83,7 @@ def search(
 
     found = bbfdask.search(
         workspace, paths, out, names=names or (), system=system, cost=cost, far=far, channel=channel,
-        cluster=cluster_of(workspace, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key),
+        **placement(workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key),
     )  # fmt: skip
     if as_json:
         return _print_as_json(found)
@@ -102,10 +102,9 @@ def group(
     tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None,
 ) -> None:  # fmt: skip
     """Sort unlabelled recordings by voice."""
-    work = work or out.with_suffix(".work")
     found = bbfdask.group(
         paths, out, model=model, settings=settings_of(sets), speakers=speakers, manifest=manifest, channel=channel,
-        work=work, cluster=cluster_of(work, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key),
+        work=work, **placement(workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key),
     )  # fmt: skip
     if as_json:
         return _print_as_json(found)
@@ -117,7 +116,7 @@ def group(
         print(f"Left {count:,} without a group: {reason}.")
     if found["note"]:
         print(found["note"])
-    _print_ending(found, f"{out} and {manifest}" if manifest else str(out))
+    _print_ending(found, f"{out} and {manifest}" if manifest else str(out), has_own_folder=not work)
 
 
 @app.command()
@@ -133,11 +132,10 @@ def audit(
     tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None,
 ) -> None:  # fmt: skip
     """Find wrong labels, one person under two names, and copies in a corpus."""
-    work = work or out.with_suffix(".work")
     found = bbfdask.audit(
         corpus, out, model=model, settings=settings_of(sets, pattern=pattern), background=background, work=work,
         allow_commands=allow_commands,
-        cluster=cluster_of(work, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key),
+        **placement(workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key),
     )  # fmt: skip
     if as_json:
         return _print_as_json(found)
@@ -149,4 +147,8 @@ def audit(
         n_across = (found[table]["split"] != found[table]["other_split"]).sum()
         print(f"{len(found[table]):,} pair(s) of {what}" + (f"; {n_across:,} lie across splits." if n_across else "."))
         _print_first(found[table].replace("", None))
-    _print_ending(found, f"{out}, {out.with_suffix('.speakers.csv')} and {out.with_suffix('.copies.csv')}")
+    _print_ending(
+        found,
+        f"{out}, {out.with_suffix('.speakers.csv')} and {out.with_suffix('.copies.csv')}",
+        has_own_folder=not work,
+    )

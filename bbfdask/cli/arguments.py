@@ -1,15 +1,12 @@
 """The arguments that several commands take."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from bbfdask.errors import InputError
 from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS
-
-if TYPE_CHECKING:
-    from bbfdask.cluster.clusters import Cluster
 
 Corpus = Annotated[
     Path, Argument(metavar="CORPUS", help="A folder of audio, a manifest, a Kaldi directory, TIMIT or SRE.")
@@ -25,7 +22,10 @@ AllowCommands = Annotated[bool, Option("--allow-commands", help="Run the shell c
 Out = Annotated[Path, Option(metavar="DIR", help="The workspace. A rerun in it computes only what has changed.")]
 Systems = Annotated[
     list[str] | None,
-    Option(metavar="NAME", help=f"{BUILTIN}, {', '.join(SYSTEMS)}; may be repeated. [default: {BUILTIN}, {DEFAULT}]"),
+    Option(
+        metavar="[LABEL=]SYSTEM",
+        help=f"{BUILTIN}, {', '.join(SYSTEMS)}, or MODULE:NAME; may be repeated. [default: {BUILTIN}, {DEFAULT}]",
+    ),
 ]
 System = Annotated[str | None, Option(metavar="NAME", help="A trained system. [default: the last run's first]")]
 _MODELS = f"{BUILTIN}, a .bbf file, a workspace, an ONNX file, or hf:OWNER/REPO[/FILE][@REVISION]"
@@ -75,25 +75,14 @@ def settings_of(sets: list[str] | None, **named: Any) -> dict[str, Any]:
     return given | {key: value for key, value in named.items() if value is not None}
 
 
-def cluster_of(
-    out: Path,
+def placement(
     workers: int | None,
-    profile: Path | None,
+    cluster: Path | None,
     scheduler: str | None,
     tls_ca_file: Path | None,
     tls_cert: Path | None,
     tls_key: Path | None,
-) -> "Cluster":
-    """Choose where the work runs."""
-    from bbfdask.cluster.batch import Jobs
-    from bbfdask.cluster.clusters import Local, Remote
-
-    if len([choice for choice in (workers, profile, scheduler) if choice is not None]) > 1:
-        raise InputError("Give only one of --workers, --cluster and --scheduler.")
-    if (tls_ca_file or tls_cert or tls_key) and not scheduler:
-        raise InputError("The --tls options go with --scheduler. Other clusters get their own keys.")
-    if profile:
-        return Jobs(profile, out)
-    if scheduler:
-        return Remote(scheduler, tls_ca_file, tls_cert, tls_key)
-    return Local(workers)
+) -> dict[str, Any]:
+    """Return the options that say where the work runs, as keywords."""
+    tls = {"tls_ca_file": tls_ca_file, "tls_cert": tls_cert, "tls_key": tls_key}
+    return {"workers": workers, "cluster": cluster, "scheduler": scheduler, **tls}

@@ -34,7 +34,7 @@ from bbfdask.cli.arguments import (
     Trials,
     Workers,
     Workspace,
-    cluster_of,
+    placement,
     settings_of,
 )
 from bbfdask.cli.output import AsJson, print_comparison, print_forecast, print_json, print_run, print_table
@@ -48,9 +48,7 @@ def demo(
     out: Annotated[Path, Option(help="Where to put it all.")] = Path("bbfdask-demo"), workers: Workers = None
 ) -> None:
     """Run the whole job on a small synthetic corpus."""
-    from bbfdask.cluster.clusters import Local
-
-    print_run(found := bbfdask.demo(out, cluster=Local(workers)), out)
+    print_run(found := bbfdask.demo(out, workers=workers), out)
     print(f"\nTwo recordings need no run:\n$ bbfdask compare {shlex.join(found['comparison']['recordings'])}")
     print_comparison(found["comparison"])
 
@@ -59,7 +57,9 @@ def demo(
 def run(
     corpus: Corpus, out: Out, system: Systems = None, model: RunModel = None, sets: Sets = None,
     config: Annotated[Path | None, Option(help="Settings in a TOML file.")] = None,
-    seed: Seed = None, pattern: Pattern = None,
+    seed: Seed = None,
+    seeds: Annotated[int, Option(min=1, metavar="N", help="Train so many times on the same lists.")] = 1,
+    pattern: Pattern = None,
     background: Background = None, enroll: Enroll = None, trials: Trials = None, key: Key = None,
     dev_trials: Annotated[Path | None, Option(help="Trials of other speakers, to calibrate and fuse on.")] = None,
     columns: Columns = None,
@@ -73,14 +73,14 @@ def run(
 
     Lists that are not given are made. `bbfdask settings` shows what --set takes.
     """
-    place = cluster_of(out, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key)
+    place = placement(workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key)
     found = bbfdask.run(
-        corpus, out, systems=system or (), model=model,
+        corpus, out, systems=system or (), model=model, seeds=seeds,
         settings=settings_of(sets, seed=seed, pattern=pattern), config=config,
-        background=background, enroll=enroll, trials=trials or (), key=key, dev_trials=dev_trials, cluster=place,
+        background=background, enroll=enroll, trials=trials or (), key=key, dev_trials=dev_trials,
         skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands,
         columns=columns or (), performance_report=performance_report, dry_run=dry_run,
-        quiet=dry_run and as_json,
+        quiet=dry_run and as_json, **place,
     )  # fmt: skip
     if dry_run:
         print_forecast(found, as_json=as_json)
@@ -103,12 +103,12 @@ def sweep(
     tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
     """Measure a grid of settings, and plot the errors."""
-    place = cluster_of(out, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key)
+    place = placement(workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key)
     table = bbfdask.sweep(
         grid, corpus, out, settings=settings_of(sets, seed=seed, pattern=pattern), background=background,
-        enroll=enroll, trials=trials or (), key=key, cluster=place, skip_bad=skip_bad, allow_overlap=allow_overlap,
+        enroll=enroll, trials=trials or (), key=key, skip_bad=skip_bad, allow_overlap=allow_overlap,
         allow_commands=allow_commands, clients=clients, columns=columns or (), dry_run=dry_run,
-        quiet=dry_run and as_json,
+        quiet=dry_run and as_json, **place,
     )  # fmt: skip
     if dry_run:
         return print_forecast(table, as_json=as_json)
@@ -142,10 +142,8 @@ def check(
 
     Exits with 1 if there is one.
     """
-    from bbfdask.cluster.clusters import Local
-
     found = bbfdask.check(
-        corpus, settings=settings_of(sets, pattern=pattern), allow_commands=allow_commands, cluster=Local(workers)
+        corpus, settings=settings_of(sets, pattern=pattern), allow_commands=allow_commands, workers=workers
     )
     if as_json:
         print_json(found)

@@ -22,7 +22,7 @@ from bbfdask.cli.arguments import (
     TlsKey,
     Workers,
     Workspace,
-    cluster_of,
+    placement,
     settings_of,
 )
 from bbfdask.cli.output import AsJson, print_json, print_table
@@ -83,7 +83,7 @@ def embed(
     """Write a vector for each utterance of a corpus."""
     vectors = bbfdask.embed(
         workspace, corpus, out, system=system, raw=raw, settings=settings_of(sets, pattern=pattern),
-        cluster=cluster_of(workspace, workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key),
+        **placement(workers, cluster, scheduler, tls_ca_file, tls_cert, tls_key),
         skip_bad=skip_bad, allow_commands=allow_commands,
     )  # fmt: skip
     print(f"Wrote {len(vectors):,} vectors of {len(next(iter(vectors.values()))):,} numbers to {out}")

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from bbfdask.errors import shorten
-from bbfdask.report import summary
+from bbfdask.report import findings, summary
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 _MOST_LLR_IN_WORDS = math.log(1000)  # no development list is long enough to vouch for more
@@ -83,7 +83,10 @@ def print_run(metrics: Mapping[str, Any], out: object) -> None:
     print()
     for line in [*summary.training_notes(metrics), *summary.run_warnings(metrics)]:
         print(line)
-    print(f"Scores, metrics.json and report.html are in {out}")
+    for name, found in metrics["lists"].items():
+        if found["systems"] and not found["development"]:
+            print(f"On {name}:", *filter(None, [*findings.findings(found), findings.scarcity(found)]))
+    print(f"Scores, metrics.json, results.csv, results.tex and report.html are in {out}")
 
 
 def _size(n_bytes: float) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import psutil
@@ -179,13 +179,3 @@ class Borrowed(Cluster):
 
     def connect(self, say: Say) -> AbstractContextManager["Client"]:
         return nullcontext(self.client)
-
-
-# What a command takes as `cluster`: one of the above, the caller's own client, or None for local processes.
-Workers: TypeAlias = "Cluster | Client | None"
-
-
-def as_cluster(given: Workers) -> Cluster:
-    if isinstance(given, Cluster):
-        return given
-    return Borrowed(given) if given else Local()

@@ -1,17 +1,19 @@
 """Finding the likely mistakes in a labelled corpus."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
-from bbfdask.cluster.clusters import Workers
+from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.errors import InputError, listing
 from bbfdask.experiment.auditing import examine
 from bbfdask.experiment.hearing import open_hearing
+from bbfdask.experiment.in_memory import Table, as_files
 from bbfdask.experiment.naming import NETWORK_SETTINGS, open_model
 from bbfdask.experiment.options import Options, corpus_options
 from bbfdask.experiment.protocols import with_background
@@ -38,22 +40,23 @@ def _labelled(corpus: Path, background: Path | None, options: Options, allow_com
 
 
 def audit(
-    corpus: File,
+    corpus: Table,
     out: File | None = None,
     *,
     model: File = BUILTIN,
     settings: Mapping[str, Any] | None = None,
-    background: File | None = None,
+    pattern: str | None = None,
+    background: Table | None = None,
     work: File | None = None,
-    cluster: Workers = None,
     allow_commands: bool = False,
     quiet: bool = False,
+    **place: Unpack[Placement],
 ) -> dict[str, Any]:
     """Rank the likely mistakes of a corpus: wrong speakers, one person under two names, and copies of one recording.
 
     Parameters
     ----------
-    corpus : path
+    corpus : path or DataFrame
         Any corpus that `run` takes. Bad files are passed over. A column `split` tells its parts apart.
     out : path, optional
         A .csv file for the utterances. The other tables go beside it, in .speakers.csv and .copies.csv.
@@ -63,9 +66,9 @@ def audit(
         Settings for reading the corpus, such as ``pattern``, and for feeding an ONNX file.
     background : path, optional
         The training data, as `run` takes it: a list of the corpus's utterances, or another corpus.
-    work, cluster, quiet
+    work, quiet, **place
         As for `group`.
-    allow_commands : bool
+    pattern, allow_commands
         As for `run`.
 
     Returns
@@ -80,20 +83,24 @@ def audit(
     --------
     >>> bbfdask.audit("recordings", "suspects.csv")["utterances"].head()  # doctest: +SKIP
     """
-    target, given = csv_target(out), dict(settings or {})
-    suffixes = {"utterances": ".csv", "speakers": ".speakers.csv", "copies": ".copies.csv"}
-    targets = (
-        {table: target.with_suffix(suffix) for table, suffix in suffixes.items()} | {"utterances": target}
-        if target
-        else {}
-    )
-    for path in targets.values():
-        refuse_overwriting(path, [corpus, background, Path(corpus) / "manifest.csv"])
-    for_network = {key: given.pop(key) for key in NETWORK_SETTINGS if key in given}
-    options = corpus_options(given, "background_pattern")
-    utterances = _labelled(Path(corpus), optional_path(background), options, allow_commands)
-    extractor, folder = Extractor(portable := open_model(model, for_network)), work_folder(work, target)
-    with open_work(folder) as workspace, open_hearing(workspace, cluster, options, quiet=quiet) as hearing:
+    target = csv_target(out)
+    beside = {table: target.with_suffix(f".{table}.csv") for table in ("speakers", "copies")} if target else {}
+    targets = {"utterances": target, **beside} if target else {}
+    folder = work_folder(work, target)
+    with ExitStack() as stack:
+        in_memory = stack.enter_context(as_files(folder))
+        corpus, background = in_memory.corpus(corpus), in_memory.corpus(background, "background")
+        for path in targets.values():
+            refuse_overwriting(path, [corpus, background])
+        given = in_memory.settings(settings, pattern=pattern)
+        for_network = {key: given.pop(key) for key in NETWORK_SETTINGS if key in given}
+        options = corpus_options(given, "background_pattern")
+        utterances = _labelled(Path(corpus), optional_path(background), options, allow_commands)
+        extractor, workspace = (
+            Extractor(portable := open_model(model, for_network)),
+            stack.enter_context(open_work(folder)),
+        )
+        hearing = stack.enter_context(open_hearing(workspace, cluster_of(place, folder), options, quiet=quiet))
         clips, problems = hearing.retrying(partial(find_clips, workspace, hearing.executor, utterances, options))
         problems |= {name: fault for name, clip in clips.items() if (fault := extractor.fault(clip))}
         clips = {name: clip for name, clip in clips.items() if name not in problems}

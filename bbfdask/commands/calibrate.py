@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from bbfdask.commands.fuse import fuse
+from bbfdask.experiment.in_memory import taking_tables
 from bbfdask.files import File
 
 
+@taking_tables("scores", "dev_scores", "dev_key", "key", "manifest")
 def calibrate(
     scores: File,
     out: File,

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import pandas as pd
 
-from bbfdask.cluster.clusters import Cluster, Workers, as_cluster
+from bbfdask.cluster.choosing import Placement, cluster_of
+from bbfdask.cluster.clusters import Cluster
 from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.lists.design import LEAST_TO_LEARN, Designer, can_spare, evaluated
@@ -23,6 +24,7 @@ from bbfdask.corpus.reading import read_corpus
 from bbfdask.engine.planner import Planner
 from bbfdask.errors import InputError
 from bbfdask.experiment.describing import plan_speech, read_speech
+from bbfdask.experiment.in_memory import Table, as_files
 from bbfdask.experiment.options import Options, corpus_options
 from bbfdask.experiment.supplied import SuppliedVectors, stand_ins
 from bbfdask.experiment.survey import bandwidth_notes, choose_rate, find_clips, no_speech
@@ -137,36 +139,9 @@ def _obstacles(source: Corpus, clips: Mapping[str, Clip], options: Options) -> l
     return [f"A run would stop at a leak: {count:,} {what}." for what, count in leaks.items() if count]
 
 
-def check(
-    corpus: File,
-    *,
-    settings: Mapping[str, Any] | None = None,
-    allow_commands: bool = False,
-    cluster: Workers = None,
-    quiet: bool = False,
+def _findings(
+    corpus: File, settings: dict[str, Any], allow_commands: bool, cluster: Cluster, quiet: bool
 ) -> dict[str, Any]:
-    """Decode all of a corpus and make the lists that a run would, to find all that is wrong without training.
-
-    Parameters
-    ----------
-    corpus : path
-        The utterances, in any format that `run` takes.
-    settings : mapping, optional
-        Settings for reading the corpus. With ``vectors``, that file is checked in place of the audio.
-    allow_commands, cluster, quiet
-        As for `run`.
-
-    Returns
-    -------
-    dict
-        The corpus's counts and, under `problems`, a line for each fault and for whatever would stop that run.
-
-    Examples
-    --------
-    >>> bbfdask.check("recordings")["problems"]  # doctest: +SKIP
-    []
-    """
-    settings = dict(settings or {})
     vectors = optional_path(settings.pop("vectors", None))
     options = corpus_options(settings, "sample_rate", "seed", "max_trials", "vectors")
     read = partial(read_corpus, Path(corpus), allow_commands=allow_commands, **options.selection)
@@ -179,7 +154,7 @@ def check(
         if vectors:
             survey = _survey_vectors(source.utterances, vectors)
         else:
-            survey = _survey_audio(source.utterances, options, as_cluster(cluster), quiet)
+            survey = _survey_audio(source.utterances, options, cluster, quiet)
     people = source.utterances.assign(session=sessions(source.utterances)).query("speaker != ''")
     n_sessions = people[(people["session"] != "") & (people["copy_of"] == "")].groupby("speaker")["session"].nunique()
     return {
@@ -198,3 +173,38 @@ def check(
             *_obstacles(source, survey.clips, options),
         ],
     }
+
+
+def check(
+    corpus: Table,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    pattern: str | None = None,
+    allow_commands: bool = False,
+    quiet: bool = False,
+    **place: Unpack[Placement],
+) -> dict[str, Any]:
+    """Decode all of a corpus and make the lists that a run would, to find all that is wrong without training.
+
+    Parameters
+    ----------
+    corpus : path or DataFrame
+        The utterances, in any format that `run` takes.
+    settings : mapping, optional
+        Settings for reading the corpus. With ``vectors``, that file is checked in place of the audio.
+    pattern, allow_commands, quiet, **place
+        As for `run`.
+
+    Returns
+    -------
+    dict
+        The corpus's counts and, under `problems`, a line for each fault and for whatever would stop that run.
+
+    Examples
+    --------
+    >>> bbfdask.check("recordings")["problems"]  # doctest: +SKIP
+    []
+    """
+    with as_files() as in_memory:
+        given = in_memory.settings(settings, pattern=pattern)
+        return _findings(in_memory.corpus(corpus), given, allow_commands, cluster_of(place, None), quiet)

@@ -43,4 +43,5 @@ def demo(out: File = "bbfdask-demo", **options: Any) -> dict[str, Any]:
         options["settings"] = _QUICKER | dict(options.get("settings") or {})
     metrics = run(manifest, out, note=NOTE, **options)
     pair = [str(Path(out, "synthetic", _SPEAKER, session, "0.flac")) for session in ("s0", "s1")]
-    return metrics | {"comparison": {"recordings": pair} | compare(*pair)}
+    metrics["comparison"] = {"recordings": pair} | compare(*pair)
+    return metrics

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from bbfdask.cluster.clusters import Workers, as_cluster
+from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.reading import read_corpus
@@ -17,6 +17,7 @@ from bbfdask.engine.plan import Plan
 from bbfdask.engine.sizing import by_duration, in_file_order
 from bbfdask.engine.tasks import extract_vectors
 from bbfdask.errors import InputError
+from bbfdask.experiment.in_memory import Table, as_files
 from bbfdask.experiment.options import corpus_options
 from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.experiment.survey import find_clips, no_speech, refuse_bad
@@ -37,16 +38,17 @@ def _vectors(executor: Executor, stored: StoredSystem, clips: Sequence[Clip], ra
 
 def embed(
     folder: File,
-    corpus: File,
+    corpus: Table,
     out: File | None = None,
     *,
     system: str | None = None,
     raw: bool = False,
     settings: Mapping[str, Any] | None = None,
-    cluster: Workers = None,
+    pattern: str | None = None,
     skip_bad: bool = False,
     allow_commands: bool = False,
     quiet: bool = False,
+    **place: Unpack[Placement],
 ) -> dict[str, np.ndarray]:
     """Make a vector of each utterance of a corpus, with a system that a run has trained.
 
@@ -54,7 +56,7 @@ def embed(
     ----------
     folder : path
         The run's workspace.
-    corpus : path
+    corpus : path or DataFrame
         The utterances, in any format that `run` takes.
     out : path, optional
         An .npz or a Kaldi .ark to write the vectors to.
@@ -65,7 +67,7 @@ def embed(
         Whether to give the vectors as they enter the back end, and not as the system compares them.
     settings : mapping, optional
         Settings for reading the corpus, such as ``channel``.
-    cluster, skip_bad, allow_commands, quiet
+    pattern, skip_bad, allow_commands, quiet, **place
         As for `run`.
 
     Returns
@@ -81,11 +83,13 @@ def embed(
     stored = StoredSystem.open(workspace, system)
     if not isinstance(stored.scorer, Similarity):
         raise InputError(f"{stored.name} makes no vectors. Choose a --system that does, such as bbf-vector.")
-    options = corpus_options({"channel": stored.channel, **(settings or {})})
-    utterances = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection).utterances
+    with as_files(folder) as in_memory:
+        options = corpus_options({"channel": stored.channel, **in_memory.settings(settings, pattern=pattern)})
+        source = read_corpus(Path(in_memory.corpus(corpus)), allow_commands=allow_commands, **options.selection)
+    utterances = source.utterances
     if out:
         check_target(Path(out), list(utterances.index))
-    executor = Executor(as_cluster(cluster), workspace.marker, progress, timeout=options.worker_timeout)
+    executor = Executor(cluster_of(place, folder), workspace.marker, progress, timeout=options.worker_timeout)
     with workspace.locked(progress.say), executor:
         clips, problems = find_clips(workspace, executor, utterances, options)
         if len(stored.versions) > 1:  # vectors of two versions cannot be compared

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bbfdask.corpus.lists.sides import crossed
 from bbfdask.corpus.streams import shown_name
 from bbfdask.errors import InputError
 from bbfdask.evaluation.assessment import Scored, assess
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.evaluation.inputs import Inputs, scores_for
+from bbfdask.experiment.in_memory import taking_tables
 from bbfdask.files import File, optional_path, paths
 
 
@@ -24,13 +26,14 @@ def _system_names(files: Sequence[Path]) -> list[str]:
 
 
 def _check_breakdowns(by: Sequence[str], utterances: pd.DataFrame | None) -> None:
-    for column in by:
+    for column in (column for each in by for column in crossed(each, () if utterances is None else utterances)):
         if utterances is None or column not in utterances.columns.drop(["start", "end"]):
             raise InputError(f"--by {column} needs a --manifest with that column.")
         if (utterances[column] == "").all():
             raise InputError(f"--by {column} needs a --manifest that gives it, but this one has no {column}.")
 
 
+@taking_tables("scores", "key", "manifest", "enroll")
 def evaluate(
     scores: File | Sequence[File],
     key: File | None = None,

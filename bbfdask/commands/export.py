@@ -17,6 +17,7 @@ from bbfdask.corpus.lists.writing import write_columns, write_scores
 from bbfdask.corpus.streams import is_written_in_place
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import operating_point
+from bbfdask.experiment.in_memory import taking_tables
 from bbfdask.files import File, refuse_overwriting
 
 FORMATS = ("kaldi", "voxceleb", "nist", "sre10", "bosaris")
@@ -73,6 +74,7 @@ def _check_options(out: Path, form: str, sex: str | None, task: str | None) -> N
         raise InputError(f"The bosaris format is HDF5, which needs a plain file, not {out}. Use a name like scores.h5.")
 
 
+@taking_tables("scores")
 def export(
     scores: File,
     out: File,

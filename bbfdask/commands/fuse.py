@@ -16,6 +16,7 @@ from bbfdask.evaluation.assessment import Scored, assess, shared_reason
 from bbfdask.evaluation.calibration import Calibration, train_calibration
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.evaluation.inputs import Inputs, scores_for
+from bbfdask.experiment.in_memory import taking_tables
 from bbfdask.files import File, optional_path, paths, refuse_overwriting
 
 
@@ -43,6 +44,7 @@ def _write(fused: Trials) -> None:
         write_columns(fused.path, [pd.Categorical(np.where(fused.label, "1", "-1")), fused.score])
 
 
+@taking_tables("scores", "dev_scores", "dev_key", "key", "manifest")
 def fuse(
     scores: File | Sequence[File],
     out: File,

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any
+from numbers import Integral
+from typing import Any, Unpack
 
 import pandas as pd
 
-from bbfdask.cluster.clusters import Workers
+from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.corpus.audio.sources import Recording
 from bbfdask.errors import InputError
 from bbfdask.experiment.archive import Archive, Heard
@@ -16,7 +16,7 @@ from bbfdask.experiment.hearing import open_hearing
 from bbfdask.experiment.naming import open_model
 from bbfdask.experiment.options import corpus_options
 from bbfdask.experiment.voiceprints import Extractor, open_work, work_folder
-from bbfdask.files import File, csv_target, refuse_overwriting, write_csv
+from bbfdask.files import File, csv_target, write_csv
 from bbfdask.systems import BUILTIN
 
 _UNCALIBRATED = (
@@ -27,13 +27,12 @@ _UNCALIBRATED = (
 
 def _manifest(table: pd.DataFrame, recordings: Sequence[Heard], channel: str | None) -> pd.DataFrame:
     """Return the files that have a group as a corpus. Ids are made up, since any file's name need not be one."""
-    rows = table.assign(source=[each.sides[0].source for each in recordings])
-    rows = rows[rows["group"].notna() & rows["source"].map(lambda source: isinstance(source, Path))]
+    rows = table.assign(clip=[each.sides[0] for each in recordings]).dropna(subset="group")
     ids = rows["group"] + "/" + (rows.groupby("group").cumcount() + 1).astype(str)
-    manifest = pd.DataFrame({"utterance": ids, "path": rows["source"].map(str), "speaker": rows["group"]})
-    is_one_side = [len(recordings[row].sides[0].channels) == 1 for row in rows.index]
-    sides = [chr(ord("A") + recordings[row].sides[0].channels[0]) for row in rows.index]
-    return manifest.assign(channel=pd.Series(sides, rows.index).where(is_one_side, "mix")) if channel else manifest
+    manifest = pd.DataFrame(
+        {"utterance": ids, "path": [str(clip.source) for clip in rows["clip"]], "speaker": rows["group"]}
+    )
+    return manifest.assign(channel=[clip.channel for clip in rows["clip"]]) if channel else manifest
 
 
 def group(
@@ -46,8 +45,8 @@ def group(
     manifest: File | None = None,
     channel: str | None = None,
     work: File | None = None,
-    cluster: Workers = None,
     quiet: bool = False,
+    **place: Unpack[Placement],
 ) -> dict[str, Any]:
     """Sort recordings by who speaks in them.
 
@@ -67,7 +66,7 @@ def group(
         A, B or mix: which side of a two-channel recording to use.
     work : path, optional
         A folder to keep the vectors in, for later calls; by default, that of `out` with the extension .work.
-    cluster, quiet
+    quiet, **place
         As for `run`.
 
     Returns
@@ -81,12 +80,15 @@ def group(
     >>> bbfdask.group("voicemail", "groups.csv")["speakers"]  # doctest: +SKIP
     """
     target, manifest_target = csv_target(out), csv_target(manifest)
-    if manifest:
-        refuse_overwriting(manifest, [out])
-    if speakers is not None and speakers < 1:
-        raise InputError("--speakers must be at least 1.")
+    if target and manifest_target and target.resolve() == manifest_target.resolve():
+        raise InputError("--out and --manifest are two tables. Give each its own file.")
+    if speakers is not None and (not isinstance(speakers, Integral) or speakers < 1):
+        raise InputError("--speakers must be a whole number, of at least 1.")
     options, archive = corpus_options({"channel": channel or None}), Archive(paths)
+    if manifest and not archive.has_only_files:
+        raise InputError("A manifest names files. Save the recordings first, or leave it out.")
     extractor, folder = Extractor(portable := open_model(model, settings)), work_folder(work, target)
+    cluster = cluster_of(place, folder)
     with open_work(folder) as workspace, open_hearing(workspace, cluster, options, quiet=quiet) as hearing:
         surveyed = hearing.retrying(lambda: archive.survey(hearing, options.channel, each_channel=False))
         recordings = archive.suited(surveyed, extractor.fault)

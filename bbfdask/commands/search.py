@@ -3,12 +3,12 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from bbfdask.cluster.clusters import Workers
+from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.corpus.audio.sources import Recording
 from bbfdask.errors import InputError
 from bbfdask.experiment import searching
@@ -19,7 +19,7 @@ from bbfdask.experiment.hearing import Hearing, open_hearing
 from bbfdask.experiment.options import corpus_options
 from bbfdask.experiment.stored_panel import StoredPanel
 from bbfdask.files import File, csv_target, write_csv
-from bbfdask.report.hits import write_hits_page
+from bbfdask.report.hits import refuse_other_page, write_hits_page
 from bbfdask.store.voices import Voices
 from bbfdask.store.workspace import Workspace
 
@@ -32,21 +32,20 @@ _UNCALIBRATED = (
 
 def _search(
     hearing: Hearing, stored: StoredPanel, recordings: Sequence[Heard], names: Sequence[str], rule: Mapping[str, Any]
-) -> tuple[searching.Voices, pd.DataFrame, np.ndarray, int]:
+) -> tuple[searching.FoundVoices, pd.DataFrame, np.ndarray, int]:
     """Return the voices of `recordings`, their matches, the voices without a decision, and the number of names."""
     enrolled = Voices(hearing.workspace.root)
     bands = {side.narrowband for each in recordings for side in each.sides} or {False}
     galleries = {band: enrolled_groups(stored, enrolled, narrowband_test=band, names=names) for band in bands}
     n_names = sum(len(group.names) for group in next(iter(galleries.values())))
-    voices = searching.Voices.of(hearing, recordings)
+    voices = searching.FoundVoices.of(hearing, recordings)
     seconds = min(searching.EXCERPT_SECONDS, *(each.trained.system.max_seconds for each in stored.members))
     excerpts = [each.excerpt(seconds) for each in voices.talkers]
     table = searching.candidates(hearing, stored, galleries, excerpts)
     if not stored.panel(narrowband=False).calibrated:
         return voices, searching.best_scores(table), np.empty(0, int), n_names
-    n_trials = np.rint(n_names * searching.count_chances(hearing, voices, excerpts)).astype(int)[
-        voices.recording[table["voice"]]
-    ]
+    chances = searching.count_chances(hearing, voices, excerpts)
+    n_trials = np.rint(n_names * chances).astype(int)[voices.recording[table["voice"]]]
     rules = {
         (band, n): Rule.of(
             **rule, name=stored.name, calibrated=stored.panel(narrowband=band).calibrated, n_compared=n, beyond=True
@@ -66,8 +65,8 @@ def search(
     cost: str | None = None,
     far: float | None = None,
     channel: str | None = None,
-    cluster: Workers = None,
     quiet: bool = False,
+    **place: Unpack[Placement],
 ) -> dict[str, Any]:
     """Find where enrolled speakers talk in any number of recordings, which may hold other voices too.
 
@@ -90,7 +89,7 @@ def search(
         The share of the recordings without any of them that may get a hit, in place of `cost`.
     channel : str, optional
         A, B or mix, to search only that. By default, each channel that has a sound of its own is searched.
-    cluster, quiet
+    quiet, **place
         As for `run`.
 
     Returns
@@ -106,6 +105,8 @@ def search(
     >>> bbfdask.search("team", "calls", "hits.csv", far=0.01)["hits"]  # doctest: +SKIP
     """
     target, options = csv_target(out), corpus_options({"channel": channel or None})
+    if target:
+        refuse_other_page(target.with_suffix(".html"))
     workspace = Workspace.open(Path(folder))
     stored, enrolled = StoredPanel.open(workspace, system), Voices(workspace.root)
     names = list(
@@ -116,9 +117,9 @@ def search(
     if not enrolled.homes():
         raise InputError("No one is enrolled. Use `bbfdask enroll` first.")
     calibrated = stored.panel(narrowband=False).calibrated
-    Rule.of(cost, far, stored.name, calibrated, 1, beyond=True)  # to refuse a bad one before any work
+    Rule.of(cost, far, stored.name, calibrated, 1)  # to refuse a bad one, or a rate out of reach, before any work
     archive = Archive(paths)
-    with open_hearing(workspace, cluster, options, quiet=quiet) as hearing:
+    with open_hearing(workspace, cluster_of(place, folder), options, quiet=quiet) as hearing:
         surveyed = hearing.retrying(lambda: archive.survey(hearing, options.channel, each_channel=True))
         recordings = archive.suited(surveyed, lambda side: stored.panel(narrowband=side.narrowband).fault(side.head(1)))
         voices, found, undecided, n_names = hearing.retrying(

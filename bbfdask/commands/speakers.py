@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
@@ -33,6 +33,9 @@ from bbfdask.store.records import DamagedRecordError, SystemRecord, TrainedSyste
 from bbfdask.store.voices import Voices
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 from bbfdask.threads import in_threads
+
+if TYPE_CHECKING:
+    from bbfdask.experiment.in_memory import Table
 
 _Models = list[tuple[StoredSystem, SpeakerModel]]
 
@@ -208,19 +211,20 @@ class Speakers:
 
     def enroll_from(
         self,
-        corpus: File,
+        corpus: "Table",
         *,
         replace: bool = False,
         allow_several_voices: bool = False,
         skip_bad: bool = False,
         settings: Mapping[str, Any] | None = None,
+        pattern: str | None = None,
         allow_commands: bool = False,
     ) -> dict[str, Any]:
         """Enrol every speaker of a corpus on all their utterances. All is checked before anyone is enrolled.
 
         Parameters
         ----------
-        corpus : path
+        corpus : path or DataFrame
             A folder with a folder for each speaker, a manifest, or any other corpus that `run` takes.
         replace : bool
             Whether to replace enrolments of the same names. Otherwise there must be none.
@@ -230,7 +234,7 @@ class Speakers:
             Whether to leave out unusable recordings, and speakers who cannot be enrolled. Otherwise they are an error.
         settings : mapping, optional
             Settings for reading the corpus, such as ``pattern``.
-        allow_commands : bool
+        pattern, allow_commands
             As for `run`.
 
         Returns
@@ -238,16 +242,33 @@ class Speakers:
         dict
             Under `enrolled`, what `enroll` gives for each speaker; and a line about each fault that was `skipped`.
         """
-        from bbfdask.corpus.audio.gathering import Gatherer, by_speaker  # pandas is slow to import
+        from bbfdask.corpus.audio.gathering import by_speaker  # pandas is slow to import
         from bbfdask.corpus.reading import read_corpus
+        from bbfdask.experiment.in_memory import as_files
 
-        options = corpus_options({"channel": self._channel, **(settings or {})})
-        if options.speech_labels:
-            raise InputError("An enrolment keeps recordings, and no speech_labels. Give the spans in a manifest.")
-        source = read_corpus(Path(corpus), allow_commands=allow_commands, **options.selection)
-        source.require_speakers()
-        gatherer, faults, ready = Gatherer(options.channel), list[str](), dict[str, tuple[list[Clip], _Models]]()
-        speakers = by_speaker(source.utterances)
+        with as_files() as in_memory:  # not in the store, where `remove` would not reach the audio
+            options = corpus_options({"channel": self._channel, **in_memory.settings(settings, pattern=pattern)})
+            if options.speech_labels:
+                raise InputError("An enrolment keeps recordings, and no speech_labels. Give the spans in a manifest.")
+            source = read_corpus(Path(in_memory.corpus(corpus)), allow_commands=allow_commands, **options.selection)
+            source.require_speakers()
+            if not (speakers := by_speaker(source.utterances)):
+                raise InputError(f"{corpus} names no speaker. Give it a column speaker, or a folder for each.")
+            allowed = {"replace": replace, "allow_several_voices": allow_several_voices, "skip_bad": skip_bad}
+            return self._enrol_all(speakers, options.channel, **allowed)
+
+    def _enrol_all(
+        self,
+        speakers: Mapping[str, list[Any]],
+        channel: str | None,
+        *,
+        replace: bool,
+        allow_several_voices: bool,
+        skip_bad: bool,
+    ) -> dict[str, Any]:
+        from bbfdask.corpus.audio.gathering import Gatherer
+
+        gatherer, faults, ready = Gatherer(channel), list[str](), dict[str, tuple[list[Clip], _Models]]()
         prepare = partial(self._prepared, gatherer.clip, replace=replace, allow_several_voices=allow_several_voices)
         with threadpool_limits(1):  # not inside the threads, where it could deadlock with an import
             for name, (own_faults, made) in zip(speakers, in_threads(prepare, speakers.items()), strict=True):
@@ -256,9 +277,7 @@ class Speakers:
         if faults and not (skip_bad and ready):
             remedy = "Mend this, or add --skip-bad to enrol the rest" if ready else "Mend this"
             raise InputError(f"No one was enrolled. {remedy}:{listing(faults, len(faults), most=len(faults))}")
-        if not ready:
-            raise InputError(f"{corpus} names no speaker. Give it a column speaker, or a folder for each.")
-        enrolled = [self._add(name, *each, options.channel, replace) for name, each in ready.items()]
+        enrolled = [self._add(name, *each, channel, replace) for name, each in ready.items()]
         return {"enrolled": enrolled, "skipped": faults}
 
     def remove(self, name: str) -> str | None:

@@ -1,32 +1,31 @@
 """A grid of settings as one job. Its points share one plan, and every stage that they have in common."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 
-from bbfdask.cluster.clusters import Workers
+from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.corpus.lists.sides import Sides
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.errors import InputError
-from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.forecast import DriverWork
-from bbfdask.experiment.grid import Grid, Point, read_grid
+from bbfdask.experiment.grid import UNNAMED, Grid, read_grid
 from bbfdask.experiment.hearing import Hearing
+from bbfdask.experiment.in_memory import Table, as_files
 from bbfdask.experiment.job import Job, open_job, refuse_shortened_vectors
 from bbfdask.experiment.pairing import Pairing
-from bbfdask.experiment.protocols import Lists
 from bbfdask.experiment.several_voices import Folding, by_voice
-from bbfdask.experiment.survey import choose_rate
 from bbfdask.experiment.sweep_table import SweepTable
 from bbfdask.experiment.system_run import Request, plan_systems
 from bbfdask.experiment.training import naming_silent_clips
 from bbfdask.experiment.trial_lists import ListNames, TrackLists, TrialList, spans
+from bbfdask.experiment.variants import under
 from bbfdask.files import File, replacing, write_csv
 from bbfdask.keys import number
 from bbfdask.report.summary import as_rows
@@ -66,12 +65,6 @@ def _labelled_lists(job: Job, n_clients: int | None) -> list[TrialList]:
     ]
 
 
-def _under(experiment: Experiment, point: Point) -> Experiment:
-    if point.options == experiment.options:
-        return experiment
-    return replace(experiment, options=point.options, rate=choose_rate(experiment.clips, point.options.sample_rate))
-
-
 def _label(i: int) -> str:
     """What a grid's point is called among the job's systems."""
     return f"point {i + 1}"
@@ -81,7 +74,7 @@ def _requests(job: Job, grid: Grid, lists: Sequence[TrialList]) -> tuple[list[Re
     """Return what each point scores, and how to fold that if its tests are taken apart by voice."""
     requests, foldings, pairings = [], [], dict[tuple, tuple[Pairing, Folding | None]]()
     for position, point in enumerate(grid.points):
-        experiment = _under(base := job.tracks[0].experiments[_label(position)], point)
+        experiment = under(base := job.tracks[0].experiments[_label(position)], point.options)
         if (likeness := (id(base), point.options.model_dump_json())) not in pairings:
             pairing = Pairing.of([each.trials for each in lists], experiment)
             splits = point.options.splits_tests and not (experiment.vectors or job.executor.is_dry)
@@ -134,38 +127,42 @@ def _write(table: xr.Dataset, workspace: Workspace, name: str, say: Callable[[st
 
 
 def sweep(
-    grid: File,
-    corpus: File,
+    grid: File | Mapping[str, Any],
+    corpus: Table,
     out: File,
     *,
     clients: int | None = None,
     settings: Mapping[str, Any] | None = None,
-    background: File | None = None,
-    enroll: File | None = None,
-    trials: Sequence[File] | File = (),
-    key: File | None = None,
+    seed: int | None = None,
+    pattern: str | None = None,
+    background: Table | None = None,
+    enroll: Table | None = None,
+    trials: Sequence[Table] | Mapping[str, Table] | Table = (),
+    key: Table | None = None,
     columns: Sequence[str] | str = (),
-    cluster: Workers = None,
     skip_bad: bool = False,
     allow_overlap: bool = False,
     allow_commands: bool = False,
     quiet: bool = False,
     dry_run: bool = False,
+    **place: Unpack[Placement],
 ) -> Any:
     """Measure every point of a grid of settings, and write the table and its plots to `out`/sweeps/<the grid's stem>.
 
     Parameters
     ----------
-    grid : path
-        A TOML file of settings and the values to try, such as those in sweeps/.
+    grid : path or dict
+        A TOML file of settings and the values to try, such as those in sweeps/; its content; or those values alone.
     corpus, out : path
         As for `run`.
     clients : int, optional
         Keep only so many speaker models of each list, where all would be too slow.
     settings : mapping, optional
         Values for ``[SYSTEM.]KEY`` that hold at every point.
-    background, enroll, trials, key, columns, cluster, skip_bad, allow_overlap, allow_commands, quiet, dry_run
+    seed, pattern, background, enroll, trials, key, columns
         As for `run`.
+    skip_bad, allow_overlap, allow_commands, quiet, dry_run, **place
+        Likewise.
 
     Returns
     -------
@@ -178,16 +175,22 @@ def sweep(
     >>> table = bbfdask.sweep("rounds.toml", "recordings", "work")  # doctest: +SKIP
     >>> table["eer"].sel(list="trials").to_series()  # doctest: +SKIP
     """
-    chosen, lists = read_grid(Path(grid), settings or {}), Lists.of(background, enroll, trials, None, key, columns)
     if clients is not None and clients < 2:
         raise InputError("--clients must be at least 2.")
-    for point in chosen.points:
-        refuse_shortened_vectors(point.options, point.system)
-    systems = {_label(i): point.system for i, point in enumerate(chosen.points)}
-    with open_job(
-        corpus, out, systems, chosen.options, lists, one_track=True, dry_run=dry_run,
-        cluster=cluster, skip_bad=skip_bad, allow_overlap=allow_overlap, allow_commands=allow_commands, quiet=quiet,
-    ) as job:  # fmt: skip
+    source = grid if isinstance(grid, Mapping) else Path(grid)
+    with ExitStack() as stack:
+        in_memory = stack.enter_context(as_files(None if dry_run else out))
+        chosen = read_grid(source, in_memory.settings(settings, seed=seed, pattern=pattern))
+        for point in chosen.points:
+            refuse_shortened_vectors(point.options, point.system)
+        systems = {_label(i): point.system for i, point in enumerate(chosen.points)}
+        lists = in_memory.lists(background, enroll, trials, None, key, columns)
+        opened = open_job(
+            in_memory.corpus(corpus), out, systems, chosen.options, lists, one_track=True, dry_run=dry_run, quiet=quiet,
+            cluster=cluster_of(place, out), skip_bad=skip_bad, allow_overlap=allow_overlap,
+            allow_commands=allow_commands,
+        )  # fmt: skip
+        job = stack.enter_context(opened)
         measured = _labelled_lists(job, clients)
         if dry_run:
             return _forecast(job, _requests(job, chosen, measured)[0])
@@ -199,5 +202,5 @@ def sweep(
             "skipped_trials": sum(int(np.count_nonzero(~each.kept)) for each in measured),
             "overlap": int(any(each.leaks(allowed=True) for each in experiments)),
         }
-        _write(table, job.workspace, Path(grid).stem, job.progress.say)
+        _write(table, job.workspace, source.stem if isinstance(source, Path) else UNNAMED, job.progress.say)
     return table

@@ -62,6 +62,10 @@ class Archive:
         if not self._names and not self.skipped:
             raise InputError(f"There is no audio in {', '.join(map(str, given)) or 'an empty list'}.")
 
+    @property
+    def has_only_files(self) -> bool:
+        return all(isinstance(source, Path) for source in self._names)
+
     def survey(self, hearing: Hearing, channel: str | None, *, each_channel: bool) -> list[Heard]:
         """Check each file, unless it is unchanged since the workspace last did. Return the usable ones."""
         found = probe_all(hearing.workspace, hearing.executor, list(self._names))

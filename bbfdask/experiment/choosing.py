@@ -1,36 +1,42 @@
 """The systems of a run and their settings, from a TOML file and from `[SYSTEM.]KEY=VALUE`."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from bbfdask.code import Code
 from bbfdask.config import build, flattened, read_toml, unknown
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import operating_points
+from bbfdask.experiment.labels import Choices, Kinds, labelled
 from bbfdask.experiment.naming import NETWORK_SETTINGS, is_network, open_model
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.portable import Portable
 from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.records import FUSION
 from bbfdask.files import File
-from bbfdask.stages.system import Settings, System
+from bbfdask.stages.system import IS_CODE, Settings, System
 from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS, system_class
 
 _THE_RUN = ""  # stands among the systems' names for the owner of the `Options`
+OWN_OPTIONS = ("sample_rate", "enroll_seconds", "test_seconds", "several_voices")  # one system may have its own
 
 
 class RunSettings(NamedTuple):
     """The run's own options, and each of its systems by name.
 
     The `dispensable` ones are only defaults, which the user has given no setting. `model` is what --model names,
-    whose members are among the systems.
+    whose members are among the systems. Some systems may have their `own_options`.
     """
 
     options: Options
     systems: dict[str, System]
     dispensable: Sequence[str] = ()
     model: Portable | None = None
+    own_options: Mapping[str, Options] = MappingProxyType({})
 
 
 class Assignment(NamedTuple):
@@ -69,13 +75,21 @@ def _unknown_setting(key: str, known: Collection[str]) -> InputError:
     return InputError(f"There is no setting {key!r} in this run. {guess}It belongs to {owners}: add a --system.")
 
 
-def assign(names: Sequence[str], assignments: Iterable[Assignment]) -> RunSettings:
-    """Build the options and the systems `names`. A bare key goes to all that have it, and the last value counts."""
-    kinds: dict[str, type[Settings]] = {_THE_RUN: Options, **{name: system_class(name) for name in names}}
+def _built(kind: type[System], values: Mapping[str, Any], label: str) -> System:
+    """Return a system with the user's `values`. Here alone is code imported that a setting names."""
+    code = {key: Code.named(value).text for key, value in values.items() if IS_CODE in kind.model_fields[key].metadata}
+    return build(kind, {**values, **code}, f"{label}.")
+
+
+def assign(systems: Mapping[str, type[System]], assignments: Iterable[Assignment]) -> RunSettings:
+    """Build the options and the `systems`, by label. A bare key goes to all that have it; the last value counts."""
+    kinds: dict[str, type[Settings]] = {_THE_RUN: Options, **systems}
     values: dict[str, dict[str, Any]] = {owner: {} for owner in kinds}
+    own = defaultdict[str, dict[str, Any]](dict)
     for system, key, value in assignments:
-        if system and system not in names:
-            raise unknown("system in this run named", system, names)
+        if system and key in OWN_OPTIONS:
+            own[system][key] = value
+            continue
         addressed = [system] if system else list(kinds)
         owners = [owner for owner in addressed if key in kinds[owner].model_fields]
         if not owners:
@@ -84,11 +98,32 @@ def assign(names: Sequence[str], assignments: Iterable[Assignment]) -> RunSettin
             values[owner][key] = value
     options = build(Options, values[_THE_RUN])
     operating_points(options.costs)  # refuses a bad one now, rather than after the training
-    return RunSettings(options, {name: build(system_class(name), values[name], f"{name}.") for name in names})
+    return RunSettings(
+        options,
+        {label: _built(kind, values[label], label) for label, kind in systems.items()},
+        own_options={label: build(Options, values[_THE_RUN] | each, f"{label}.") for label, each in own.items()},
+    )
+
+
+def _by_label(kinds: Kinds, *sources: Mapping[str, Any]) -> list[Assignment]:
+    """Return the assignments of `sources` in their order. One to a system goes to its variants, whose own beat it."""
+    assignments = []
+    for source in sources:
+        for each in sorted(in_order_of_precedence(source), key=lambda each: each.system in kinds):
+            variants = [
+                label for label, kind in kinds.items() if each.system in SYSTEMS and kind is system_class(each.system)
+            ]
+            labels = [each.system] if each.system in (_THE_RUN, *kinds) else variants
+            if not labels:
+                raise unknown("system in this run named", each.system, kinds)
+            if each.system in kinds and kinds[each.system] is None and each.key not in OWN_OPTIONS[1:]:
+                raise InputError(f"{BUILTIN} is trained already, so it has no setting {each.key}. bbf-net is its like.")
+            assignments += [each._replace(system=label) for label in labels]
+    return assignments
 
 
 def resolve(
-    names: Sequence[str] = (),
+    names: Choices = (),
     settings: Mapping[str, Any] | None = None,
     config: Path | None = None,
     model: File | None = None,
@@ -97,8 +132,9 @@ def resolve(
 
     Parameters
     ----------
-    names : sequence of str
-        The systems. The default is those that `config` lists, or else, without a `model`, the default systems.
+    names : sequence or mapping
+        The systems, as `labelled` takes them. The default is those that `config` lists, or else, without a `model`,
+        the default systems.
     settings : mapping, optional
         Values by `KEY` or `SYSTEM.KEY`. They beat those of `config`.
     config : Path, optional
@@ -118,30 +154,26 @@ def resolve(
     """
     file = read_toml(config) if config else {}
     listed = file.pop("systems", [])
-    asked = list(names or ([listed] if isinstance(listed, str) else listed))
-    names = asked or ([] if model else [BUILTIN, DEFAULT])
-    if strange := [name for name in names if name not in (BUILTIN, *SYSTEMS)]:
-        raise unknown("system", str(strange[0]), [BUILTIN, *SYSTEMS])
-    from_file = flattened({key: value for key, value in file.items() if key in names or key not in SYSTEMS})
-    assignments = list(in_order_of_precedence(from_file, settings or {}))
-    if strange := [each.key for each in assignments if each.system == BUILTIN]:
-        raise InputError(f"{BUILTIN} is trained already, so it has no setting {strange[0]}. bbf-net is its like.")
-    learners, for_network = [name for name in names if name != BUILTIN], {}
+    asked = names or listed
+    kinds = labelled(asked or ([] if model else [BUILTIN, DEFAULT]))
+    learners, for_network = {label: kind for label, kind in kinds.items() if kind}, {}
+    in_run = {*kinds, *(name for name in file if name in SYSTEMS and system_class(name) in learners.values())}
+    from_file = flattened({key: value for key, value in file.items() if key in in_run or key not in SYSTEMS})
+    assignments = _by_label(kinds, from_file, settings or {})
     if model and is_network(model):
         for_network = {key: value for system, key, value in assignments if not system and key in NETWORK_SETTINGS}
-        theirs = {key for name in learners for key in system_class(name).model_fields}
+        theirs = {key for kind in learners.values() for key in kind.model_fields}
         assignments = [each for each in assignments if each.key not in for_network.keys() - theirs]
-    options, systems, *_ = assign(learners, assignments)
-    if BUILTIN in names:
-        systems |= Pretrained.of(open_model(BUILTIN), adapts=True)
-    systems = {name: systems[name] for name in names}
+    chosen = assign(learners, assignments)
+    systems = {
+        label: chosen.systems.get(label) or Pretrained.of(open_model(BUILTIN), adapts=True)[BUILTIN] for label in kinds
+    }
     if model is None:
-        return RunSettings(
-            options, systems, dispensable=[] if asked or systems[DEFAULT].model_fields_set else [DEFAULT]
-        )
+        is_chosen = asked or systems[DEFAULT].model_fields_set
+        return chosen._replace(systems=systems, dispensable=[] if is_chosen else [DEFAULT])
     portable = open_model(model, for_network)
     if systems and portable.fusion:
         raise InputError(f"{model} is a fusion, which cannot be fused again. Leave --system out.")
     if systems and portable.name in (*systems, FUSION):
         raise InputError(f"--model and this run would both have a system named {portable.name}. Rename the model.")
-    return RunSettings(options, {**Pretrained.of(portable, adapts=False), **systems}, model=portable)
+    return chosen._replace(systems={**Pretrained.of(portable, adapts=False), **systems}, model=portable)

@@ -18,8 +18,10 @@ from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS, system_class
 MOST_POINTS = 1000
 MEASURES = ("eer", "eer_low", "eer_high", "eer_change", "change_low", "change_high", "min_dcf", "min_cllr")
 COSTS = ("train_seconds", "model_bytes")
-_FREE_OPTIONS = ("seed", "sample_rate", "enroll_seconds", "test_seconds")  # the others shape the lists or the metrics
+# The others shape the lists or the metrics.
+_FREE_OPTIONS = ("seed", "sample_rate", "enroll_seconds", "test_seconds", "several_voices")
 _TABLE_NAMES = ("list", "by_group", "by_cost", "eer_by", "min_dcf_at", *MEASURES, *COSTS)  # no axis can have these
+UNNAMED = "grid"  # what a grid that has no file is called
 Label = str | float
 
 
@@ -91,9 +93,11 @@ def _point(labels: tuple[Label, ...], sources: Sequence[Mapping[str, Any]], all_
     for system, key, value in in_order_of_precedence(*sources):
         if system == name:  # a point has one system, so it may have its own seed or sample rate too
             assignments.append(Assignment("", key, value))
-        elif system not in SYSTEMS and (system or key not in ignored_keys):
-            assignments.append(Assignment(system, key, value))
-    options, systems, *_ = assign([name], assignments)
+        elif system and system not in SYSTEMS:
+            raise unknown("system in this run named", system, [name])
+        elif not system and key not in ignored_keys:
+            assignments.append(Assignment("", key, value))
+    options, systems, *_ = assign({name: system_class(name)}, assignments)
     return Point(labels, options, systems[name])
 
 
@@ -106,13 +110,13 @@ def _check_options(points: Sequence[Point]) -> None:
         raise InputError("A sweep calibrates nothing. Leave out calibration_prior and calibration_conditions.")
 
 
-def read_grid(path: Path, settings: Mapping[str, Any]) -> Grid:
+def read_grid(source: Path | Mapping[str, Any], settings: Mapping[str, Any]) -> Grid:
     """Read a sweep file, and work out the settings of all its points.
 
     Parameters
     ----------
-    path : Path
-        The TOML file.
+    source : Path or mapping
+        The TOML file, its content, or only its table `grid`.
     settings : mapping
         Values by `KEY` or `SYSTEM.KEY`. They beat the file's `[settings]`, and its `[grid]` beats both.
 
@@ -120,7 +124,8 @@ def read_grid(path: Path, settings: Mapping[str, Any]) -> Grid:
     -------
     Grid
     """
-    content = read_toml(path)
+    path = source if isinstance(source, Path) else Path(UNNAMED)
+    content = read_toml(source) if isinstance(source, Path) else source if "grid" in source else {"grid": source}
     try:
         file = build(_SweepFile, content)
         axes = {name: _axis(name, given) for name, given in file.grid.items()}

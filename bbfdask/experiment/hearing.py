@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from bbfdask.cluster.clusters import Workers, as_cluster
+from bbfdask.cluster.clusters import Cluster
 from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine.planner import Planner
@@ -69,8 +69,8 @@ class Hearing:
 
 
 @contextmanager
-def open_hearing(workspace: Workspace, cluster: Workers, options: Options, *, quiet: bool) -> Iterator[Hearing]:
+def open_hearing(workspace: Workspace, cluster: Cluster, options: Options, *, quiet: bool) -> Iterator[Hearing]:
     progress = Progress(quiet=quiet)
-    executor = Executor(as_cluster(cluster), workspace.marker, progress, timeout=options.worker_timeout)
+    executor = Executor(cluster, workspace.marker, progress, timeout=options.worker_timeout)
     with workspace.locked(progress.say), executor:
         yield Hearing(workspace, executor)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from bbfdask.cluster.clusters import Workers, as_cluster
+from bbfdask.cluster.clusters import Cluster
 from bbfdask.cluster.executor import DryExecutor, Executor
 from bbfdask.config import unknown
+from bbfdask.corpus.lists.sides import crossed
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.engine.estimates import SamplingEstimator
@@ -137,7 +138,7 @@ def open_job(
     *,
     one_track: bool = False,
     dispensable: Collection[str] = (),
-    cluster: Workers,
+    cluster: Cluster,
     skip_bad: bool,
     allow_overlap: bool,
     allow_commands: bool,
@@ -154,8 +155,9 @@ def open_job(
         refuse_shortened_vectors(options, system)
         system.require_trainable()
     source = read_corpus(Path(corpus), allow_commands=allow_commands, audio=reads_audio, **options.selection)
-    if strange := [column for column in options.by if column not in source.utterances or column in ("start", "end")]:
-        raise unknown("text column in the corpus named", strange[0], source.utterances.columns.drop(["start", "end"]))
+    texts = source.utterances.columns.drop(["start", "end"])
+    if strange := [column for each in options.by for column in crossed(each, texts) if column not in texts]:
+        raise unknown("text column in the corpus named", strange[0], texts)
     refuse_unused(options, systems.values(), lists, source)
     notes = idle_cohort_notes(systems.values())
     splits = options.by_phrase is None and not one_track and makes_trials(lists, source) and has_phrases(source)
@@ -164,19 +166,19 @@ def open_job(
             f"{', '.join(groups[PHRASE_PREFIX])} is measured on lists by phrase, and the other systems on their own. "
             "To compare and fuse them all on the same lists, set by_phrase to true or false."
         )
-    workers, workspace = as_cluster(cluster), (DryWorkspace if dry_run else Workspace).open(Path(out), create=True)
+    workspace = (DryWorkspace if dry_run else Workspace).open(Path(out), create=True)
     with workspace.locked(progress.say), ExitStack() as stack:
         attempts = Attempts(workspace, progress)
         if dry_run:
             stack.enter_context(threadpool_limits(1))  # the samples are timed as a worker would run them
-            executor: Executor = DryExecutor(workers, workspace.marker, progress)
+            executor: Executor = DryExecutor(cluster, workspace.marker, progress)
             new_planner: Callable[[], Planner] = cache(
                 partial(Planner, workspace, executor.count_workers, SamplingEstimator())
             )
         else:
             stack.enter_context(attempts.followed(f"{', '.join(systems)} on {corpus}"))
             report = optional_path(performance_report)
-            executor = Executor(workers, workspace.marker, progress, timeout=options.worker_timeout, report=report)
+            executor = Executor(cluster, workspace.marker, progress, timeout=options.worker_timeout, report=report)
             new_planner = partial(Planner, workspace, executor.count_workers)
         preparations = []
         for prefix, group in groups.items():

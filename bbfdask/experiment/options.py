@@ -37,7 +37,9 @@ class Options(Settings):
         None,
         description="Score the best voice of each test, which may hold several; auto means for SRE's summed tasks.",
     )
-    by: tuple[str, ...] = Field(("sex",), description="Manifest columns to break the metrics down by.")
+    by: tuple[str, ...] = Field(
+        ("sex",), description="Manifest columns to break the metrics down by; `sex+room` crosses two."
+    )
     costs: tuple[str, ...] = Field((), description="More operating points, each as `Ptarget:Cmiss:Cfa`.")
     calibration_prior: float = Field(0.5, gt=0, lt=1, description="The target prior that calibration is best at.")
     calibration_conditions: Auto[int] = Field(

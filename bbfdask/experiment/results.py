@@ -16,6 +16,7 @@ from bbfdask.experiment.fusing import Fused, Member, fuse
 from bbfdask.experiment.options import Options
 from bbfdask.experiment.training import Outcome
 from bbfdask.experiment.trial_lists import TrackLists, TrialList, spans
+from bbfdask.experiment.variants import label_of, names_by_seed, of_first_seed
 from bbfdask.store.workspace import Workspace
 
 _NO_DEVELOPMENT = "there is no development list (--dev-trials)"
@@ -42,8 +43,7 @@ def _columns_of(
     lists: Sequence[TrialList],
     entries: Sequence[Entry],
     outcomes: Mapping[str, Outcome],
-    options: Options,
-    fused: Fused | None,
+    fused: Sequence[Fused],
 ) -> dict[str, Column]:
     """Each system's column, calibrated if it can be, and then that of the `fused` ones."""
     size, columns, members = spans(lists)[-1].stop, {}, {}
@@ -58,7 +58,7 @@ def _columns_of(
             outcome = outcomes[name]
             of_voices = outcome.evidence.score
             scores = entry.folding.scores(of_voices) if entry.folding else of_voices
-            if found := calibrate(outcome, entry.dev, entry.lessons, options):
+            if found := calibrate(outcome, entry.dev, entry.lessons, entry.experiment.options):
                 calibrated, ratios = found
                 ratios = entry.folding.ratios(ratios, of_voices) if entry.folding else ratios
                 members[name] = Member(entry, places, outcome.evidence._replace(score=scores), calibrated, ratios)
@@ -66,8 +66,9 @@ def _columns_of(
             else:
                 columns[name] = Column(_spread(scores, places, size))
     columns = {name: columns[name] for name in outcomes if name in columns}
-    if fused:
-        columns[fused.name] = column(*fuse([members[name] for name in fused.members], fused.given, options))
+    for each in fused:
+        own = [members[name] for name in each.members]
+        columns[each.name] = column(*fuse(own, each.given, own[0].entry.experiment.options))
     return columns
 
 
@@ -76,7 +77,8 @@ def _write_lists(
     lists: Sequence[TrialList],
     columns: Mapping[str, Column],
     options: Options,
-    fused: Fused | None,
+    fused: Sequence[Fused],
+    seeds: Sequence[int],
 ) -> tuple[dict[str, Any], dict[str, Scored]]:
     """Write each list's score files. Returns its metrics, and what the report draws."""
     dev, metrics, drawn = next((each for each in lists if each.is_dev), None), {}, {}
@@ -92,12 +94,12 @@ def _write_lists(
             if name in llrs:
                 write_scores(folder / f"{name}.llr.txt", trials, llrs[name][scored])
         facts = each.facts | {
-            "scored": n_scored,
-            "undecided": {name: int(np.count_nonzero(values.doubt)) for name, values in ratios.items()},
+            "scored": of_first_seed(n_scored),
+            "undecided": {name: int(np.count_nonzero(own.doubt)) for name, own in of_first_seed(ratios).items()},
         }
         reason = shared_reason(each.sides, dev.sides) if dev else None
         if reason and fused:  # its weights have seen these speakers
-            del scores[fused.name]
+            scores = {name: own for name, own in scores.items() if label_of(name) != fused[0].name}
             facts["fusion_not_measured"] = reason
         drawn[each.name] = Scored(
             each.sides,
@@ -105,7 +107,8 @@ def _write_lists(
             {name: reason or (llrs[name][each.measured] if name in llrs else _NO_DEVELOPMENT) for name in scores},
         )
         points = operating_points(options.costs)
-        metrics[each.name] = facts | assess(drawn[each.name], points, by=options.by, seed=options.seed)
+        repeats = {label: names_by_seed(label, seeds) for label in of_first_seed(scores)}
+        metrics[each.name] = facts | assess(drawn[each.name], points, by=options.by, seed=options.seed, repeats=repeats)
     return metrics, drawn
 
 
@@ -122,16 +125,19 @@ def measure(
     tracks: Sequence[tuple[TrackLists, Sequence[Entry]]],
     outcomes: Mapping[str, Outcome],
     options: Options,
-    fused: Fused | None,
+    fused: Sequence[Fused],
+    seeds: Sequence[int],
 ) -> Measured:
     """Calibrate each system, fuse those `fused`, which are the first track's, and write and measure every list."""
     measured = Measured({}, {}, {})
     for position, (track, entries) in enumerate(tracks):
         lists = scored_by_any(track, entries)
-        own_fusion = fused if position == 0 else None
-        columns = _columns_of(lists, entries, outcomes, options, own_fusion)
-        metrics, drawn = _write_lists(workspace, lists, columns, options, own_fusion)
-        measured.lists.update({name: each | track.key_facts for name, each in metrics.items()})
+        own_fusion = fused if position == 0 else ()
+        columns = _columns_of(lists, entries, outcomes, own_fusion)
+        metrics, drawn = _write_lists(workspace, lists, columns, options, own_fusion, seeds)
+        measured.lists.update(
+            {name: each | track.key_facts | {"hours": track.hours(name)} for name, each in metrics.items()}
+        )
         measured.drawn.update(drawn)
         measured.calibrated.update({name: each.calibrated for name, each in columns.items() if each.calibrated})
     return measured

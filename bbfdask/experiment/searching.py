@@ -23,24 +23,25 @@ EXCERPT_SECONDS = 8  # of each voice. More costs time, and adds little to a rati
 MOST_UNCALIBRATED = 20  # voices for each name, where no threshold can tell a match
 _RUNNER_UP = math.log(10)  # a voice is one person's, so a name that lies further behind the best is not given
 _SAME_PERSON = 0.55  # a cosine between the mean windows of two excerpts
+_LEAST_SECONDS = 1.3  # of a voice. With less, strangers reach a threshold more often than the calibration says.
 _PAUSE_SECONDS = 1.0  # turns with less between them are one stretch
 
 
-class Voices(NamedTuple):
+class FoundVoices(NamedTuple):
     """The `talkers` of all recordings, and the number of the `recording` of each."""
 
     talkers: list[Talker]
     recording: np.ndarray
 
     @classmethod
-    def of(cls, hearing: Hearing, recordings: Sequence[Heard]) -> "Voices":
+    def of(cls, hearing: Hearing, recordings: Sequence[Heard]) -> "FoundVoices":
         found = iter(hearing.talkers([side for each in recordings for side in each.sides]))
         by_recording = [[talker for own in islice(found, len(each.sides)) for talker in own] for each in recordings]
         numbers = np.repeat(np.arange(len(recordings)), [len(own) for own in by_recording])
         return cls([talker for own in by_recording for talker in own], numbers)
 
 
-def count_chances(hearing: Hearing, voices: Voices, excerpts: Sequence[Clip]) -> np.ndarray:
+def count_chances(hearing: Hearing, voices: FoundVoices, excerpts: Sequence[Clip]) -> np.ndarray:
     """Return for each recording how many chances its voices give a stranger to pass for one name.
 
     That is their number, but one who talks in n sections is the same person in all, and counts as the root of n.
@@ -65,6 +66,7 @@ def candidates(
     whether it was `narrowband`.
     """
     is_narrowband = np.array([clip.narrowband for clip in excerpts])
+    is_short = np.array([clip.seconds < _LEAST_SECONDS for clip in excerpts])
     jobs = [
         (own, group, stored.panel(narrowband=group.narrowband))
         for band, groups in galleries.items()
@@ -80,7 +82,8 @@ def candidates(
         tests = [StoredTests(next(places), list(islice(places, len(of_member) - 1))) for of_member in of_job]
         for table in best_matches(panel, group.models, tests):
             named = {"voice": own[table.pop("test")], "name": np.array(group.names, object)[table.pop("model")]}
-            tables.append(table.assign(**named, narrowband=group.narrowband))
+            doubt = table["doubt"].mask(is_short[named["voice"]], Doubt.SHORT_TEST.value)
+            tables.append(table.assign(**named, doubt=doubt, narrowband=group.narrowband))
     columns = ["voice", "name", "score", "llr", "doubt", "narrowband"]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(np.empty((0, 6), int), columns=columns)
 
@@ -106,9 +109,9 @@ def best_scores(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def undecided(table: pd.DataFrame) -> np.ndarray:
-    """Return the voices whose best name gets no decision, for another reason than that they say too little."""
+    """Return the voices whose best name gets no decision."""
     best = table.loc[table.groupby("voice")["score"].idxmax()]
-    return best.loc[~best["doubt"].isin([Doubt.NONE, Doubt.SHORT_TEST]), "voice"].to_numpy()
+    return best.loc[best["doubt"] != Doubt.NONE, "voice"].to_numpy()
 
 
 def _stretches(talker: Talker) -> np.ndarray:
@@ -117,12 +120,12 @@ def _stretches(talker: Talker) -> np.ndarray:
     return np.column_stack([starts[np.append(True, is_apart)], ends[np.append(is_apart, True)]]).round(2)
 
 
-def hits_of(found: pd.DataFrame, voices: Voices, recordings: Sequence[Heard]) -> pd.DataFrame:
+def hits_of(found: pd.DataFrame, voices: FoundVoices, recordings: Sequence[Heard]) -> pd.DataFrame:
     """Return a row for each stretch of each voice that is `found`, best first."""
     rows = []
     for voice, name, score, llr in found[["voice", "name", "score", "llr"]].itertuples(index=False):
         talker, recording = voices.talkers[voice], recordings[voices.recording[voice]]
-        channel = chr(ord("A") + talker.section.channels[0]) if len(recording.sides) > 1 else ""
+        channel = talker.section.channel if len(recording.sides) > 1 else ""
         rows += [(name, recording.name, start, end, score, llr, channel) for start, end in _stretches(talker).tolist()]
     hits = pd.DataFrame(rows, columns=["name", "path", "start", "end", "score", "llr", "channel"])
     order = {"llr": False, "score": False, "path": True, "name": True, "start": True}

@@ -12,17 +12,27 @@ import pandas as pd
 
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.fusing import Fused
+from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.records import FUSION
 from bbfdask.experiment.saved_lists import rows_hash
 from bbfdask.experiment.trial_lists import TrackLists
+from bbfdask.experiment.variants import label_of
 from bbfdask.keys import digest
 from bbfdask.stages.system import System
 from bbfdask.store.records import RESULTS, SYSTEMS, FusionRecord
 from bbfdask.store.workspace import REPORT_FILES, Workspace
+from bbfdask.systems import kind_of
 from bbfdask.version import build_id
 
 _REPORT = "/report"  # no list can have this name
-_SHAPE_SCORES = {"seed", "enroll_seconds", "test_seconds", "calibration_prior", "calibration_conditions", "several_voices"}
+_SHAPE_SCORES = {
+    "seed",
+    "enroll_seconds",
+    "test_seconds",
+    "calibration_prior",
+    "calibration_conditions",
+    "several_voices",
+}
 
 
 def _labels_hash(label: np.ndarray | None) -> str | None:
@@ -50,23 +60,26 @@ def _system_key(system: System, experiment: Experiment) -> str:
     files = experiment.context.files
     settings = system.resolved(experiment.context) | {k: files[str(v)] for k, v in system if isinstance(v, Path)}
     phones = experiment.context.phones if system.reads_phones else ""
-    return digest(settings, phones, sorted(experiment.problems), build_id())
+    heard = experiment.rate, experiment.options.model_dump(include=_SHAPE_SCORES)
+    kind = "" if isinstance(system, Pretrained) else kind_of(system)
+    return digest(kind, settings, phones, heard, sorted(experiment.problems), build_id())
 
 
-def _keys(tracks: Sequence[TrackLists], fused: Fused | None) -> dict[str, str]:
+def _keys(tracks: Sequence[TrackLists], fused: Sequence[Fused]) -> dict[str, str]:
     keys: dict[str, str] = {}
     for lists in tracks:
         track, common = lists.track, _lists_key(lists)
         systems = {name: _system_key(system, track.experiments[name]) for name, system in track.systems.items()}
-        if fused and fused.members[0] in systems:
-            systems[fused.name] = digest([systems[name] for name in fused.members])
+        for each in fused:
+            if each.members[0] in systems:
+                systems[each.name] = digest([systems[name] for name in each.members])
         for name in lists.whole:
             keys |= {name: common} | {f"{name}/{system}": key for system, key in systems.items()}
     return keys
 
 
 def supersede(
-    workspace: Workspace, tracks: Sequence[TrackLists], fused: Fused | None, report_settings: Mapping[str, object]
+    workspace: Workspace, tracks: Sequence[TrackLists], fused: Sequence[Fused], report_settings: Mapping[str, object]
 ) -> dict[str, list[str]]:
     """Move aside all results that this run will not give again, except other systems' scores that still hold.
 
@@ -85,7 +98,8 @@ def supersede(
         for entry in [entry for entry in before if entry.rpartition("/")[0] == folder.name]:
             system = entry.rpartition("/")[2]
             files = [folder / f"{system}.txt", folder / f"{system}.llr.txt"]
-            if entry not in now and system not in in_run and (system != FUSION or fusion_holds) and files[0].exists():
+            holds = fusion_holds if label_of(system) == FUSION else label_of(system) not in in_run
+            if entry not in now and holds and files[0].exists():
                 now[entry] = before[entry]
                 earlier.setdefault(folder.name, []).append(system)
             elif now.get(entry) != before[entry]:

@@ -1,5 +1,6 @@
 """A run's trial lists as they are scored: named, joined to their key, and without the trials that are skipped."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from bbfdask.corpus.ids import is_among
+from bbfdask.corpus.lists.leaks import resolve
 from bbfdask.corpus.lists.sides import Sides
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.streams import shown_name
@@ -130,6 +133,15 @@ class TrackLists:
     def usable(self, experiment: Experiment) -> list[np.ndarray]:
         """For each list, the trials that have both a model and a test in `experiment`."""
         return [experiment.usable(trials) for trials in self.whole.values()]
+
+    def hours(self, name: str) -> float | None:
+        """Return how much audio the list `name` enrols and tests, or None if it has only vectors."""
+        if (experiment := self.track.shared).vectors:
+            return None
+        models, tests = resolve(self.whole[name], experiment.enrolment, experiment.utterances.index)
+        enrolled = experiment.enrolment.loc[is_among(experiment.enrolment["model"], models), "utterance"]
+        used = {*enrolled.tolist(), *tests.tolist()} & experiment.clips.keys()
+        return math.fsum(experiment.clips[each].seconds for each in used) / 3600
 
     @property
     def key_facts(self) -> dict[str, int]:

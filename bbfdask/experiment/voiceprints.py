@@ -44,7 +44,10 @@ class Printed(NamedTuple):
 
 def work_folder(work: File | None, out: Path | None) -> Path | None:
     """Return where a command without a workspace of its own keeps its vectors: in `work`, or else beside `out`."""
-    return Path(work) if work else out and out.with_suffix(".work")
+    folder = Path(work) if work else out and out.with_suffix(".work")
+    if folder and folder.is_dir() and not Workspace(folder).marker.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} holds other files. Give --work a new folder, or a workspace.")
+    return folder
 
 
 @contextmanager

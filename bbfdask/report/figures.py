@@ -1,6 +1,7 @@
 """The figures of one trial list, and what all figures share."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,12 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import expit, ndtri
 
+from bbfdask.errors import abridge
 from bbfdask.evaluation.costs import OperatingPoint
 from bbfdask.evaluation.metrics import Roc
 from bbfdask.files import replacing
 
 _PERCENTS = np.array([0.001, 0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])
 _MARKERS = "osD^vP*X"
+_LONGEST_LABEL, _LONGEST_CONDITION = 26, 14  # characters
 _MOST_POINTS = 2000  # a longer DET curve is thinned out
 _ENOUGH_ERRORS = 30  # Doddington's rule: with so many, a rate is probably right to within 30%
 
@@ -47,6 +50,20 @@ def labelled_axes(x_label: str, y_label: str, size: tuple[float, float] = (5.2, 
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(color="0.9")
     return figure, axes
+
+
+def _over_legend(x_label: str, y_label: str, height: float, n_entries: int, left: float = 0.9) -> tuple[Figure, Axes]:
+    """Return `labelled_axes` of that `height` in inches, in a figure with room below for `_add_legend`."""
+    room = 0.2 + 0.19 * math.ceil(n_entries / 2)
+    figure, axes = labelled_axes(x_label, y_label, (5.2, height + room))
+    axes.set_position(
+        (left / 5.2, (room + 0.5) / (height + room), (5.05 - left) / 5.2, (height - 0.6) / (height + room))
+    )
+    return figure, axes
+
+
+def _add_legend(figure: Figure) -> None:
+    figure.legend(fontsize=8, loc="lower center", ncols=2, frameon=False)
 
 
 def literal(text: str) -> str:
@@ -101,11 +118,12 @@ def _det_limits(n_trials: int) -> np.ndarray:
 
 def det(rocs: Mapping[str, Roc], points: Mapping[str, OperatingPoint]) -> Figure:
     """Draw each system's DET curve, with a mark at its minimum cost for each operating point."""
-    figure, axes = labelled_axes("False alarms (%)", "Misses (%)", (5.2, 5.2))
+    n_entries = len(rocs) + min(len(points), len(_MARKERS)) + 1
+    figure, axes = _over_legend("False alarms (%)", "Misses (%)", 4.8, n_entries)
     for i, (name, roc) in enumerate(rocs.items()):
         miss, false_alarm = map(_deviate, roc.rates)
         shown = _visible_points(miss, false_alarm)
-        axes.plot(false_alarm[shown], miss[shown], color=f"C{i}", label=f"{name} (EER {roc.eer():.2%})")
+        axes.plot(false_alarm[shown], miss[shown], color=f"C{i}", label=literal(abridge(name, _LONGEST_LABEL)))
         for marker, point in zip(_MARKERS, points.values(), strict=False):
             best = roc.costs(point).argmin()
             axes.plot(false_alarm[best], miss[best], marker, color=f"C{i}", markerfacecolor="white")
@@ -121,7 +139,27 @@ def det(rocs: Mapping[str, Roc], points: Mapping[str, OperatingPoint]) -> Figure
     axes.set_xticks(ndtri(_PERCENTS / 100), labels)
     axes.set_yticks(ndtri(_PERCENTS / 100), labels)
     axes.set(xlim=_det_limits(n_nontargets), ylim=_det_limits(n_targets))
-    axes.legend(fontsize=8, loc="upper right")
+    _add_legend(figure)
+    return figure
+
+
+def breakdown(eers: Mapping[str, Mapping[str, tuple[float, Sequence[float] | None]]]) -> Figure:
+    """Draw each system's EER and its interval in each condition, given those by system and condition."""
+    conditions = list(dict.fromkeys(each for own in eers.values() for each in own))
+    height = 0.7 + len(conditions) * (0.25 + 0.09 * len(eers))
+    figure, axes = _over_legend("Equal error rate (%)", "", height, len(eers), left=1.7)
+    for i, (name, own) in enumerate(eers.items()):
+        places = np.array([conditions.index(each) for each in own]) + 0.8 * ((i + 0.5) / len(eers) - 0.5)
+        ends = 100 * np.array([interval or (eer, eer) for eer, interval in own.values()]).reshape(-1, 2)
+        axes.hlines(places, *ends.T, color=f"C{i}", linewidth=1.2)
+        label = literal(abridge(name, _LONGEST_LABEL))
+        axes.plot([100 * eer for eer, _ in own.values()], places, "o", color=f"C{i}", markersize=4, label=label)
+    axes.set_yticks(
+        range(len(conditions)), [literal(abridge(each, _LONGEST_CONDITION)) for each in conditions], fontsize=9
+    )
+    axes.set(ylim=(len(conditions) - 0.5, -0.5), xlim=(0, None))
+    axes.grid(False, axis="y")
+    _add_legend(figure)
     return figure
 
 

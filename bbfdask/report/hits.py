@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from bbfdask.errors import InputError
 from bbfdask.report.templates import write_page
 
 MOST_RECORDINGS = 2000  # a browser is slow on more
@@ -35,14 +36,21 @@ def summary_of(found: Mapping[str, Any]) -> list[str]:
     else:
         n_false = found["far"] * found["recordings"]
         lines.append(
-            f"At a false-alarm rate of {found['far']:g}, about {n_false:,.2g} recording(s) would get a hit by chance."
+            f"At a false-alarm rate of {found['far']:g}, about {n_false:,.2g} recording(s) would get a hit by chance, "
+            "if they are like the development list's. With many voices and names, the threshold is extrapolated."
         )
     if found["undecided"]:
         lines.append(
-            f"{len(found['undecided']):,} recording(s) have a voice that gets no decision, because of how it was "
-            "recorded. The speakers may be in those too."
+            f"{len(found['undecided']):,} recording(s) have a voice that gets no decision, for too little speech or "
+            "how it was recorded. The speakers may be in those too."
         )
     return lines
+
+
+def refuse_other_page(path: Path) -> None:
+    """Raise `InputError` if `path`, which the user has not named, is taken by anything but a search's page."""
+    if path.exists() and not (path.is_file() and b"<title>Speaker search</title>" in path.read_bytes()):
+        raise InputError(f"The page of this search would overwrite {path}. Choose another --out.")
 
 
 def write_hits_page(path: Path, found: Mapping[str, Any], seconds: Mapping[str, float]) -> None:

@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 
 from bbfdask.corpus.lists.sides import Sides
 from bbfdask.evaluation.assessment import Scored
-from bbfdask.evaluation.costs import operating_points
+from bbfdask.evaluation.costs import operating_point
 from bbfdask.evaluation.metrics import Roc
-from bbfdask.report import features, figures, summary
-from bbfdask.report.templates import write_page
+from bbfdask.report import features, figures, findings, summary, tables
+from bbfdask.report.templates import rendered, write_page
 from bbfdask.report.views import FeatureMaps
 
 _N_HARDEST = 5
@@ -43,11 +43,54 @@ class _Measured(NamedTuple):
         return cls(own.sides, scores, own.is_target, own.llr_of(system), Roc.of(scores, own.is_target))
 
 
-def _list_plots(systems: Mapping[str, _Measured], metrics: summary.Metrics, costs: list[str]) -> Iterator[_Plot]:
+def _leading_plots(systems: Mapping[str, _Measured], metrics: summary.Metrics, point: str) -> Iterator[_Plot]:
+    caption = (
+        "DET curves: misses against false alarms, as the threshold moves. Nearer the lower left corner is better. "
+        "Left of and below the dotted lines, a rate rests on fewer than 30 errors."
+    )
     rocs = {name: each.roc for name, each in systems.items()}
-    caption = "DET curves. Left of and below the dotted lines, a rate rests on fewer than 30 errors."
-    yield _Plot("det", caption, figures.det(rocs, operating_points(costs)))
+    yield _Plot("det", caption, figures.det(rocs, {point: operating_point(point)}))
+    for number, column in enumerate(_drawn_columns(metrics), 1):
+        eers = {
+            name: {
+                value: (own["eer"], (own.get("intervals") or {}).get("eer"))
+                for value, own in each["by"].get(column, {}).items()
+                if own and own["eer"] is not None
+            }
+            for name, each in metrics["systems"].items()
+        }
+        yield _Plot(f"breakdown-{number}", f"The EER by {column}, with 95% intervals.", figures.breakdown(eers))
 
+
+def _drawn_columns(metrics: summary.Metrics) -> list[str]:
+    """Return the columns that have several conditions, some of them with enough speakers for an interval."""
+    return [
+        column
+        for column, conditions in metrics["comparisons_by"].items()
+        if len(conditions) > 1
+        and any(
+            own and own.get("intervals") for each in metrics["systems"].values() for own in each["by"][column].values()
+        )
+    ]
+
+
+def _condition_plots(scored: Scored, metrics: summary.Metrics, point: str) -> Iterator[_Plot]:
+    """Yield the DET curves of each condition that has enough speakers for an interval."""
+    for number, column in enumerate(_drawn_columns(metrics), 1):
+        for place, (value, rows) in enumerate(scored.sides.groups(column).items(), 1):
+            able = [
+                name
+                for name, own in metrics["systems"].items()
+                if (own["by"][column].get(value) or {}).get("intervals")
+            ]
+            if able:
+                rocs = {name: _Measured.of(scored.part(rows), name).roc for name in able}
+                figure = figures.det(rocs, {point: operating_point(point)})
+                yield _Plot(f"det-{number}-{place}", f"DET curves where {column} is {value}.", figure)
+
+
+def _other_plots(systems: Mapping[str, _Measured], metrics: summary.Metrics) -> Iterator[_Plot]:
+    rocs = {name: each.roc for name, each in systems.items()}
     scores = {name: figures.Labelled(each.scores, each.is_target) for name, each in systems.items()}
     yield _Plot("scores", "Score histograms.", figures.histograms(scores))
 
@@ -110,6 +153,45 @@ def _hardest(system: _Measured) -> dict[str, Table]:
     }
 
 
+def _in_words(name: str, metrics: summary.Metrics) -> dict[str, Any]:
+    """Return the part of a list's section that needs no scores."""
+    found = metrics["lists"][name]
+    section = {"name": name, "metrics": found, "notes": summary.list_notes(found)}
+    if not found["systems"]:
+        return section
+    return section | {
+        "findings": findings.findings(found),
+        "basis": findings.basis(found),
+        "scarcity": findings.scarcity(found),
+        "short": tables.short_table(found["systems"], tables.main_cost(metrics)),
+    }
+
+
+def findings_as_html(metrics: summary.Metrics) -> str:
+    """Return the opening of the report, for a notebook."""
+    sections = [_in_words(name, metrics) for name in tables.evaluation_lists(metrics)]
+    return rendered("findings.html", sections=sections, warnings=summary.run_warnings(metrics))
+
+
+def _section(name: str, metrics: summary.Metrics, scored: Scored, folder: Path) -> dict[str, Any]:
+    found, point = metrics["lists"][name], tables.main_cost(metrics)
+    if not found["systems"]:
+        return _in_words(name, metrics)
+    systems = {system: _Measured.of(scored, system) for system in found["systems"]}
+    plots = {
+        "leading": _leading_plots(systems, found, point),
+        "by_condition": _condition_plots(scored, found, point) if name in tables.evaluation_lists(metrics) else (),
+        "others": _other_plots(systems, found),
+    }
+    return {
+        **_in_words(name, metrics),
+        **{place: [_publish(plot, folder) for plot in own] for place, own in plots.items()},
+        "condition_notes": summary.condition_notes(found),
+        "table": summary.rows(found["systems"]),
+        "hardest": {system: _hardest(measured) for system, measured in systems.items()},
+    }
+
+
 def write_report(
     root: Path, metrics: summary.Metrics, lists: Mapping[str, Scored], maps: Mapping[str, FeatureMaps]
 ) -> None:
@@ -126,16 +208,7 @@ def write_report(
     maps : mapping
         The features of each system that has binary ones, by the system's name.
     """
-    sections = []
-    for name, list_metrics in metrics["lists"].items():
-        section: dict[str, Any] = {"name": name, "metrics": list_metrics, "notes": summary.list_notes(list_metrics)}
-        if list_metrics["systems"]:
-            systems = {system: _Measured.of(lists[name], system) for system in list_metrics["systems"]}
-            plots = _list_plots(systems, list_metrics, metrics["options"]["costs"])
-            section["figures"] = [_publish(plot, root / "figures" / name) for plot in plots]
-            section["table"] = summary.rows(list_metrics["systems"])
-            section["hardest"] = {system: _hardest(measured) for system, measured in systems.items()}
-        sections.append(section)
+    sections = {name: _section(name, metrics, lists[name], root / "figures" / name) for name in metrics["lists"]}
     feature_figures = {
         system: [_publish(plot, root / "figures") for plot in _feature_plots(system, own_maps)]
         for system, own_maps in maps.items()
@@ -148,7 +221,9 @@ def write_report(
         root / "report.html",
         "page.html",
         metrics=metrics,
-        sections=sections,
+        sections=[section for name, section in sections.items() if name in tables.evaluation_lists(metrics)],
+        development=[section for name, section in sections.items() if name not in tables.evaluation_lists(metrics)],
+        point=operating_point(tables.main_cost(metrics)),
         maps=feature_figures,
         skipped_by=skipped_by,
         training=summary.training_notes(metrics),

@@ -45,7 +45,11 @@ def _min_dcf(metrics: Metrics, point: str) -> str:
 
 def _group_eers(metrics: Metrics, column: str) -> dict[str, str]:
     groups = metrics["by"].get(column, {})
-    return {f"EER (%), {column} = {value}": eer(group) for value, group in groups.items() if group["eer"] is not None}
+    return {
+        f"EER (%), {column} = {value}": eer(group)
+        for value, group in groups.items()
+        if group and group["eer"] is not None
+    }
 
 
 def rows(systems: Mapping[str, Metrics]) -> list[list[str]]:
@@ -55,6 +59,12 @@ def rows(systems: Mapping[str, Metrics]) -> list[list[str]]:
     table = [
         ["", *systems],
         ["EER (%)", *map(eer, every)],
+        *_optional_rows(
+            [
+                {"Its deviation over seeds": f"{100 * each['spread']['eer']:.2f}"} if "spread" in each else {}
+                for each in every
+            ]
+        ),
         ["ROCCH-EER (%)", *(f"{100 * each['rocch_eer']:.2f}" for each in every)],
         *([f"minDCF {point}", *(_min_dcf(each, point) for each in every)] for point in points),
         ["minCllr", *(f"{each['min_cllr']:.3f}" for each in every)],
@@ -84,7 +94,7 @@ def _identification(found: Metrics | None) -> dict[str, str]:
         return {}
     smallest, largest = found["gallery"]
     gallery = str(smallest) if smallest == largest else f"{smallest}-{largest}"
-    cells = {f"Top-{k} of {gallery} (%)": f"{100 * found[f'top{k}']:.1f}" for k in (1, 5)}
+    cells = {f"Top-{k} of {gallery} (%)": f"{100 * found[f'top{k}']:.1f}" for k in (1, 5) if k < largest}
     return cells | {
         f"Open set, found at {float(rate):.0%} false alarms (%)": f"{100 * found['open_set'][rate]:.1f}"
         for rate in ("0.01", "0.1")
@@ -145,6 +155,17 @@ def _comparison_notes(comparisons: Sequence[Metrics], n_trials: int) -> list[str
     return notes
 
 
+def condition_notes(found: Metrics) -> list[str]:
+    """Return a line on each test of two systems within one condition of a list."""
+    notes = [
+        f"{column} = {value}: {_comparison_notes([each], 0)[0]}"
+        for column, conditions in found["comparisons_by"].items()
+        for value, comparisons in conditions.items()
+        for each in comparisons
+    ]
+    return [*notes, "These are corrected for all the pairs in all of a column's conditions."] if notes else []
+
+
 def _skipping_notes(n_scored: Mapping[str, int]) -> list[str]:
     if len(set(n_scored.values())) < 2:
         return []
@@ -197,7 +218,8 @@ def list_notes(found: Metrics) -> list[str]:
     ]
     first = next(iter(found["systems"].values()))
     if first["intervals"]:
-        notes.append(f"Brackets are 95% intervals from a bootstrap over {first['intervals']['over']}.")
+        seeds = f", widened for the {len(first['seeds'])} seeds that figures are means of" if "seeds" in first else ""
+        notes.append(f"Brackets are 95% intervals from a bootstrap over {first['intervals']['over']}{seeds}.")
     else:
         notes.append("No intervals: they need five or more named models or speakers.")
     if reasons := {name: each["not_calibrated"] for name, each in found["systems"].items() if each["not_calibrated"]}:

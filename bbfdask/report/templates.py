@@ -8,6 +8,10 @@ import jinja2
 from bbfdask.files import write_text
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def rendered(template: str, **values: Any) -> str:
     pages = jinja2.Environment(loader=jinja2.PackageLoader("bbfdask.report", ""), autoescape=True)
-    write_text(path, pages.get_template(template).render(**values))
+    return pages.get_template(template).render(**values)
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    write_text(path, rendered(template, **values))

@@ -36,7 +36,7 @@ from bbfdask.store.records import (
 
 T = TypeVar("T")
 FORMAT = 2
-REPORT_FILES = ("metrics.json", "report.html", "figures")
+REPORT_FILES = ("metrics.json", "report.html", "figures", "results.csv", "results.tex")
 _OUTPUTS = ("store", "scores", "protocol", *REPORT_FILES, "speakers", "sweeps", "inspect", "superseded")
 
 

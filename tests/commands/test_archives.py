@@ -146,17 +146,44 @@ def test_one_who_talks_all_through_a_long_file_counts_as_the_root_of_its_section
 def test_search_refuses_mistakes_before_any_work(libri, team, tmp_path):
     bbfdask.init(tmp_path / "nobody")
     audio = libri.cuts[ANN][0]
+    (tmp_path / "nobody/report.html").write_text("a run's")
     for arguments, options, message in (
         ((tmp_path / "nobody", audio), {}, "No one is enrolled"),
         ((team, audio), {"names": ["eve"]}, "'eve' is not enrolled"),
         ((team, tmp_path / "typo"), {}, "typo does not exist"),
         ((team, tmp_path), {}, "no audio"),
         ((team, audio, audio), {}, "name of a .csv file"),
+        ((team, audio, tmp_path / "nobody/report.csv"), {}, "would overwrite"),
+        ((team, audio), {"far": 1e-6}, "needs 10,000,000 impostor trials"),
         ((team, audio), {"far": 2}, "--far takes a rate"),
         ((team, audio), {"far": 0.01, "cost": "sre08"}, "Give one of them"),
     ):
         with pytest.raises(InputError, match=message):
             bbfdask.search(*arguments, **options)
+
+
+def test_group_overwrites_no_labels_and_keeps_no_vectors_among_other_files(libri, tmp_path):
+    (manifest := tmp_path / "manifest.csv").write_text("path,speaker\na.wav,ann\n")
+    for options, message in (
+        ({"out": manifest}, "labels would be lost"),
+        ({"manifest": manifest}, "labels would be lost"),
+        ({"work": tmp_path}, "holds other files"),
+        ({"speakers": 2.5}, "whole number"),
+    ):
+        with pytest.raises(InputError, match=message):
+            bbfdask.group(libri.cuts[ANN], **options)
+    assert list(tmp_path.iterdir()) == [manifest]
+
+
+def test_a_second_voice_is_noticed_in_any_section(libri, team, monkeypatch):
+    monkeypatch.setattr("bbfdask.experiment.mixed.SECTION_SECONDS", 9)
+    found = bbfdask.Speakers(team).verify("ann", (libri.said(ANN, ANN, ANN, DAN, DAN, DAN), RATE))
+    assert "more than one voice" in found["note"]
+
+
+def test_a_second_of_speech_is_no_hit(libri, team, quietly):
+    found = bbfdask.search(team, (libri.said(ANN, start=8)[RATE : 2 * RATE], RATE), **quietly)
+    assert found["hits"].empty and found["undecided"] == ["recording 1"]
 
 
 def test_a_network_without_a_calibration_ranks_but_does_not_decide(libri, quietly, tmp_path):
@@ -262,5 +289,5 @@ def test_audit_finds_a_wrong_label_a_second_name_and_a_copy(libri, command, tmp_
     ((_, copy),) = copies.iterrows()
     starts = {copy["utterance"]: float(copy["start"]), copy["other"]: float(copy["other_start"])}
     assert starts[f"{BOB}-2"] - starts["copy"] == pytest.approx(8123 / RATE, abs=0.06)
-    with pytest.raises(InputError, match="one of the inputs"):
+    with pytest.raises(InputError, match="is a manifest"):
         bbfdask.audit(tmp_path / "all.csv", tmp_path / "all.csv")

@@ -23,7 +23,7 @@ def test_the_page_ranks_the_hardest_trials_and_draws_once_for_each_file(tmp_path
     trials = Trials.of(Path("trials"), model, test, np.eye(3, dtype=bool).ravel())
     scored = Scored(Sides.of(trials), {"one": scores}, {"one": scores - 4})
     metrics = {"lists": {"eval": assess(scored, STANDARD)}, "options": {"costs": []}, "notes": [], "note": None}
-    metrics |= {"skipped": {"files": [], "by_system": {}}, "pretrained": {}}
+    metrics |= {"skipped": {"files": [], "by_system": {}}, "pretrained": {}, "seeds": [0], "resolved": {}}
     metrics |= {name: {} for name in ("learnt_from", "allowed_overlap", "calibration", "inputs", "systems", "versions")}
     drawn, draw = [], Figure.draw
     monkeypatch.setattr(Figure, "draw", lambda figure, renderer: drawn.append(figure) or draw(figure, renderer))

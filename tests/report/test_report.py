@@ -43,7 +43,15 @@ def test_the_report_stands_alone_and_keeps_ids_as_text(browser, corpus, run_list
         (corpus / name).write_text((corpus / name).read_text().replace("voice00 ", f"{HOSTILE} "))
     metrics = run_lists(corpus, tmp_path / "out", dev_trials=corpus / "dev.trials", note=HOSTILE)
     browser.get(shutil.move(tmp_path / "out/report.html", tmp_path / "alone.html").as_uri())
-    text, found = browser.find_element(By.TAG_NAME, "body").text, metrics["lists"]["eval"]
+    opening, found = browser.find_element(By.TAG_NAME, "body").text, metrics["lists"]["eval"]
+    assert "bbf-classic has an equal error rate of" in opening and "only 4 speakers" in opening
+    assert "bbfdask run " in opening and "actDCF" not in opening
+    browser.execute_script("document.querySelectorAll('details').forEach(each => each.open = true)")
+    browser.set_window_size(400, 800)
+    assert browser.execute_script("return document.documentElement.scrollWidth <= window.innerWidth")
+    browser.set_window_size(1200, 800)
+    text = browser.find_element(By.TAG_NAME, "body").text
+    assert "Top-1 of 4" in text and "Top-5" not in text
     for expected in (
         f"{100 * found['systems']['bbf-classic']['eer']:.2f}",
         found["hash"],

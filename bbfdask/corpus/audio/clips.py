@@ -79,7 +79,7 @@ class Clip:
         elif probe.two_party and channel != "mix":
             raise AudioError(
                 "looks like a two-party call, with a speaker on each channel: give it a channel (A, B or mix) "
-                "in the manifest, or use --set channel=A (--channel A to compare, enroll or verify)"
+                "in the manifest, or use --set channel=A (--channel A where there is no corpus)"
             )
         else:
             channels = tuple(probe.mix)
@@ -102,6 +102,11 @@ class Clip:
     def seconds(self) -> float:
         n_samples = sum(stop - start for start, stop in self.parts) if self.parts else self.stop - self.start
         return n_samples / self.rate
+
+    @property
+    def channel(self) -> str:
+        """Its channel's letter, or "mix"."""
+        return chr(ord("A") + self.channels[0]) if len(self.channels) == 1 else "mix"
 
     @property
     def narrowband(self) -> bool:
