@@ -7,8 +7,9 @@ import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
-from support import ROOT
+from support import COMMAND, ROOT
 from typer.testing import CliRunner
 
 from bbfdask.cli import app
@@ -24,7 +25,8 @@ PAGES = [
 ]  # fmt: skip
 NOT_RUN_HERE = {
     "figures": "the benchmarks",
-    "architecture": "its own test",
+    "architecture": "none",
+    "extending": "its own test",
     "bbf": "none",
     "builtin": "none",
     "conditions": "none",
@@ -84,22 +86,32 @@ def test_help_loads_nothing_heavy():
     assert not re.search(r"\| +(numpy|pandas|pydantic|dask)$", done.stderr, re.MULTILINE)
 
 
-def test_a_system_is_one_module_and_one_line(voices, tmp_path):
-    shutil.copytree(ROOT / "bbfdask", tmp_path / "bbfdask")
-    ((_, module),) = blocks(page := ROOT / "docs/architecture.md")
+def test_a_system_of_ones_own_needs_no_change_to_the_package(voices, tmp_path):
+    ((_, module),) = blocks(ROOT / "docs/extending.md")
     (tmp_path / module.split()[1]).write_text(module)
-    line, registry = (
-        re.search(r'^    "spread".*\n', page.read_text(), re.MULTILINE)[0],
-        tmp_path / "bbfdask/systems/__init__.py",
-    )
-    registry.write_text(registry.read_text().replace("SYSTEMS = {\n", "SYSTEMS = {\n" + line))
 
     def command(*args):
-        options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}, "text": True}
-        return subprocess.check_output([sys.executable, "-m", "bbfdask", *args], **options)
+        return subprocess.check_output([*COMMAND, *args], cwd=tmp_path, text=True)
 
     lists = [f"--background={voices}/background.txt", f"--enroll={voices}/enroll.txt"]
-    lists += [f"--trials={voices}/eval.trials", f"--dev-trials={voices}/dev.trials"]
-    assert "actDCF" in command("run", voices, "--out=work", "--system=spread", "--workers=1", *lists)
+    lists += [f"--trials={voices}/eval.trials", f"--dev-trials={voices}/dev.trials", "--set=calibration_conditions=2"]
+    assert "actDCF" in command("run", voices, "--out=work", "--system=spread=spread:Spread", "--workers=1", *lists)
     score = float((tmp_path / "work/scores/eval/spread.txt").read_text().split()[2])
-    assert f"score {score:.6g}" in command("verify", "work", "voice00", voices / "voice00/s1/0.flac")
+    said = command("--code=spread:Spread", "verify", "work", "voice00", voices / "voice00/s1/0.flac")
+    assert f"score {score:.6g}" in said
+
+
+def test_the_notebook_runs(tmp_path):
+    write_corpus(tmp_path / "recordings", n_speakers=8, n_takes=2, seconds=1.5).unlink()
+    execute = [
+        sys.executable,
+        "-m",
+        "jupyter",
+        "execute",
+        "--inplace",
+        shutil.copy(ROOT / "examples/study.ipynb", tmp_path),
+    ]
+    path = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+    done = subprocess.run(execute, cwd=tmp_path, env=os.environ | path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "has the lowest equal error rate" in (tmp_path / "study.ipynb").read_text()

@@ -45,6 +45,7 @@ Seed = Annotated[int | None, Option(help="Seeds every random choice. [default: 0
 Background = Annotated[Path | None, Option(help="A list of utterances, or another corpus.")]
 Enroll = Annotated[Path | None, Option(help="Lines of `model utterance...`.")]
 Trials = Annotated[list[Path] | None, Option(help="A trial list; may be repeated.")]
+DevTrials = Annotated[Path | None, Option(help="Trials of other speakers, to calibrate and fuse on.")]
 Key = Annotated[Path | None, Option(help="The labels of unlabelled trial lists.")]
 Columns = Annotated[
     list[str] | None,

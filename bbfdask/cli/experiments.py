@@ -16,6 +16,7 @@ from bbfdask.cli.arguments import (
     Columns,
     Corpus,
     CorpusSets,
+    DevTrials,
     DryRun,
     Enroll,
     Key,
@@ -61,8 +62,7 @@ def run(
     seeds: Annotated[int, Option(min=1, metavar="N", help="Train so many times on the same lists.")] = 1,
     pattern: Pattern = None,
     background: Background = None, enroll: Enroll = None, trials: Trials = None, key: Key = None,
-    dev_trials: Annotated[Path | None, Option(help="Trials of other speakers, to calibrate and fuse on.")] = None,
-    columns: Columns = None,
+    dev_trials: DevTrials = None, columns: Columns = None,
     skip_bad: SkipBad = False, allow_overlap: AllowOverlap = False, allow_commands: AllowCommands = False,
     workers: Workers = None, cluster: Profile = None, dry_run: DryRun = False, scheduler: Scheduler = None,
     tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None,
@@ -97,7 +97,7 @@ def sweep(
     clients: Annotated[int | None, Option(min=2, help="Keep only so many models, to save time.")] = None,
     sets: Sets = None, seed: Seed = None, pattern: Pattern = None,
     background: Background = None, enroll: Enroll = None, trials: Trials = None, key: Key = None,
-    columns: Columns = None,
+    dev_trials: DevTrials = None, columns: Columns = None,
     skip_bad: SkipBad = False, allow_overlap: AllowOverlap = False, allow_commands: AllowCommands = False,
     workers: Workers = None, cluster: Profile = None, dry_run: DryRun = False, scheduler: Scheduler = None,
     tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None, as_json: AsJson = False,
@@ -107,7 +107,8 @@ def sweep(
     table = bbfdask.sweep(
         grid, corpus, out, settings=settings_of(sets, seed=seed, pattern=pattern), background=background,
         enroll=enroll, trials=trials or (), key=key, skip_bad=skip_bad, allow_overlap=allow_overlap,
-        allow_commands=allow_commands, clients=clients, columns=columns or (), dry_run=dry_run,
+        allow_commands=allow_commands, clients=clients, dev_trials=dev_trials,
+        columns=columns or (), dry_run=dry_run,
         quiet=dry_run and as_json, **place,
     )  # fmt: skip
     if dry_run:
@@ -116,7 +117,9 @@ def sweep(
         return print_json({"rows": json.loads(summary.as_rows(table).to_json(orient="records"))})
     print(f"\n{table.attrs['title']}")
     print_table(summary.sweep_rows(table))
-    print(*summary.sweep_notes(table.attrs), f"The table and its plots are in {out / 'sweeps' / grid.stem}", sep="\n")
+    print(
+        *summary.sweep_notes(table.attrs), f"The table, scores and report are in {out / 'sweeps' / grid.stem}", sep="\n"
+    )
 
 
 def _fact_as_text(value: object) -> str:

@@ -1,7 +1,7 @@
 """The command line that repeats a run, whether that came from a shell or from Python."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bbfdask.config import unset_words
@@ -21,14 +21,14 @@ def _as_text(value: Any) -> str:
 
 
 def command_line(
-    corpus: File, out: File, systems: Choices, settings: Mapping[str, Any], options: Mapping[str, Any]
+    start: Sequence[File], out: File, systems: Choices, settings: Mapping[str, Any], options: Mapping[str, Any]
 ) -> str:
     """Return the command for a POSIX shell. `options` are by their Python names, and a list repeats one.
 
-    >>> command_line("my data", "out", {"big": "gmm"}, {"seed": 1}, {"trials": ["a", "b"], "skip_bad": True, "key": []})
+    >>> command_line(["run", "my data"], "out", {"big": "gmm"}, {"seed": 1}, {"trials": ["a", "b"], "skip_bad": True})
     "bbfdask run 'my data' --out out --system big=gmm --set seed=1 --trials a --trials b --skip-bad"
     """
-    words = ["bbfdask", "run", f"./{corpus}" if str(corpus).startswith("-") else str(corpus), "--out", str(out)]
+    words = ["bbfdask", *(f"./{each}" if str(each).startswith("-") else str(each) for each in start), "--out", str(out)]
     for label, system in with_labels(systems):
         words += ["--system", label if label == system else f"{label}={_as_text(system)}"]
     for key, value in settings.items():

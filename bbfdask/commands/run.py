@@ -1,79 +1,34 @@
 """A whole experiment: from a corpus to scores, metrics and a report."""
 
-import platform
 from collections.abc import Mapping, Sequence
-from functools import partial
-from importlib.metadata import version
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.commands.inspect import feature_maps
 from bbfdask.commands.repeating import command_line
 from bbfdask.commands.results import Results
 from bbfdask.errors import InputError, listing
-from bbfdask.evaluation.assessment import Scored
-from bbfdask.experiment.calibrating import blind_notes
-from bbfdask.experiment.choosing import OWN_OPTIONS, RunSettings, resolve
-from bbfdask.experiment.conditioning import in_conditions
-from bbfdask.experiment.entries import Entry, entries_of, skipped
+from bbfdask.experiment.choosing import RunSettings, resolve
+from bbfdask.experiment.conducting import Study
 from bbfdask.experiment.fusing import Fused
 from bbfdask.experiment.in_memory import Table, as_files
 from bbfdask.experiment.job import Job, open_job
 from bbfdask.experiment.keeping import keep_run
 from bbfdask.experiment.labels import Choices
-from bbfdask.experiment.options import Options
 from bbfdask.experiment.portable import Portable
 from bbfdask.experiment.records import FUSION
-from bbfdask.experiment.results import measure
 from bbfdask.experiment.superseding import supersede
-from bbfdask.experiment.training import Outcome, plan_entries, train_and_score
 from bbfdask.experiment.trial_lists import ListNames, TrackLists
 from bbfdask.experiment.variants import names_by_seed, of_first_seed, with_variants
-from bbfdask.files import File, optional_path, write_json
-from bbfdask.report.tables import write_results
-from bbfdask.store.records import SystemRecord
-from bbfdask.version import build_id
-
-_LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "soundfile", "av", "soxr")
+from bbfdask.files import File, optional_path
 
 
-class _Conducted(NamedTuple):
-    """Most of a run's `metrics`, the scores that its report draws, and its systems' `records`."""
-
-    metrics: dict[str, Any]
-    drawn: Mapping[str, Scored]
-    records: Mapping[str, SystemRecord]
-
-
-def _versions() -> dict[str, str]:
-    return {"bbfdask": build_id(), "python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
-
-
-def _settle_lists(
-    job: Job, own_options: Mapping[str, Options], seeds: Sequence[int]
-) -> tuple[list[TrackLists], list[list[Entry]]]:
-    """Name each track's lists, and return them with the trials that each of the track's systems can score."""
+def _settle_lists(job: Job, chosen: RunSettings, seeds: Sequence[int]) -> list[TrackLists]:
+    """Return each track's lists under their names, with its systems under all `seeds`."""
     names = ListNames(job.workspace)
-    tracks = [TrackLists.of(with_variants(track, own_options, seeds), names) for track in job.tracks]
-    entries = [entries_of(each) for each in tracks]
+    tracks = [TrackLists.of(with_variants(track, chosen.own_options, seeds), names) for track in job.tracks]
     names.save()
-    return tracks, entries
-
-
-def _use_of_corpus(entries: Sequence[Entry], lists: Mapping[str, Any]) -> dict[str, Any]:
-    """Return, for metrics.json, the rate, the background's size, and what was skipped or overlaps."""
-    entries = [entry for entry in entries if of_first_seed(entry.systems)]
-    by_system, leaks = skipped(entries), [found for entry in entries if (found := entry.experiment.leaks(allowed=True))]
-    return {
-        "sample_rate": next((entry.experiment.rate for entry in entries if entry.reads_audio), None),
-        "background_speakers": {name: e.experiment.context.n_speakers for e in entries for name in e.systems},
-        "skipped": {
-            "files": sorted({line for each in by_system.values() for line in each["files"]}),
-            "trials": sum(each["skipped_trials"] for each in lists.values()),
-            "by_system": by_system,
-        },
-        "allowed_overlap": {kind: max(each[kind] for each in leaks) for kind in leaks[0]} if leaks else None,
-    }
+    return tracks
 
 
 def _fusions(lists: TrackLists, model: Portable | None, seeds: Sequence[int]) -> list[Fused]:
@@ -106,61 +61,26 @@ def _refuse_heard(job: Job, model: Portable, *, allowed: bool) -> None:
         job.note(f"{fault}.")
 
 
-def _origins(outcomes: Mapping[str, Outcome], fused: Fused | None) -> dict[str, str]:
-    """Return where each system that has a pretrained part got it from."""
-    origins = {name: each.record.origin for name, each in outcomes.items() if each.record.origin}
-    if fused and (members := [name for name in fused.members if name in origins]):
-        origins[fused.name] = f"its member {' and '.join(members)}"
-    return origins
+def _conduct(job: Job, chosen: RunSettings, seeds: Sequence[int], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Do the work of a run whose audio is checked. Return its forecast, or its metrics after what it was `given`."""
+    tracks, options, workspace = _settle_lists(job, chosen, seeds), chosen.options, job.workspace
+    study, fusions = Study(job, chosen, tracks, seeds), _fusions(tracks[0], chosen.model, seeds)
+    if job.executor.is_dry:
+        return study.forecast()
+    earlier = supersede(workspace, tracks, fusions, {"by": options.by, "costs": options.costs, "note": given["note"]})
+    if workspace.superseded.exists():
+        job.note(f"Results that this run displaces are kept in {workspace.superseded}.")
 
+    scores = study.score()
+    measured, outcomes = study.measure(scores, fusions, workspace.root), of_first_seed(scores.outcomes)
+    keep_run(job, outcomes, of_first_seed(measured.calibrated), next(iter(fusions), None), chosen.model)
 
-def _conduct(job: Job, chosen: RunSettings, seeds: Sequence[int], note: str | None) -> _Conducted:
-    """Do the work of a run whose audio is checked. Return its metrics, and write all its results but the report."""
-    options, portable = chosen.options, chosen.model
-    tracks, entries = _settle_lists(job, chosen.own_options, seeds)
-    fusions = _fusions(tracks[0], portable, seeds)
-    earlier = supersede(job.workspace, tracks, fusions, {"by": options.by, "costs": options.costs, "note": note})
-    if job.workspace.superseded.exists():
-        job.note(f"Results that this run displaces are kept in {job.workspace.superseded}.")
-
-    entries = [job.retrying(partial(in_conditions, job, own)) for own in entries]
-    every_entry = [entry for own in entries for entry in own]
-    found = job.retrying(partial(train_and_score, job, every_entry))
-    names = [name for label in chosen.systems for name in names_by_seed(label, seeds).values() if name in found]
-    job.executor.close()
-
-    with job.progress.timing("metrics"):
-        every_outcome, with_entries = {name: found[name] for name in names}, list(zip(tracks, entries, strict=True))
-        measured = measure(job.workspace, with_entries, every_outcome, options, fusions, seeds)
-    outcomes, calibrated = of_first_seed(every_outcome), of_first_seed(measured.calibrated)
-    for line in blind_notes(calibrated):
-        job.note(line)
-    keep_run(job, outcomes, calibrated, fused := next(iter(fusions), None), portable)
-
-    origins = _origins(outcomes, fused)
-    for of_list in measured.lists.values():
-        for name, figures in of_list["systems"].items():
-            figures["pretrained"] = name in origins
-    own_options = {name: each.model_dump(include=set(OWN_OPTIONS)) for name, each in chosen.own_options.items()}
-    metrics = {
-        "note": note,
-        "notes": job.notes,
-        "seed": options.seed,
-        "seeds": list(seeds),
-        "lists": {name: each | {"from_earlier_runs": earlier.get(name, [])} for name, each in measured.lists.items()},
-        "calibration": {name: each.summary() for name, each in calibrated.items()},
-        "pretrained": origins,
-        "learnt_from": {name: each.learnt_from for name, each in outcomes.items()},
-        **_use_of_corpus(every_entry, measured.lists),
-        "options": options.model_dump(mode="json"),
-        "systems": {name: each.system.model_dump(mode="json") for name, each in outcomes.items()},
-        "resolved": {
-            name: {"system": each.record.kind, **each.record.settings, **own_options.get(name, {})}
-            for name, each in outcomes.items()
-        },
-        "versions": _versions(),
-    }
-    return _Conducted(metrics, measured.drawn, {name: each.record for name, each in outcomes.items()})
+    metrics = Results({**given, **study.metrics(scores, measured, fusions)}, workspace.root)
+    for name, found in metrics["lists"].items():
+        found["from_earlier_runs"] = earlier.get(name, [])
+    maps = feature_maps(workspace, {name: each.record for name, each in outcomes.items()})
+    study.publish(workspace.root, metrics, measured, maps)
+    return metrics
 
 
 def run(
@@ -258,28 +178,15 @@ def run(
         given = in_memory.settings(settings, seed=seed, pattern=pattern)
         chosen, cluster = resolve(systems, given, optional_path(config), model), cluster_of(place, out)
         corpus, lists = in_memory.corpus(corpus), in_memory.lists(background, enroll, trials, dev_trials, key, columns)
-        all_seeds = range(chosen.options.seed, chosen.options.seed + seeds)
         flags = {"skip_bad": skip_bad, "allow_overlap": allow_overlap, "allow_commands": allow_commands}
+        inputs = lists.named() | {"model": [str(model)] if model else []}
+        others = {"config": config, "seeds": seeds if seeds > 1 else None, "columns": lists.columns}
+        command = command_line(["run", corpus], out, systems, given, inputs | others | flags)
         with open_job(
             corpus, out, chosen.systems, chosen.options, lists, dispensable=chosen.dispensable, cluster=cluster,
             quiet=quiet, dry_run=dry_run, performance_report=performance_report, **flags,
         ) as job:  # fmt: skip
             if chosen.model:
                 _refuse_heard(job, chosen.model, allowed=allow_overlap)
-            if dry_run:
-                _, entries = _settle_lists(job, chosen.own_options, all_seeds)
-                planned = plan_entries(job.planner(), [entry for own in entries for entry in in_conditions(job, own)])
-                return job.forecast(planned.runs, planned.after)
-            found, drawn, records = _conduct(job, chosen, all_seeds, note)
-            inputs = lists.named() | {"model": [str(model)] if model else []}
-            others = {"config": config, "seeds": seeds if seeds > 1 else None, "columns": lists.columns}
-            command = command_line(corpus, out, systems, given, inputs | others | flags)
-            metrics = {"corpus": str(corpus), "inputs": inputs, "command": command} | found
-            with job.progress.timing("report"):
-                from bbfdask.report.page import write_report  # Matplotlib is slow to import
-
-                write_results(job.workspace.root, metrics)
-                write_report(job.workspace.root, metrics, drawn, feature_maps(job.workspace, records))
-            metrics |= job.attempts.totals()
-            write_json(job.workspace.root / "metrics.json", metrics)
-    return Results(metrics, job.workspace.root)
+            facts = {"corpus": str(corpus), "inputs": inputs, "command": command, "note": note}
+            return _conduct(job, chosen, range(chosen.options.seed, chosen.options.seed + seeds), facts)

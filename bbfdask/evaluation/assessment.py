@@ -17,7 +17,8 @@ from bbfdask.evaluation.seeds import over_seeds
 Points = Mapping[str, OperatingPoint]
 Groups = Mapping[str, np.ndarray]  # the rows of the trials that have each value of a column
 Repeats = Mapping[str, Mapping[int, str]]  # for each system, the name of its scores under each seed
-MOST_CONDITIONS = 24  # values of one column, up to which each gets intervals and tests
+_MOST_ALL_PAIRS = 12  # systems. Of more, only the best is tested against each of the others.
+_MOST_CONDITIONS = 24  # values of one column, up to which each gets intervals and tests
 Draws = dict[str, np.ndarray]  # the EER, and the minimum cost at each point, in each of the bootstrap's draws
 
 
@@ -234,13 +235,17 @@ class _Comparer:
         self._scored, self._own_draws, self._seed = scored, own_draws, seed
         self._own_eers: dict[str, float] = {}
 
+    def _own_eer(self, name: str) -> float:
+        if name not in self._own_eers:
+            own = self._scored.common_to(name)
+            self._own_eers[name] = Roc.of(own.scores[name], own.is_target).eer()
+        return self._own_eers[name]
+
     def _eer_and_draws(self, common: Scored, name: str) -> tuple[float, Draws | None]:
         scores = common.scores[name]
         if np.count_nonzero(~np.isnan(self._scored.scores[name])) > len(scores):
             return Roc.of(scores, common.is_target).eer(), speaker_draws(common.sides, scores, {}, self._seed)
-        if name not in self._own_eers:
-            self._own_eers[name] = Roc.of(scores, common.is_target).eer()
-        return self._own_eers[name], self._own_draws[name]
+        return self._own_eer(name), self._own_draws[name]
 
     def _pair(self, labels: tuple[str, str], repeats: Repeats) -> _Pair | None:
         """Return None if the common trials allow no test."""
@@ -260,8 +265,13 @@ class _Comparer:
     def comparisons(self, repeats: Repeats, n_conditions: int = 1) -> list[dict[str, Any]]:
         """Test each two systems, with a correction for as many tests in each of `n_conditions`."""
         labels = [label for label, names in repeats.items() if all(name in self._own_draws for name in names.values())]
-        pairs = [pair for both in combinations(labels, 2) if (pair := self._pair(both, repeats))]
-        return [pair.tested(len(pairs) * n_conditions) for pair in pairs]
+        wanted = list(combinations(labels, 2))
+        n_pairs = len(wanted)
+        if len(labels) > _MOST_ALL_PAIRS:  # the correction stays that for all pairs, as the best was picked from them
+            best = min(labels, key=lambda label: sum(map(self._own_eer, repeats[label].values())))
+            wanted = [both for both in wanted if best in both]
+        pairs = [pair for both in wanted if (pair := self._pair(both, repeats))]
+        return [pair.tested((n_pairs - len(wanted) + len(pairs)) * n_conditions) for pair in pairs]
 
 
 def _within_condition(
@@ -286,7 +296,7 @@ def _conditions(
 ) -> dict[str, list[dict[str, Any]]]:
     """Add intervals to each system's breakdown into `groups`, and return the comparisons within each group."""
     comparisons = {}
-    for value, rows in groups.items() if len(groups) <= MOST_CONDITIONS else ():
+    for value, rows in groups.items() if len(groups) <= _MOST_CONDITIONS else ():
         measured = {name: own[value] for name, own in by_name.items() if own.get(value, {}).get("eer") is not None}
         if measured:
             draws = _within_condition(part := scored.part(rows), measured, points, seed)

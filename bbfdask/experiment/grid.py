@@ -10,7 +10,8 @@ from pydantic import Field
 
 from bbfdask.config import build, flattened, read_toml, unknown
 from bbfdask.errors import InputError
-from bbfdask.experiment.choosing import Assignment, assign, in_order_of_precedence
+from bbfdask.experiment.choosing import Assignment, RunSettings, assign, in_order_of_precedence
+from bbfdask.experiment.labels import is_label
 from bbfdask.experiment.options import Options
 from bbfdask.stages.system import Settings, System
 from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS, system_class
@@ -50,6 +51,23 @@ class Grid(NamedTuple):
     options: Options
     axes: dict[str, list[Label]]
     points: list[Point]
+
+    @property
+    def chosen(self) -> RunSettings:
+        """The points as a run's variants, each labelled by its values, or by its number where those make no label."""
+        texts = (
+            "_".join(f"{axis}-{label}" for axis, label in zip(self.axes, each.labels, strict=True))
+            for each in self.points
+        )
+        labels = [text.replace(".", "p") for text in texts]
+        if not all(map(is_label, labels)) or len({label.lower() for label in labels}) < len(labels):
+            labels = [f"point-{number}" for number in range(1, len(labels) + 1)]
+        by_label = dict(zip(labels, self.points, strict=True))
+        return RunSettings(
+            self.options,
+            {label: point.system for label, point in by_label.items()},
+            own_options={label: point.options for label, point in by_label.items()},
+        )
 
 
 def _axis(name: str, given: list[Any] | dict[str, dict[str, Any]]) -> dict[Label, dict[str, Any]]:
@@ -105,9 +123,6 @@ def _check_options(points: Sequence[Point]) -> None:
     for key in Options.model_fields.keys() - _FREE_OPTIONS:
         if len({getattr(point.options, key) for point in points}) > 1:
             raise InputError(f"{key} must be the same at all points. Move it to [settings].")
-    options = points[0].options
-    if options.calibration_conditions or options.calibration_prior != Options().calibration_prior:
-        raise InputError("A sweep calibrates nothing. Leave out calibration_prior and calibration_conditions.")
 
 
 def read_grid(source: Path | Mapping[str, Any], settings: Mapping[str, Any]) -> Grid:

@@ -17,6 +17,10 @@ Kinds = Mapping[str, type[System] | None]  # by label. builtin has no class.
 _LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_+-]{0,59}")  # it names files, and a dot parts it from a setting
 
 
+def is_label(text: str) -> bool:
+    return bool(_LABEL.fullmatch(text))
+
+
 def _kind(given: Any) -> type[System] | None:
     if isinstance(given, str) and given in (BUILTIN, *SYSTEMS):
         return None if given == BUILTIN else system_class(given)
@@ -56,7 +60,7 @@ def labelled(choices: Choices) -> Kinds:
     kinds: dict[str, type[System] | None] = {}
     for label, given in with_labels(choices):
         kind = _kind(given)
-        if not _LABEL.fullmatch(label):
+        if not is_label(label):
             raise InputError(f"{label!r} cannot be a label. Use up to 60 letters, digits, _, + and -.")
         if label.lower() in (FUSION, BUILTIN, *SYSTEMS) and label != given:
             raise InputError(f"The label {label} would pass for the system of that name. Choose another.")

@@ -1,6 +1,7 @@
 """From each system's evidence to the score files, likelihood ratios and metrics of a track's lists."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ from bbfdask.experiment.options import Options
 from bbfdask.experiment.training import Outcome
 from bbfdask.experiment.trial_lists import TrackLists, TrialList, spans
 from bbfdask.experiment.variants import label_of, names_by_seed, of_first_seed
-from bbfdask.store.workspace import Workspace
 
 _NO_DEVELOPMENT = "there is no development list (--dev-trials)"
 
@@ -73,7 +73,7 @@ def _columns_of(
 
 
 def _write_lists(
-    workspace: Workspace,
+    root: Path,
     lists: Sequence[TrialList],
     columns: Mapping[str, Column],
     options: Options,
@@ -88,7 +88,7 @@ def _write_lists(
         llrs, n_scored = {name: values.trusted for name, values in ratios.items()}, {}
         for name, values in scores.items():
             scored = ~np.isnan(values)
-            trials, folder = each.trials if scored.all() else each.trials[scored], workspace.root / "scores" / each.name
+            trials, folder = each.trials if scored.all() else each.trials[scored], root / "scores" / each.name
             n_scored[name] = len(trials)
             write_scores(folder / f"{name}.txt", trials, values[scored])
             if name in llrs:
@@ -121,7 +121,7 @@ class Measured(NamedTuple):
 
 
 def measure(
-    workspace: Workspace,
+    root: Path,
     tracks: Sequence[tuple[TrackLists, Sequence[Entry]]],
     outcomes: Mapping[str, Outcome],
     options: Options,
@@ -134,7 +134,7 @@ def measure(
         lists = scored_by_any(track, entries)
         own_fusion = fused if position == 0 else ()
         columns = _columns_of(lists, entries, outcomes, own_fusion)
-        metrics, drawn = _write_lists(workspace, lists, columns, options, own_fusion, seeds)
+        metrics, drawn = _write_lists(root, lists, columns, options, own_fusion, seeds)
         measured.lists.update(
             {name: each | track.key_facts | {"hours": track.hours(name)} for name, each in metrics.items()}
         )

@@ -13,7 +13,6 @@ from bbfdask.matrices import offsets_of, ranges
 from bbfdask.stages.turns import MeanWindow
 
 _EXCERPT_SECONDS = 60  # far more than a search takes, since a run is after the lowest error
-_NO_ROWS = np.empty(0, int)
 
 
 class Folding(NamedTuple):
@@ -69,7 +68,7 @@ def _nearest_voices(hearing: Hearing, pairing: Pairing, voices: list[list[Clip]]
     ]
 
 
-def by_voice(hearing: Hearing, pairing: Pairing, taught_targets: np.ndarray = _NO_ROWS) -> tuple[Pairing, Folding]:
+def by_voice(hearing: Hearing, pairing: Pairing, taught_targets: np.ndarray) -> tuple[Pairing, Folding]:
     """Return the trials of `pairing` with a row for each voice of their tests, and how to fold those again.
 
     A calibration learns from each trial's own row. So in the rows `taught_targets`, that has the voice which is taken

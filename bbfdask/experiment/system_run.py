@@ -135,8 +135,11 @@ class SystemRun:
         if not isinstance(self._models, Places):  # they are made as they are read, and all have one size
             return {"train_seconds": 0.0, "model_bytes": float(self._models.part(slice(1)).read().rows.nbytes)}
         stages = [stage for stage in upstream(self._scorer.models) if isinstance(stage, PerModel)]
-        seconds = sum(self._planner.seconds_taken(stage, self._pairing.specs) for stage in stages)
-        spans = self._models.spans
+        listed = np.flatnonzero(
+            [bool(spec.name) for spec in self._pairing.specs]
+        )  # the others only teach a calibration
+        seconds = sum(self._planner.seconds_taken(stage, self._pairing.specs)[listed] for stage in stages)
+        spans = self._models.part(listed).spans
         return {
             "train_seconds": float(np.median(seconds)),
             "model_bytes": float(np.median(spans.n_rows) * spans.row_bytes),

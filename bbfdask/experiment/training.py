@@ -1,6 +1,6 @@
 """A run's one plan: training all its systems and scoring all their trials, with all that calibration needs of each."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
     """Of one `system`: the `evidence` of its trials, its `record` for later use, and what its fits learnt from.
 
     `background` describes some of its background's recordings, if its calibration can use that. `earlier` is the
-    calibration that it came with, if it is pretrained.
+    calibration that it came with, if it is pretrained. `costs` says what one of its models took.
     """
 
     system: System
@@ -48,6 +48,7 @@ class Outcome(NamedTuple):
     learnt_from: dict[str, dict[str, Any]]
     background: Descriptions
     earlier: Calibrated | None
+    costs: Callable[[], dict[str, float]]
     other_band: OtherBand | None = None
 
 
@@ -82,7 +83,7 @@ def _outcome(run: SystemRun, pairing: Pairing, described: Sequence[Descriptions]
     (normalized, raw, decoy), (models, tests, background) = run.scores(), described
     evidence = Evidence(normalized, raw, decoy, pairing.model, pairing.test, models, tests)
     earlier = run.pretrained.calibrated if run.pretrained else None
-    return Outcome(run.system, evidence, run.record(), run.learnt_from(), background, earlier)
+    return Outcome(run.system, evidence, run.record(), run.learnt_from(), background, earlier, run.costs)
 
 
 def _joined(workspace: Workspace, own: Outcome, detour: Detour, other: Outcome | None) -> Outcome:

@@ -30,7 +30,7 @@ def of_first_seed(by_name: Mapping[str, T]) -> dict[str, T]:
     return {name: value for name, value in by_name.items() if label_of(name) == name}
 
 
-def under(experiment: Experiment, options: Options) -> Experiment:
+def _under(experiment: Experiment, options: Options) -> Experiment:
     """Return `experiment` on the same lists, with other `options`."""
     if options == experiment.options:
         return experiment
@@ -48,7 +48,8 @@ def with_variants(track: Track, own_options: Mapping[str, Options], seeds: Seque
     for label, system in track.systems.items():
         for seed, name in names_by_seed(label, seeds).items():
             base = track.experiments[label]
-            options = own_options.get(label, base.options).model_copy(update={"seed": seed})
-            experiments[name] = distinct.setdefault((id(base), options.model_dump_json()), under(base, options))
+            own = own_options.get(label, base.options)
+            options = own.model_copy(update={"seed": own.seed + seed - seeds[0]})
+            experiments[name] = distinct.setdefault((id(base), options.model_dump_json()), _under(base, options))
             systems[name] = system
     return track._replace(systems=systems, experiments=experiments)

@@ -18,6 +18,7 @@ from bbfdask.report.templates import rendered, write_page
 from bbfdask.report.views import FeatureMaps
 
 _N_HARDEST = 5
+_MOST_DRAWN = 10  # systems, as there are no more colours to tell apart
 Table = list[list[str]]  # with its header first
 
 
@@ -177,11 +178,13 @@ def _section(name: str, metrics: summary.Metrics, scored: Scored, folder: Path) 
     found, point = metrics["lists"][name], tables.main_cost(metrics)
     if not found["systems"]:
         return _in_words(name, metrics)
-    systems = {system: _Measured.of(scored, system) for system in found["systems"]}
+    best = sorted(found["systems"], key=lambda system: found["systems"][system]["eer"])[:_MOST_DRAWN]
+    drawn = found | {"systems": {system: own for system, own in found["systems"].items() if system in best}}
+    systems = {system: _Measured.of(scored, system) for system in drawn["systems"]}
     plots = {
-        "leading": _leading_plots(systems, found, point),
-        "by_condition": _condition_plots(scored, found, point) if name in tables.evaluation_lists(metrics) else (),
-        "others": _other_plots(systems, found),
+        "leading": _leading_plots(systems, drawn, point),
+        "by_condition": _condition_plots(scored, drawn, point) if name in tables.evaluation_lists(metrics) else (),
+        "others": _other_plots(systems, drawn),
     }
     return {
         **_in_words(name, metrics),

@@ -151,7 +151,8 @@ def _comparison_notes(comparisons: Sequence[Metrics], n_trials: int) -> list[str
         verdict = "they differ" if each["differ"] else "may be chance"
         notes.append(f"EER of {' minus '.join(each['systems'])}{trials}: {gap} points; {verdict} ({_p_value(each)}).")
     if len(comparisons) > 1:
-        notes.append(f"Those intervals and p-values are corrected for {len(comparisons)} pairs.")
+        n_pairs = math.comb(len({name for each in comparisons for name in each["systems"]}), 2)
+        notes.append(f"Those intervals and p-values are corrected for {n_pairs} pairs.")
     return notes
 
 

@@ -50,7 +50,11 @@ def long_table(metrics: Metrics) -> "DataFrame":
     rows = []
     for list_name, found in metrics["lists"].items():
         for system, own in found["systems"].items():
-            by_seed = {"mean": own, **own["seeds"]} if "seeds" in own else {str(metrics["seed"]): own}
+            by_seed = (
+                {"mean": own, **own["seeds"]}
+                if "seeds" in own
+                else {str(metrics["resolved"].get(system, {}).get("seed", metrics["seed"])): own}
+            )
             rows += [
                 (list_name, system, seed, condition, metric, value, *(interval or (None, None)))
                 for seed, of_seed in by_seed.items()

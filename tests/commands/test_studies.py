@@ -58,6 +58,8 @@ def test_a_sweep_trains_once_and_agrees_with_runs(sweep, corpus, run_lists, tmp_
     rows = pd.read_csv(folder / "table.csv")
     assert (rows["variant"][0], list(rows["eer"])) == ("'=plain", pytest.approx(table["eer"].values.ravel()))
     assert (folder / "eer.png").stat().st_size > 10_000
+    assert scores(folder, "both", "point-3") == scores(tmp_path / "alone", "both")
+    assert "bbfdask sweep" in (folder / "report.html").read_text() and (folder / "results.tex").exists()
     plans.clear()
     xr.testing.assert_identical(sweep(GRID), table)
     assert plans == []
