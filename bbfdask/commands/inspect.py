@@ -65,7 +65,7 @@ def _first_with_features(workspace: Workspace) -> str | None:
 
 def _model(workspace: Workspace, stored: StoredSystem, name: str) -> SpeakerModel:
     """Return the model of the enrolled speaker `name` or, failing one, the run's own of that name."""
-    if enrolled := Voices(workspace.root).snapshot(stored.model_of, name):
+    if enrolled := Voices(workspace.root).snapshot(stored.model_of, [name]):
         return next(iter(enrolled.values()))
     if (key := stored.run_names.key_of(name)) is None:
         example = "".join(f", such as {each!r}" for each in list(stored.run_names.all())[:1])
