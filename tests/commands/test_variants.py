@@ -112,7 +112,7 @@ def test_a_variant_may_hear_less_of_the_tests(voices, run_lists, tmp_path):
 
 def test_a_function_is_keyed_on_its_code_and_never_imported_unasked(voices, run_lists, plans, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine_1.py").write_text(FUNCTION.format(n=1) + "open('imported', 'w').close()\n")
+    (tmp_path / "mine_1.py").write_text(FUNCTION.format(n=1) + f"open('{tmp_path}/imported', 'w').close()\n")
 
     def run(power):
         (tmp_path / "helper_1.py").write_text(f"POWER = {power}\n")

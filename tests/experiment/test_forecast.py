@@ -74,7 +74,7 @@ def test_headers_give_the_same_plan_once_there_is_no_time_to_decode(voices, run_
 def test_a_sweep_is_forecast_as_one_job(voices, tmp_path):
     (grid := tmp_path / "grid.toml").write_text('system = "bbf-classic"\n[grid]\nn_rounds = [4, 16]')
     found = bbfdask.sweep(grid, voices, tmp_path / "out", dry_run=True, quiet=True)
-    assert found["tasks"]["boost"] == found["stored"]["point 1"]["models"]["left"] > 0
+    assert found["tasks"]["boost"] == found["stored"]["n_rounds-4"]["models"]["left"] > 0
 
 
 def test_the_command_line(voices, tmp_path):

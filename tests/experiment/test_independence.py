@@ -126,5 +126,5 @@ def test_a_sweep_honours_by_and_every_cost(voices, npz, run_lists, client, tmp_p
     written = pd.read_csv(tmp_path / "out/sweeps/grid/table.csv")
     assert written["eer_by sex = m"][1] == pytest.approx(found["by"]["sex"]["m"]["eer"])
     assert "sex = f" in summary.sweep_rows(table)[0]
-    with pytest.raises(InputError, match="calibrates nothing"):
-        bbfdask.sweep(grid, voices, tmp_path / "out", settings=settings | {"calibration_prior": 0.1})
+    with pytest.raises(InputError, match="no development list"):
+        bbfdask.sweep(grid, voices, tmp_path / "out", settings=settings | {"calibration_prior": 0.1}, **lists)

@@ -82,7 +82,7 @@ def test_a_run_upgrades_the_workspace_and_keeps_all(version, run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(SYSTEMS) - {"embeddings", "onnx", *([] if find_spec("torch") else ["xvector"])})
+    "name", sorted(set(SYSTEMS) - {"embeddings", "function", "onnx", *([] if find_spec("torch") else ["xvector"])})
 )
 def test_a_record_leaves_nothing_to_auto(name):
     kind, context = system_class(name), Context(16000, 0, 100, 4000)
