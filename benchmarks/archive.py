@@ -313,7 +313,8 @@ def write_copy(source, stem, rng, *, cut=False, rate=16000, gain=1, subtype="PCM
         return path
     name, suffix, bit_rate = codec
     with av.open(path := f"{stem}.{suffix}", "w") as file:
-        stream = file.add_stream(name, rate, layout="mono", bit_rate=bit_rate)
+        stream = file.add_stream(name, rate, layout="mono")
+        stream.cctx.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
         frame.sample_rate = rate
         file.mux([*stream.encode(frame), *stream.encode()])

@@ -146,7 +146,7 @@ def _open_track(file: IO[bytes], *, ignore_length: bool = False) -> Iterator[_Tr
     file.seek(0)
     with _captured_log() as log:
         try:
-            with av.open(_Input(file), "r", container_options=options, metadata_errors="ignore") as container:
+            with av.open(_Input(file), "r", container_options=options) as container:
                 yield _Track(container, log)
         except (av.FFmpegError, OSError) as error:
             if any("moov atom not found" in text for _, _, text in log):

@@ -36,11 +36,11 @@ def encoded(form, codec, *, piped=False, rate=16000, stereo=False, seconds=3, vi
     target, layout = Pipe() if piped else io.BytesIO(), "stereo" if stereo else "mono"
     options = {"movflags": "empty_moov", "frag_duration": "1000000"} if piped and form == "mp4" else {}
     sound = soxr.resample(np.tile(speech(), seconds // 3), 16000, rate).astype(np.float32)
-    with av.open(target, "w", form, options, metadata_encoding="latin-1") as container:
-        container.metadata["title"] = "Café"
+    with av.open(target, "w", form, options) as container:
+        container.metadata["title"] = "Café".encode("latin-1").decode(errors="surrogateescape")
         pictures = container.add_stream("mpeg4", 1, width=32, height=32) if video else None
         stream = container.add_stream(codec, rate, layout=layout)
-        stream.bit_rate = 48000
+        stream.cctx.bit_rate = 48000
         if vbr:
             stream.codec_context.options = {"abr": "1"}
         if pictures:
@@ -116,7 +116,7 @@ def test_the_sound_of_a_video(saved, form):
 def test_a_fragment_from_the_middle_of_a_stream_is_whole(saved):
     options = {"movflags": "empty_moov+frag_discont", "avoid_negative_ts": "disabled", "use_editlist": "0"}
     whole, target = io.BytesIO(encoded("mp4", "aac")), io.BytesIO()
-    with av.open(whole, metadata_errors="ignore") as source, av.open(target, "w", "mp4", options) as copy:
+    with av.open(whole) as source, av.open(target, "w", "mp4", options) as copy:
         stream = copy.add_stream_from_template(source.streams.audio[0])
         for packet in list(source.demux())[:-1]:
             packet.pts = packet.dts = packet.pts + 100 * 16000
