@@ -113,6 +113,14 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def content_hash(path: Path) -> str:
+    """Return the `file_hash` of a file or, for the folder of a network, one of its settings and weights."""
+    if not path.is_dir():
+        return file_hash(path)
+    files = sorted(each for each in path.iterdir() if each.suffix in (".json", ".safetensors", ".bin"))
+    return hashlib.sha256(json.dumps({each.name: file_hash(each) for each in files}).encode()).hexdigest()
+
+
 def write_text(path: Path, text: str, *, private: bool = False) -> None:
     with replacing(path, private=private) as scratch:
         scratch.write_text(text, encoding="utf-8")

@@ -6,10 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from bbfdask import hub
 from bbfdask.config import build
 from bbfdask.engine.trained import Cohort, TrainedSystem
 from bbfdask.errors import InputError
-from bbfdask.experiment import hub
 from bbfdask.experiment.portable import Portable, read_portable
 from bbfdask.experiment.stored_panel import StoredPanel
 from bbfdask.files import File, file_hash
