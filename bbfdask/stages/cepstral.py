@@ -65,8 +65,10 @@ class Cepstra(Framed):
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         speech = self.speech(data)
-        if not speech.any():
-            return np.empty((0, self.width), np.float32)
+        return self.of_speech(data, speech) if speech.any() else np.empty((0, self.width), np.float32)
+
+    def of_speech(self, data: Waveform, speech: np.ndarray) -> np.ndarray:
+        """Return the cepstra of the frames that `speech` marks."""
         batches = cepstra.power_spectra(data, *self.framing(data), wiener=self.wiener)
         features = np.concatenate([self._static(power, energy) for power, energy in batches])
         if self.rasta:

@@ -1,15 +1,20 @@
-"""Training a subspace of the UBM's means on the cluster."""
+"""Training a subspace of the UBM's means on the cluster, and the i-vectors that it gives."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from pydantic import Field
 
+from bbfdask.auto import Auto
 from bbfdask.models import Arrays, subspace
 from bbfdask.models.passes import Pass, Sums
 from bbfdask.stages.data import Background
-from bbfdask.stages.kinds import Fitted, InPasses
-from bbfdask.stages.ubm import Statistics
+from bbfdask.stages.kinds import Derived, Fitted, InPasses, Scorer, front_end
+from bbfdask.stages.system import Context, Norm, System, changed
+from bbfdask.stages.ubm import SessionSettings, Statistics, Ubm
+from bbfdask.stages.vectors import BackendSettings
 from bbfdask.stages.workload import PRODUCT_SECONDS, FitCost, Workload
 
 
@@ -69,3 +74,42 @@ class Loadings(InPasses):
             return {"loadings": subspace.maximize(sums, minimum_divergence=self.minimum_divergence)}
 
         return [Pass(expect, maximize)] * self.n_iterations
+
+
+@dataclass(frozen=True)
+class Extract(Derived):
+    name = "i-vectors"
+    dims = ("session", "factor")
+
+    loadings: Loadings
+
+    def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
+        return self.loadings.ready(fitted).factors(data)
+
+    def nbytes(self, seconds: float) -> float:
+        return 4 * self.loadings.rank * front_end(self).n_pieces(seconds)
+
+    def work(self, seconds: float) -> float:
+        return front_end(self).n_pieces(seconds) * self.loadings.session_seconds + 0.5e-10 * self.loadings.sums_bytes
+
+
+class IvectorSystem(System, SessionSettings, BackendSettings):
+    """An utterance's factors in the total variability space (Dehak et al., 2011), compared by PLDA."""
+
+    norm: Norm = changed(System, "norm", "s")
+    n_factors: Auto[int] = Field(
+        None, ge=1, le=1000, description="An i-vector's length; auto means up to 400, by the background's size."
+    )
+    factor_iterations: int = Field(5, ge=1, le=100, description="EM iterations of the subspace.")
+    minimum_divergence: bool = Field(True, description="Keep the factors standard normal, which speeds EM up.")
+
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        rank = self.n_factors or min(max(10 * round(context.seconds**0.5 / 7.5), 10), 400)
+        return super().in_effect(context) | {"n_factors": rank}
+
+    def ivectors(self, ubm: Ubm, context: Context) -> Scorer:
+        """Return the stages that make i-vectors of the statistics of `ubm`, and compare them."""
+        whole, sessions = self.statistics(ubm, context)
+        rank = min(self.in_effect(context)["n_factors"], whole.size)
+        loadings = Loadings(sessions, self.factor_iterations, rank, self.minimum_divergence)
+        return self.vector_scorer(Extract(whole, loadings), Extract(sessions, loadings))

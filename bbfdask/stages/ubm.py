@@ -50,17 +50,22 @@ class Ubm(InPasses):
         return {"frames": [np.concatenate(sample)]}
 
     def _grow(self, state: Arrays, sums: Sums) -> Arrays:
-        frames = np.random.default_rng(self.seed).permutation(np.concatenate(sums["frames"]))
+        return self.grown(np.random.default_rng(self.seed).permutation(np.concatenate(sums["frames"])))
+
+    def grown(self, frames: np.ndarray) -> Arrays:
         return gmm.grow(frames, self.n_gaussians, floor=self.variance_floor)
 
     def mixture(self, arrays: Arrays) -> gmm.Mixture:
         return gmm.Mixture(arrays)
 
+    def maximized(self, state: Arrays, sums: Arrays) -> Arrays:
+        return gmm.maximize(state, sums)
+
     def _iterations(self) -> list[Pass[Background]]:
         def expect(state: Arrays, data: Background) -> Sums:
             return gmm.expect(state, (frames for _, frames in data), self.mixture)
 
-        return [Pass(expect, gmm.maximize)] * self.n_iterations
+        return [Pass(expect, self.maximized)] * self.n_iterations
 
     def passes(self, fitted: Fitted) -> list[Pass[Background]]:
         return [Pass(self._sample, self._grow), *self._iterations()]
