@@ -1,11 +1,12 @@
 """A waveform that arrives in blocks, so that hours of audio never sit in memory, and its division into frames."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from bbfdask.frontend.recognition import Recognition
 from bbfdask.resampling import resampled
 
 Regions = tuple[tuple[float, float], ...]
@@ -47,6 +48,10 @@ class Waveform:
         The (start, end) seconds that outside labels call speech, and those that they call vowels.
     all_speech : bool
         Whether the pauses have been cut out already.
+    transcript : str, optional
+        What the corpus says that its words are.
+    recognition : Recognition, optional
+        What a recognizer makes of it, for a front end that needs that.
     """
 
     rate: int
@@ -54,6 +59,8 @@ class Waveform:
     regions: Regions | None = None
     vowels: Regions | None = None
     all_speech: bool = False
+    transcript: str | None = field(default=None, compare=False)
+    recognition: Recognition | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, samples: np.ndarray, rate: int) -> "Waveform":
@@ -91,14 +98,14 @@ class Waveform:
         return np.concatenate(kept)[: int(most_seconds * self.rate)]
 
     def excerpt(self, samples: np.ndarray, start: int) -> "Waveform":
-        """Wrap `samples` that stand for those of `speech` from position `start` on, and carry the vowel labels over."""
-        vowels = None
-        if self.vowels is not None:
-            times = np.reshape(self.vowels, (-1, 2))
-            if self.regions is not None:
-                times = _speech_before(times, self.regions)
-            vowels = tuple(map(tuple, times - start / self.rate))
-        return Waveform(self.rate, lambda: [samples], vowels=vowels, all_speech=True)
+        """Wrap `samples` that stand for those of `speech` from position `start` on. What has times is carried over."""
+
+        def moved(times: np.ndarray) -> np.ndarray:
+            return (times if self.regions is None else _speech_before(times, self.regions)) - start / self.rate
+
+        vowels = None if self.vowels is None else tuple(map(tuple, moved(np.reshape(self.vowels, (-1, 2)))))
+        recognition = self.recognition and self.recognition._replace(times=moved(self.recognition.times))
+        return Waveform(self.rate, lambda: [samples], vowels=vowels, all_speech=True, recognition=recognition)
 
     def frames(self, window: int, shift: int) -> Iterator[np.ndarray]:
         """Yield the whole frames of `window` samples, `shift` apart, in read-only batches (n_frames, window).
