@@ -17,6 +17,7 @@ from bbfdask.frontend.waveform import Waveform
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import TrialBlock
 from bbfdask.stages.kinds import Derived, Fitted, FromAudio, PerUtterance, Scorer, Supplied, front_end
+from bbfdask.stages.recognizers import Recognizer, recognizer_of
 from bbfdask.stages.vectors import Similarity
 
 _KEEP_SECONDS = 900  # a clip up to this long is decoded once, however often the front end passes over it
@@ -25,9 +26,10 @@ _KEEP_SECONDS = 900  # a clip up to this long is decoded once, however often the
 def _waveform_of(clip: Clip, rate: int) -> Waveform:
     if clip.alterations:
         before = replace(clip, alterations=clip.alterations[:-1])
-        return clip.alterations[-1](_WAVEFORM_OF.get()(before, rate), before.content)
+        after = clip.alterations[-1](_WAVEFORM_OF.get()(before, rate), before.content)
+        return replace(after, transcript=clip.transcript)
     blocks = cache(lambda: list(clip.read(rate))) if clip.seconds <= _KEEP_SECONDS else lambda: clip.read(rate)
-    return Waveform(rate, blocks, clip.regions, clip.vowels)
+    return Waveform(rate, blocks, clip.regions, clip.vowels, transcript=clip.transcript)
 
 
 _WAVEFORM_OF = ContextVar[Callable[[Clip, int], Waveform]]("waveform_of", default=_waveform_of)
@@ -68,9 +70,20 @@ def require_audio(stage: PerUtterance) -> FromAudio:
     return front
 
 
-def rows_of(stage: PerUtterance, clip: Clip, fitted: Fitted) -> np.ndarray:
-    """Return the matrix that `stage`, after all the stages before it, makes of `clip`. Nothing is stored."""
-    with listening(clip, require_audio(stage).rate) as waveform:
+def recognizer_needed(front: FromAudio, clip: Clip) -> Recognizer | None:
+    """Return the recognizer that must hear `clip` before the `front` end can, if any must."""
+    return None if clip.transcript is not None and front.reads_transcripts else recognizer_of(front)
+
+
+def rows_of(stage: PerUtterance, clip: Clip, fitted: Fitted, recognized: np.ndarray | None = None) -> np.ndarray:
+    """Return the matrix that `stage`, after all the stages before it, makes of `clip`. Nothing is stored.
+
+    `recognized` is the matrix of its recognizer, if that is known already.
+    """
+    with listening(clip, (front := require_audio(stage)).rate) as waveform:
+        if recognizer := recognizer_needed(front, clip):
+            rows = recognizer.compute(waveform, clip.content, fitted) if recognized is None else recognized
+            waveform = replace(waveform, recognition=recognizer.recognition(rows))
         return _through(stage, waveform, clip.content, fitted)
 
 
@@ -79,8 +92,8 @@ def vector_of(scorer: Similarity, clip: Clip, fitted: Fitted, *, raw: bool) -> n
 
     A clip without speech has none.
     """
-    with listening(clip, require_audio(scorer.source).rate) as waveform:
-        rows = _through(scorer.source, waveform, clip.content, fitted)
+    with decoding_once(), listening(clip, require_audio(scorer.source).rate) as waveform:
+        rows = rows_of(scorer.source, clip, fitted)
         if not (len(rows) and marked(waveform).regions):
             return None
     (vector,) = rows if raw else scorer.backend.transform(fitted).apply(rows)

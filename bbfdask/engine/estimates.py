@@ -16,7 +16,20 @@ from bbfdask.engine.sizing import seconds_of
 from bbfdask.errors import InputError
 from bbfdask.frontend.vad import marked
 from bbfdask.stages.data import Utterance
-from bbfdask.stages.kinds import Derived, Fit, FromAudio, InPasses, PerModel, PerUtterance, Scorer, Stepwise, front_end
+from bbfdask.stages.kinds import (
+    Derived,
+    Fit,
+    FromAudio,
+    InPasses,
+    PerModel,
+    PerUtterance,
+    Resource,
+    Scorer,
+    Stepwise,
+    front_end,
+    upstream,
+)
+from bbfdask.stages.recognizers import Recognizer
 from bbfdask.stages.workload import Workload
 from bbfdask.usage import COMPILING, Cost
 
@@ -167,7 +180,8 @@ class SamplingEstimator(Estimator):
         return FrontEndRates(spent / sum(lengths), n_bytes / sum(map(stage.nbytes, lengths)))
 
     def observe(self, stage: FromAudio, clips: Sequence[Clip]) -> None:
-        if stage in self._measured or stage.fits() or not clips:
+        is_slow = any(isinstance(each, Recognizer | Resource) for each in upstream(stage))
+        if stage in self._measured or is_slow or not clips:
             return
         self._measure(stage, clips[:1])  # which imports and loads all that it needs
         if rates := self._measure(stage, clips):

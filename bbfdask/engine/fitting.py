@@ -18,6 +18,7 @@ from bbfdask.matrices import stretches
 from bbfdask.models import Arrays
 from bbfdask.models.passes import Sums, added
 from bbfdask.stages.kinds import Fit, Imported, InPasses, Sequential
+from bbfdask.stages.recognizers import RecognizerWeights
 from bbfdask.store.fits import write_fit
 from bbfdask.store.groups import discard, intact_groups, read_group, write_group
 from bbfdask.usage import Cost
@@ -34,6 +35,10 @@ def import_file(path: Path, stage: Imported) -> None:
     if hashlib.sha256(content).hexdigest() != stage.content:
         raise InputError(f"{stage.path} changed during the run; run again.")
     write_group(path, stage.parse(content))
+
+
+def import_weights(path: Path, stage: RecognizerWeights) -> None:
+    write_group(path, stage.read())
 
 
 def fit_at_once(path: Path, stage: Fit, fits: FitPaths, data: StoredBackground) -> None:

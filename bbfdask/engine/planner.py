@@ -15,7 +15,7 @@ from bbfdask.engine.estimates import Estimator
 from bbfdask.engine.growing import Growing, grow
 from bbfdask.engine.keys import ModelSpec, StageKeys
 from bbfdask.engine.plan import Plan, Step
-from bbfdask.engine.reading import Lacking, plan_reading
+from bbfdask.engine.reading import Lacking, needing_recognition, plan_reading
 from bbfdask.engine.sizing import HELD_BYTES, PACK_SECONDS, by_duration, seconds_of, shares
 from bbfdask.engine.stored import FitPaths, ModelsToMake, Readable, StoredBackground, StoredEnrolments
 from bbfdask.engine.trained import TrainedSystem
@@ -38,6 +38,7 @@ from bbfdask.stages.kinds import (
     front_end,
     resources,
 )
+from bbfdask.stages.recognizers import Recognizer, RecognizerWeights, recognizer_of
 from bbfdask.store.fits import FIT_NAME, is_lost, is_stored
 from bbfdask.store.groups import write_group
 from bbfdask.store.packs import PackIndex, Places, pack_path
@@ -119,10 +120,17 @@ class Planner:
     def lacking(self, stage: PerUtterance, clips: Sequence[Clip]) -> Lacking:
         """Return what is still to be made of the audio of `clips`, on the way to `stage`."""
         stage = self.first_stored(stage)
-        self.estimator.observe(require_audio(stage), clips)
+        self.estimator.observe(front := require_audio(stage), clips)
         index = self.index(self.folder(stage))
-        clips = [clips[position] for position in index.lacking(clip.content for clip in clips)]
-        return Lacking(stage, index, {fit: self.fit(fit) for fit in resources(stage)} if clips else {}, clips)
+        if not (clips := [clips[position] for position in index.lacking(clip.content for clip in clips)]):
+            return Lacking(stage, index, {}, [])
+        lacking = Lacking(stage, index, {fit: self.fit(fit) for fit in resources(stage)}, clips)
+        if isinstance(stage, Recognizer):  # planned at once, since other front ends wait for it
+            self.read_audio([lacking])
+            return lacking._replace(clips=[])
+        if recognizer := recognizer_of(front):
+            return lacking._replace(recognized=self.lacking(recognizer, needing_recognition(stage, clips)).stored)
+        return lacking
 
     def read_audio(self, lacking: Iterable[Lacking]) -> None:
         """Plan all that is `lacking`, with one decoding of each clip."""
@@ -178,6 +186,12 @@ class Planner:
         if isinstance(stage, Imported):
             cost = self.estimator.importing(size_on_disk(Path(stage.path)))
             self.plan.step(stage.name).add(fitting.import_file, path, stage, writes=[path], runs_on="driver", cost=cost)
+            return path
+        if isinstance(stage, RecognizerWeights):
+            cost = self.estimator.importing(size_on_disk(stage.folder))
+            self.plan.step(stage.name).add(
+                fitting.import_weights, path, stage, writes=[path], runs_on="driver", cost=cost
+            )
             return path
         assert isinstance(stage, Fit)
         chosen = stage.select(self.keys.utterances)

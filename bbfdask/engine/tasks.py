@@ -48,12 +48,25 @@ def extract_vectors(scorer: Similarity, fits: FitPaths, clips: Sequence[Clip], r
 
 
 class PackOfAudio(NamedTuple):
-    """The pack at `path`: what `stage`, with its `fits`, makes of a task's clips at these `positions`."""
+    """The pack at `path`: what `stage`, with its `fits`, makes of a task's clips at these `positions`.
+
+    `recognized` are its recognizer's matrices of those clips that need any.
+    """
 
     path: Path
     stage: PerUtterance
     fits: FitPaths
     positions: Sequence[int]
+    recognized: Places | None = None
+
+    @property
+    def reads(self) -> list[Path]:
+        return [*self.fits.values(), *(self.recognized.packs if self.recognized else [])]
+
+    def recognitions(self) -> dict[tuple[PerUtterance, str], np.ndarray]:
+        """Return the `recognized` matrices, by its front end and each clip's content."""
+        places, front = self.recognized, front_end(self.stage)
+        return {(front, places.key_of(i)): rows for i, rows in enumerate(places)} if places else {}
 
 
 def _from_front_end(stage: PerUtterance, rows: list[np.ndarray], contents: Sequence[str], fitted: Fitted) -> Matrices:
@@ -71,12 +84,16 @@ def read_clips(packs: Sequence[PackOfAudio], clips: Sequence[Clip]) -> None:
     for pack, fitted in zip(packs, fits_of_packs, strict=True):
         for position in pack.positions:
             fronts_of[position][front_end(pack.stage)] = fitted
+    recognized = {key: rows for pack in packs for key, rows in pack.recognitions().items()}
     with decoding_once():
         rows = [
-            {front: rows_of(front, clip, fitted) for front, fitted in own.items()}
+            {
+                front: rows_of(front, clip, fitted, recognized.get((front, clip.content)))
+                for front, fitted in own.items()
+            }
             for clip, own in zip(clips, fronts_of, strict=True)
         ]
-    for (path, stage, _, positions), fitted in zip(packs, fits_of_packs, strict=True):
+    for (path, stage, _, positions, _), fitted in zip(packs, fits_of_packs, strict=True):
         own, contents = [rows[i][front_end(stage)] for i in positions], [clips[i].content for i in positions]
         write_pack(path, contents, _from_front_end(stage, own, contents, fitted), stage.dims, step=stage.step)
 

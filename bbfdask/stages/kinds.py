@@ -101,6 +101,16 @@ class PerUtterance(Stage):
 class FromAudio(PerUtterance):
     rate: int
 
+    @property
+    def reads_transcripts(self) -> bool:
+        """Whether it does without its recognizer for a recording that has a transcript."""
+        return False
+
+    @property
+    def recognizes_copies(self) -> bool:
+        """Whether its recognizer must hear an altered copy too, and not only the recording that it was made from."""
+        return False
+
     def marked(self, data: Waveform) -> Waveform:
         """Return `data` with the regions that this stage takes for speech, if it has a way to find any."""
         return data

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from types import MappingProxyType
@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from bbfdask.errors import require_extra
+from bbfdask.stages.data import Utterance
 from bbfdask.stages.kinds import Scorer
 
 Norm = Literal["none", "z", "t", "zt", "s", "as"]
@@ -21,7 +22,9 @@ class Context(NamedTuple):
     """What a recipe knows of the run: its sample rate and seed, and the size of the background.
 
     `files` has a hash for each path that a setting names. `phones` is one of the corpus's phone labels, or empty.
-    `vector_length` is that of the user's vectors, if the system takes those.
+    `vector_length` is that of the user's vectors, if the system takes those. `transcripts` is a hash of the corpus's,
+    if a system reads them, and `all_transcribed` says that no speech lacks one. `phrases` has the background's
+    utterances of each phrase. A trained system stores none of those three.
     """
 
     rate: int
@@ -31,6 +34,9 @@ class Context(NamedTuple):
     files: Mapping[str, str] = MappingProxyType({})
     phones: str = ""
     vector_length: int = 0
+    transcripts: str = ""
+    all_transcribed: bool = False
+    phrases: Sequence[Sequence[Utterance]] = ()
 
     def file(self, path: Path) -> tuple[str, str]:
         """Return the file's path and the SHA-256 of its content, which keys a stage on that file."""
@@ -60,6 +66,8 @@ class System(Settings):
     min_test_seconds: ClassVar[float] = 0.3
     max_seconds: ClassVar[float] = math.inf  # of an enrolment or test utterance
     text_dependent: ClassVar[bool] = False  # lists that the run makes then have a model for each speaker and phrase
+    rejects_wrong_phrases: ClassVar[bool] = False  # and the run then makes a list of those too
+    reads_transcripts: ClassVar[bool] = False
     extra: ClassVar[tuple[str, str] | None] = None  # an optional module that it needs, and the extra that brings it
 
     norm: Norm = Field("none", description="Score normalization: none, z, t, zt, s, or as (adaptive S-norm).")

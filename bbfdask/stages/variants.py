@@ -3,7 +3,7 @@
 Many corpora have one recording of most speakers, which shows nothing of how a voice varies.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any, Literal
 
@@ -52,7 +52,10 @@ class Variants(FromAudio):
                 cut = augment(cut, self.rate, rng)
             elif copy:
                 cut = Condition(int(rng.integers(2**62))).apply(cut, self.rate, rng)
-            pieces.append(self.inner.compute(data.excerpt(cut, start), content, fitted))
+            piece = data.excerpt(cut, start)
+            if copy and self.inner.recognizes_copies:
+                piece = replace(piece, recognition=None)
+            pieces.append(self.inner.compute(piece, content, fitted))
         return Pieces.of(pieces).rows
 
     def shifts(self, vectors: np.ndarray) -> np.ndarray:

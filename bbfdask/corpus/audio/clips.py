@@ -52,6 +52,7 @@ class Clip:
     alterations: tuple[Any, ...] = ()
     in_place: bool = False
     parts: tuple[tuple[int, int], ...] = ()
+    transcript: str | None = None  # a clip that is cut loses it
     content: str = field(init=False)  # equal for equal samples, whatever the file's name or format
 
     def __post_init__(self) -> None:
@@ -119,7 +120,7 @@ class Clip:
             return self
         n_left = round(seconds * self.rate)
         if not self.parts:
-            return replace(self, stop=self.start + n_left)
+            return replace(self, stop=self.start + n_left, transcript=None)
         parts = []
         for start, stop in self.parts:
             if n_left > 0:
@@ -136,13 +137,15 @@ class Clip:
             shift = (start - self.start) / self.rate
             return self.regions and tuple((a - shift, b - shift) for a, b in self.regions if b > shift)
 
-        return [replace(self, start=start, stop=stop, regions=regions_from(start)) for start, stop in pairwise(edges)]
+        spans, plain = pairwise(edges), replace(self, transcript=None)
+        return [replace(plain, start=start, stop=stop, regions=regions_from(start)) for start, stop in spans]
 
     def excerpt(self, times: np.ndarray) -> "Clip":
         """Join the stretches at `times` (n, 2), in seconds from the start and in their order. Labels are not kept."""
         samples = np.clip(self.start + np.rint(times * self.rate).astype(int), self.start, self.stop)
         parts = tuple((start, stop) for start, stop in samples.tolist() if stop > start)
-        return replace(self, start=parts[0][0], stop=parts[-1][1], parts=parts, regions=None, vowels=None)
+        unlabelled = replace(self, regions=None, vowels=None, transcript=None)
+        return replace(unlabelled, start=parts[0][0], stop=parts[-1][1], parts=parts)
 
     def _blocks(self) -> Iterator[np.ndarray]:
         """The span in all channels."""
