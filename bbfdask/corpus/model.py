@@ -13,6 +13,7 @@ MAX_UTTERANCES = 10_000_000
 # Text, empty where unknown. `channel` is A, B, ... or "mix"; `command` replaces `path` for a Kaldi pipe.
 # `copy_of` names the utterance of which this one is an altered copy, or a recording by another microphone.
 TEXT_COLUMNS = ("path", "speaker", "session", "sex", "phrase", "channel", "recording", "command", "copy_of")
+TRANSCRIPT_COLUMNS = ("transcript", "transcription", "text", "sentence", "wrd", "words")  # a corpus may have one
 SPAN_COLUMNS = ("start", "end")  # seconds; NaN for the file's own start and end
 SEXES = (
     dict.fromkeys(["m", "male", "males", "man", "men", "masculine", "male_masculine"], "m")
@@ -59,17 +60,20 @@ class Protocol:
         The lists that are evaluated.
     dev_trials
         The list that scores are calibrated on.
+    wrong_phrases
+        A list that a run makes, whose nontargets are the right speakers saying other phrases.
     """
 
     background: pd.Index | None = None
     enrolment: pd.DataFrame | None = None
     trials: tuple[Trials, ...] = ()
     dev_trials: Trials | None = None
+    wrong_phrases: Trials | None = None
 
     @property
     def lists(self) -> tuple[Trials, ...]:
         """All the trial lists, with the development list last."""
-        return (*self.trials, self.dev_trials) if self.dev_trials else self.trials
+        return (*self.trials, *filter(None, [self.wrong_phrases, self.dev_trials]))
 
 
 @dataclass(frozen=True)

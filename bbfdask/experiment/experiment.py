@@ -70,7 +70,9 @@ class Experiment:
         """With the trial lists as they were `saved`, which gives them their paths."""
         if all(ours is theirs for ours, theirs in zip(self.protocol.lists, saved.lists, strict=True)):
             return self
-        return self.on(replace(self.protocol, trials=saved.trials, dev_trials=saved.dev_trials))
+        return self.on(
+            replace(self.protocol, trials=saved.trials, dev_trials=saved.dev_trials, wrong_phrases=saved.wrong_phrases)
+        )
 
     def without(self, problems: Mapping[str, str]) -> "Experiment":
         clips = {name: clip for name, clip in self.clips.items() if name not in problems}
@@ -126,6 +128,14 @@ class Experiment:
     def _background_clips(self) -> dict[Utterance, Clip]:
         return {utterance: self.clips[name] for name, utterance in self.background.items()}
 
+    def _background_by_phrase(self) -> list[list[Utterance]]:
+        """Return its utterances of each phrase, in an order that depends on their audio alone."""
+        phrases, groups = self.utterances["phrase"], defaultdict[str, set[Utterance]](set)
+        for name, phrase in phrases[phrases != ""].items():
+            if name in self.background:
+                groups[phrase].add(self.background[name])
+        return sorted(map(sorted, groups.values()))
+
     @cached_property
     def context(self) -> Context:
         background, files, phones = self._background_clips, dict(self.files), ""
@@ -133,6 +143,8 @@ class Experiment:
             files[str(self.vectors.path)] = digest(self.vectors.length)  # each clip's own key has its vector
         elif all(clip.vowels is not None for clip in background.values()):
             phones = digest({clip.content: clip.vowels for clip in self.used_clips})
+        transcripts = {clip.content: clip.transcript for clip in self.clips.values() if clip.transcript is not None}
+        is_cut = self.options.enroll_seconds or self.options.test_seconds or self.options.splits_tests
         return Context(
             rate=self.rate,
             seed=self.options.seed,
@@ -141,6 +153,9 @@ class Experiment:
             files=files,
             phones=phones,
             vector_length=self.vectors.length if self.vectors else 0,
+            transcripts=digest(transcripts) if transcripts else "",
+            all_transcribed=bool(transcripts) and not is_cut and all(clip.transcript for clip in self.used_clips),
+            phrases=self._background_by_phrase(),
         )
 
     @cached_property

@@ -38,7 +38,9 @@ class Needs(NamedTuple):
     least_background: int
     calibration: bool
     by_phrase: bool
+    wrong_phrases: bool
     phones: bool
+    transcripts: bool
     files: list[Path]
     prefix: str
 
@@ -55,7 +57,9 @@ class Needs(NamedTuple):
             least_background=_least_background(by_name, dispensable),
             calibration=not all(isinstance(s, Pretrained) and s.is_calibrated and not s.adapts for s in systems),
             by_phrase=all(s.text_dependent for s in systems) if options.by_phrase is None else options.by_phrase,
+            wrong_phrases=any(system.rejects_wrong_phrases for system in systems),
             phones=any(system.reads_phones for system in systems),
+            transcripts=any(system.reads_transcripts for system in systems),
             files=sorted(named - {system.supplied for system in systems}),
             prefix=prefix,
         )

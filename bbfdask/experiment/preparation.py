@@ -30,9 +30,9 @@ from bbfdask.experiment.pairing import Lessons, Pairing, count_conditions, with_
 from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.protocols import ListKeeper
 from bbfdask.experiment.supplied import SuppliedVectors
-from bbfdask.experiment.survey import choose_rate, find_clips, no_speech, refuse_bad
+from bbfdask.experiment.survey import choose_rate, find_clips, no_speech, refuse_bad, with_transcripts
 from bbfdask.experiment.system_run import Request, plan_systems
-from bbfdask.files import file_hash
+from bbfdask.files import content_hash
 from bbfdask.stages.kinds import PerUtterance, upstream
 from bbfdask.stages.system import System
 from bbfdask.store.workspace import Workspace
@@ -95,6 +95,8 @@ class Preparation:
             clips, problems = find_clips(self.workspace, self.executor, needed, self.options)
             if self.needs.phones:
                 clips = {name: with_vowels(clip) for name, clip in clips.items()}
+            if self.needs.transcripts:
+                clips = with_transcripts(clips, needed)
             sources[None] = _Source(clips, problems, None)
         for path in dict.fromkeys(system.supplied for system in self.systems.values() if system.supplied):
             vectors = SuppliedVectors(path, needed.index, None if self.workspace.is_dry else self.workspace.store)
@@ -110,7 +112,7 @@ class Preparation:
 
     def _bound(self) -> dict[Path | None, Experiment]:
         """For each source, the protocol bound to its usable utterances. Missing lists are made on the first."""
-        sources, files = self._sources(), {str(path): file_hash(path) for path in self.needs.files}
+        sources, files = self._sources(), {str(path): content_hash(path) for path in self.needs.files}
         problems = _all_problems(*(source.problems for source in sources.values()))
         try:
             refuse_bad({} if all(source.clips for source in sources.values()) else problems)

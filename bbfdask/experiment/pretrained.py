@@ -84,6 +84,10 @@ class Pretrained(System):
         return self.versions[0].system.text_dependent
 
     @property
+    def rejects_wrong_phrases(self) -> bool:  # type: ignore[override]
+        return self.versions[0].system.rejects_wrong_phrases
+
+    @property
     def max_seconds(self) -> float:  # type: ignore[override]
         return self.versions[0].system.max_seconds
 

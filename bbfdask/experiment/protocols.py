@@ -157,6 +157,7 @@ class ListKeeper:
             [each.fingerprint() for each in self._given.lists], bool(trials),
             [None if each is None else rows_hash(pd.DataFrame(each)) for each in (background, enrolment)],
             *([] if needs.calibration else ["no development list"]),
+            *(["wrong phrases"] if needs.wrong_phrases else []),
         )  # fmt: skip
         facts = self.utterances[["speaker", "session", "sex", *(["phrase"] if needs.by_phrase else [])]]
         facts = facts.assign(split=self.utterances["split"]) if "split" in self.utterances else facts
@@ -229,6 +230,8 @@ class ListKeeper:
             makes_dev=self._needs.calibration,
         )
         protocol = designer.complete(self.protocol, fixed_enrolment=self._given.enrolment is not None)
+        if self._needs.wrong_phrases and not self.protocol.trials:
+            protocol = designer.with_wrong_phrases(protocol)
         self.notes += designer.notes
         return protocol
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ _FILES = {
     "enrolment": "enroll.txt",
     "trials": "trials.txt",
     "dev_trials": "dev-trials.txt",
+    "wrong_phrases": "wrong-phrases.txt",
 }
 
 
@@ -78,6 +80,7 @@ class SavedLists:
             "enrolment": lambda path: read_enrolment(path, known),
             "trials": lambda path: (read_trials(path),),
             "dev_trials": read_trials,
+            "wrong_phrases": read_trials,
         }
         try:
             protocol = replace(self._given, **{part: readers[part](path) for part, path in paths.items()})
@@ -106,7 +109,8 @@ class SavedLists:
         else:
             writing.write_trials(path, trials := value[0] if part == "trials" else value)
             trials = replace(trials, path=path, line=np.arange(1, len(trials) + 1, dtype=np.int32))
-            return replace(protocol, trials=(trials,)) if part == "trials" else replace(protocol, dev_trials=trials)
+            written: Any = (trials,) if part == "trials" else trials
+            return replace(protocol, **{part: written})
         return protocol
 
     def save(self, protocol: Protocol, bad: Sequence[str], in_use: set[Path], seed: int) -> Protocol:

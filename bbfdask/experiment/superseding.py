@@ -60,9 +60,10 @@ def _system_key(system: System, experiment: Experiment) -> str:
     files = experiment.context.files
     settings = system.resolved(experiment.context) | {k: files[str(v)] for k, v in system if isinstance(v, Path)}
     phones = experiment.context.phones if system.reads_phones else ""
+    transcripts = experiment.context.transcripts if system.reads_transcripts else ""
     heard = experiment.rate, experiment.options.model_dump(include=_SHAPE_SCORES)
     kind = "" if isinstance(system, Pretrained) else kind_of(system)
-    return digest(kind, settings, phones, heard, sorted(experiment.problems), build_id())
+    return digest(kind, settings, phones + transcripts, heard, sorted(experiment.problems), build_id())
 
 
 def _keys(tracks: Sequence[TrackLists], fused: Sequence[Fused]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.audio.probe import Probe, glance, prober_id
 from bbfdask.corpus.audio.regions import read_regions
 from bbfdask.corpus.audio.sources import MISSING, AudioError, Command, Source, stamp
+from bbfdask.corpus.model import TRANSCRIPT_COLUMNS
 from bbfdask.engine.plan import Plan, Task
 from bbfdask.engine.sizing import shares
 from bbfdask.engine.tasks import probe_files
@@ -142,6 +144,14 @@ def find_clips(
         except AudioError as error:
             problems[name] = f"{source} {error}"
     return clips, problems
+
+
+def with_transcripts(clips: dict[str, Clip], utterances: pd.DataFrame) -> dict[str, Clip]:
+    """Return `clips`, each with the transcript that the corpus has for it in the first of its `TRANSCRIPT_COLUMNS`."""
+    if not (columns := [name for name in TRANSCRIPT_COLUMNS if name in utterances]):
+        return clips
+    texts = utterances[columns[0]].fillna("").astype("str").to_dict()
+    return {name: replace(clip, transcript=texts[name].strip() or None) for name, clip in clips.items()}
 
 
 def no_speech(name: str, clip: Clip) -> str:

@@ -159,7 +159,8 @@ class SystemRun:
         )
 
     def _origin(self) -> str | None:
-        origin, n_added = (self.pretrained or self.system).origin, len(self._cohort.segments)
+        chosen = self.pretrained or type(self.system)(**self.system.resolved(self._context))
+        origin, n_added = chosen.origin, len(self._cohort.segments)
         return f"{origin}, then adapted to {n_added:,} speakers of a run" if self.pretrained and n_added else origin
 
     def record(self) -> SystemRecord:

@@ -44,7 +44,7 @@ def findings(found: Metrics) -> list[str]:
 
 def basis(found: Metrics) -> str:
     hours = f", {found['hours']:.2g} hours of audio" if found.get("hours") else ""
-    trials = f"{found['targets']:,} trials of the right speaker and {found['nontargets']:,} of a wrong one"
+    trials = f"{found['targets']:,} trials that should be accepted and {found['nontargets']:,} that should not"
     return f"This rests on {found['speakers']:,} enrolled speakers{hours}, {trials}."
 
 

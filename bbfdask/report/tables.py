@@ -156,7 +156,8 @@ def _latex_table(name: str, found: Metrics, metrics: Metrics) -> str:
     head, *body = (" & ".join(row) + r" \\" for row in [["System", *map(latex, columns)], *rows])
     return "\n".join(
         [
-            r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}", rf"\caption{{{' '.join(caption)}}}",
+            r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{' '.join(caption)}}}",
             rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule",
             r"\end{tabular}", r"\end{table}", "",
         ]

@@ -149,6 +149,7 @@ class _Reader:
             "speaker": supervision.get("speaker"),
             "sex": supervision.get("gender"),
             "language": supervision.get("language"),
+            "text": supervision.get("text") or custom.get("text"),
             "start": round(start, 9),
             "end": round(end, 9),
         }

@@ -280,6 +280,24 @@ class Designer:
         trials = Trials.of(Path(name), rows["model"], rows["test"], rows["label"].to_numpy())
         return trials[~self._overlaps.self_tests(trials, enrolment, self._corpus.index)]
 
+    def with_wrong_phrases(self, protocol: Protocol) -> Protocol:
+        """Add a list of the targets of its trials, and of their tests against the speaker's models of other phrases."""
+        assert protocol.enrolment is not None
+        (trials,), facts = protocol.trials, self._corpus[["speaker", "phrase"]]
+        targets = pd.DataFrame({"model": trials.model, "test": trials.test})[trials.label].astype("str")
+        n_phrases = protocol.enrolment.join(facts, on="utterance").groupby("model")["phrase"].nunique()
+        targets = targets[targets["model"].map(n_phrases) == 1].join(facts, on="test")
+        parts, models_a_test = [], max(self._max_trials // max(len(targets), 1), 2)
+        for _, own in targets.groupby("speaker"):
+            by_phrase = own.assign(speaker=own["phrase"])  # which takes the place of the speaker in the pairing
+            tests = by_phrase.drop_duplicates("test").set_index("test")
+            parts.append(_paired(by_phrase.drop_duplicates("phrase"), tests, models_a_test))
+        if not parts or (rows := pd.concat(parts).sort_values(["model", "test"]))["label"].all():
+            return protocol
+        self.notes.append("The nontargets of wrong-phrases.txt are the right speakers, who say another phrase.")
+        listed = Trials.of(Path("wrong-phrases"), rows["model"], rows["test"], rows["label"].to_numpy())
+        return replace(protocol, wrong_phrases=listed)
+
     def _dev_speakers(self, given: Protocol) -> set[str]:
         """Return the speakers whom the development list tests or enrols."""
         utterances = evaluated(Protocol(dev_trials=given.dev_trials), self._corpus)
