@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,7 @@ from bbfdask.stages.explaining import Explaining
 from bbfdask.stages.features import Classed, Spectral
 from bbfdask.stages.kinds import Fitted, FromAudio, Scorer
 from bbfdask.stages.negatives import Negatives, Sessions
+from bbfdask.stages.recognizers import NO_RECOGNIZER, Recognizer, Source, origin_of, pinned, recognizer_for
 from bbfdask.stages.reweighing import Mask, Reweigh
 from bbfdask.stages.system import Context, System
 
@@ -102,12 +103,25 @@ class BoostingSystem(System):
     sound_classes: bool = Field(
         False, description="A model for vowels and one for consonants by .phn labels, or else by voicing."
     )
+    recognizer: Source = Field(NO_RECOGNIZER, description="What finds the vowels where there are no such labels.")
     refit: bool = Field(False, description="Weigh the features anew, by how their rates vary within speakers.")
     mask: Path | None = Field(None, description="Scale the weights by the pairs.npz of `inspect` on clean speech.")
 
     @property
     def reads_phones(self) -> bool:
         return self.sound_classes
+
+    @property
+    def origin(self) -> str | None:
+        return origin_of(self.recognizer) if self.sound_classes else None
+
+    def _vowels_by(self, context: Context) -> Recognizer | None:
+        is_needed = self.sound_classes and not context.phones and self.recognizer != NO_RECOGNIZER
+        return recognizer_for(self.recognizer, context) if is_needed else None
+
+    def in_effect(self, context: Context) -> dict[str, Any]:
+        name = pinned(self.recognizer) if self._vowels_by(context) else NO_RECOGNIZER
+        return super().in_effect(context) | {"recognizer": name}
 
     def boosted(
         self, spectral: Spectral, context: Context, vary: Callable[[FromAudio], FromAudio] = lambda frames: frames
@@ -130,7 +144,11 @@ class BoostingSystem(System):
             raise InputError(
                 f"The refit takes up to {_MOST_REFIT_ROUNDS:,} rounds. Lower n_rounds, or set refit=false."
             )
-        frames = Classed(context.rate, inner=spectral, labels=context.phones) if self.sound_classes else spectral
+        frames = (
+            Classed(context.rate, spectral, context.phones, self._vowels_by(context))
+            if self.sound_classes
+            else spectral
+        )
         n_classes = 2 if self.sound_classes else 1
         training = vary(frames)
         negatives = Negatives(
