@@ -19,12 +19,17 @@ SYSTEMS = {
     "gsv-svm": "bbfdask.systems.gsv_svm:GsvSvm",
     "jfa": "bbfdask.systems.jfa:Jfa",
     "ivector": "bbfdask.systems.ivector:Ivector",
+    "dnn-ivector": "bbfdask.systems.dnn_ivector:DnnIvector",
+    "bottleneck": "bbfdask.systems.bottleneck:Bottleneck",
     "xvector": "bbfdask.systems.xvector:Xvector",
     "onnx": "bbfdask.systems.onnx:Onnx",
     "embeddings": "bbfdask.systems.embeddings:Embeddings",
     "function": "bbfdask.systems.function:Function",
     "dtw": "bbfdask.systems.dtw:Dtw",
+    "hmm": "bbfdask.systems.hmm:Hmm",
     "prosody": "bbfdask.systems.prosody:Prosody",
+    "phonetic": "bbfdask.systems.phonetic:Phonetic",
+    "idiolect": "bbfdask.systems.idiolect:Idiolect",
 }
 DEFAULT = "bbf-vector"  # of the systems that learn from a background
 BUILTIN = "builtin"  # the bbf-net that comes trained, as a model file among the `SHIPPED` ones

@@ -86,7 +86,8 @@ def test_a_run_upgrades_the_workspace_and_keeps_all(version, run, tmp_path):
 )
 def test_a_record_leaves_nothing_to_auto(name):
     kind, context = system_class(name), Context(16000, 0, 100, 4000)
-    system = kind(**{"feature_norm": "warp"} if "feature_norm" in kind.model_fields else {})
+    chosen = {"feature_norm": "warp", "recognizer": "pocketsphinx"}  # which needs no hub
+    system = kind(**{key: value for key, value in chosen.items() if key in kind.model_fields})
     stored = system.resolved(context)
     assert not [key for key, field in kind.model_fields.items() if stored[key] is None and "auto" in unset_words(field)]
     assert kind(**stored).recipe(context) == system.recipe(context)
