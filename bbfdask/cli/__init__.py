@@ -10,9 +10,12 @@ import typer
 
 import bbfdask
 from bbfdask.cli import archives, experiments, models, scores, speakers
+from bbfdask.cli.overview import ByJob
 from bbfdask.errors import BbfdaskError, shorten
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=ByJob, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 for group in (experiments, speakers, archives, models, scores):
     app.add_typer(group.app)
 
@@ -31,7 +34,10 @@ def _root(
         typer.Option(metavar="MODULE:NAME", help="Your own code, for a stored system that was trained with it."),
     ] = None,
 ) -> None:
-    """Speaker-verification experiments with Boosted Binary Features, on Dask."""
+    """Tell speakers apart by their voices, and measure how well that works.
+
+    Start with `bbfdask compare A.wav B.wav` or `bbfdask demo`. Each command has its own --help.
+    """
     for each in code or ():
         bbfdask.use_code(each)
 

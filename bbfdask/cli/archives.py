@@ -78,7 +78,7 @@ def search(
     as_json: AsJson = False, workers: Workers = None, cluster: Profile = None, scheduler: Scheduler = None,
     tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None,
 ) -> None:  # fmt: skip
-    """Find where enrolled speakers talk in any number of recordings."""
+    """Find where enrolled speakers talk."""
     from bbfdask.report.hits import summary_of
 
     found = bbfdask.search(
@@ -131,7 +131,7 @@ def audit(
     as_json: AsJson = False, workers: Workers = None, cluster: Profile = None, scheduler: Scheduler = None,
     tls_ca_file: TlsCaFile = None, tls_cert: TlsCert = None, tls_key: TlsKey = None,
 ) -> None:  # fmt: skip
-    """Find wrong labels, one person under two names, and copies in a corpus."""
+    """Find a corpus's wrong labels, second names and copies."""
     found = bbfdask.audit(
         corpus, out, model=model, settings=settings_of(sets, pattern=pattern), background=background, work=work,
         allow_commands=allow_commands,

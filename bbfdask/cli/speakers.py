@@ -57,7 +57,7 @@ def init(
     workspace: Annotated[Path, Argument(metavar="DIR", help="The workspace to make.")],
     model: Model = BUILTIN, sets: NetworkSets = None, as_json: AsJson = False,
 ) -> None:  # fmt: skip
-    """Make a workspace for enroll, verify and identify, without a corpus."""
+    """Make a workspace to enrol speakers in, without a corpus."""
     found = bbfdask.init(workspace, model=model, settings=settings_of(sets))
     if as_json:
         return print_json(found)
@@ -161,7 +161,7 @@ def speakers(workspace: Workspace, as_json: AsJson = False) -> None:
 
 @app.command()
 def remove(workspace: Workspace, name: Name) -> None:
-    """Delete an enrolled speaker's recordings, models and inspections."""
+    """Delete all that is kept of an enrolled speaker."""
     note = bbfdask.Speakers(workspace).remove(name)
     print(f"Removed {name}.")
     if note:
