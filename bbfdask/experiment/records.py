@@ -81,7 +81,7 @@ def keep_calibration(workspace: Workspace, calibrated: Calibrated) -> Calibratio
 
 def read_calibration(workspace: Workspace, record: CalibrationRecord) -> Calibrated:
     with discarding_damage():
-        return calibration_of(record, lambda path: read_group(workspace.root / path))
+        return calibration_of(record, lambda path: read_group(workspace.path_of(path)))
 
 
 def keep_background(workspace: Workspace, speakers_by_audio: Mapping[str, list[int]]) -> str:

@@ -43,7 +43,7 @@ class StoredSystem:
         try:
             self._system, self._context = system_class(record.kind)(**record.settings), Context(**dict(record.context))
             self.scorer = self._system.recipe(self._context)
-            paths = (workspace.root / path for path in record.fits)
+            paths = map(workspace.path_of, record.fits)
             self.fit_paths = dict(zip(resources(self.scorer), paths, strict=True))
         except (KeyError, TypeError, ValueError):
             raise DamagedRecordError(
@@ -75,7 +75,7 @@ class StoredSystem:
     def _matrices(self, folder: str, keys: Sequence[str], n_rows: int | None = None) -> Matrices:
         if not keys:
             return Matrices.of([])
-        path = self._workspace.root / folder
+        path = self._workspace.path_of(folder)
         index = PackIndex(path, only=keys[0] if len(keys) == 1 else None)
         if index.lacking(keys, n_rows or 0):
             raise WorkspaceError(f"Something is missing from {path}. Run the experiment again; speakers are kept.")

@@ -144,7 +144,7 @@ def discarding_nothing() -> Iterator[None]:
 
 def discard(path: Path) -> None:
     """Remove a group, all at once as others see it. In a read-only workspace it stays."""
-    if not _may_discard.get():
+    if not _may_discard.get() or path.suffix != ".zarr":
         return
     with suppress(OSError):
         shutil.rmtree(path.rename(path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")), ignore_errors=True)

@@ -31,7 +31,7 @@ class ModelNames:
     record: NamesRecord | dict[str, str]
 
     def _file(self, record: NamesRecord, position: int) -> dict[str, str]:
-        folder = self.workspace.root / record.folder
+        folder = self.workspace.path_of(record.folder)
         try:
             return MODEL_NAMES.named(str(position)).read(folder, _REMEDY)
         except FileNotFoundError:

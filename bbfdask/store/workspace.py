@@ -101,6 +101,13 @@ class Workspace:
         """How records name a path, so that the workspace can be moved."""
         return path.relative_to(self.root).as_posix()
 
+    def path_of(self, recorded: str) -> Path:
+        """Return the path that a record names. One outside the store is refused, since damaged groups are deleted."""
+        parts = Path(recorded).parts
+        if parts[:1] != (self.store.name,) or ".." in parts:
+            raise DamagedRecordError(f"A record in {self.store} names a path outside it. Restore it from a copy.")
+        return self.root / recorded
+
     def folder(self, kind: str, name: str, key: str) -> Path:
         """Where the artifacts of one stage lie."""
         return self.store / kind / f"{name}-{key[:16]}"
