@@ -11,6 +11,7 @@ import pandas as pd
 from bbfdask.bbf.model import BoostedModel
 from bbfdask.config import build
 from bbfdask.corpus.audio.clips import Clip, open_clip
+from bbfdask.corpus.audio.sources import Recording
 from bbfdask.engine.trained import SpeakerModel, TrainedSystem
 from bbfdask.errors import InputError
 from bbfdask.experiment.options import Options
@@ -111,7 +112,7 @@ def _strongest(places: np.ndarray, amounts: np.ndarray, unit: str) -> list[dict[
 def inspect(
     folder: File,
     name: str | None = None,
-    audio: File | None = None,
+    audio: Recording | None = None,
     *,
     system: str | None = None,
     out: File | None = None,
@@ -126,7 +127,7 @@ def inspect(
         The run's workspace.
     name : str, optional
         An enrolled speaker, or one of the run's own models.
-    audio : path, optional
+    audio : path or (samples, rate), optional
         A recording to score against `name`.
     system : str, optional
         A trained system of binary features; by default, the first such of the last run.
@@ -165,9 +166,9 @@ def inspect(
         other = _maps(StoredSystem.open(Workspace.open(Path(beside)), trained.name))
         drawn["pairs-beside"] = figures.pairs_beside({str(folder): maps, str(beside): other})
     if audio:
-        clip = open_clip(Path(audio), build(Options, {"channel": channel or stored.channel}).channel)
+        clip = open_clip(audio, build(Options, {"channel": channel or stored.channel}).channel)
         if clip.seconds > _MOST_SECONDS:
-            raise InputError(f"{audio} is over the {_MOST_SECONDS} s that can be drawn. Cut out a part.")
+            raise InputError(f"{clip.source} is over the {_MOST_SECONDS} s that can be drawn. Cut out a part.")
         score = float(trained.answer(trained.set_of(models), clip).scores[0])
         view = _view(trained, models[0], clip)
         drawn |= {"vad": figures.vad(view), "trial": figures.trial(view)}

@@ -11,10 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile as sf
 from support import cli, scores
 
 import bbfdask
+from bbfdask.corpus.audio import decode
+from bbfdask.corpus.audio.clips import open_clip
 from bbfdask.errors import InputError, WorkspaceError
 from bbfdask.experiment.stored_system import StoredSystem
 
@@ -253,3 +257,26 @@ def test_nothing_derived_from_an_enrolment_outlasts_it(voices, out, ending):
     else:
         speakers.enroll("Zo\u00eb", takes(voices, 2), replace=True)
     assert len(derived) > 20 and not any(path.exists() for path in derived)
+
+
+@pytest.mark.parametrize("named", ["speakers", "store/../speakers", "{out}/speakers", "store/fits"])
+def test_a_record_cannot_have_another_folder_deleted_as_damaged(voices, out, named):
+    record, folder = out / "store/systems.json", out / named.format(out=out)
+    systems = json.loads(record.read_text())
+    systems["gmm-ubm"]["fits"] = [named.format(out=out)] * len(systems["gmm-ubm"]["fits"])
+    record.write_text(json.dumps(systems))
+    with pytest.raises(WorkspaceError, match=r"outside it|is damaged"):
+        bbfdask.Speakers(out, "gmm-ubm").verify("voice00", voices / f"{TEST}.flac")
+    assert any(folder.iterdir())
+
+
+def test_arrays_of_one_length_are_told_apart_on_a_coarse_clock(voices, monkeypatch):
+    monkeypatch.setattr(decode, "stamp", lambda source: (1, 2, 3))
+    sounds = [sf.read(voices / f"voice0{i}/s1/0.flac", 16000, dtype="float32") for i in (0, 1)]
+    for clip, (samples, rate) in zip([open_clip(each, None) for each in sounds], sounds, strict=True):
+        assert np.concatenate(list(clip.read(rate))) == pytest.approx(samples)
+
+
+def test_inspect_takes_samples_as_it_takes_a_file(voices, out):
+    path = voices / f"{TEST}.flac"
+    assert bbfdask.inspect(out, "a", sf.read(path))["score"] == bbfdask.Speakers(out).verify("a", path)["score"]

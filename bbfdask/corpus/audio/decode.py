@@ -18,7 +18,17 @@ from cachetools import LRUCache
 from bbfdask.corpus.audio.containers import part_starts, parts, starts_like_mpeg
 from bbfdask.corpus.audio.decoded import BLOCK, Decoded
 from bbfdask.corpus.audio.lengths import refuse_cut, refuse_short, runs_past_its_header
-from bbfdask.corpus.audio.sources import AudioError, Command, Source, opened, read_at, refuse_overlong, size_of, stamp
+from bbfdask.corpus.audio.sources import (
+    AudioError,
+    Command,
+    Piped,
+    Source,
+    opened,
+    read_at,
+    refuse_overlong,
+    size_of,
+    stamp,
+)
 from bbfdask.errors import InputError, require_extra
 
 _UNKNOWN_LENGTH = 2**63 - 1
@@ -201,9 +211,14 @@ def _decode_part(file: IO[bytes]) -> Decoded:
         return _by_ffmpeg(file)
 
 
+def _identity(source: Source) -> tuple[object, ...]:
+    """Return what tells `source` from all others. Pipes and arrays may share a name, and even a size and a time."""
+    return str(source.copy if isinstance(source, Piped) else source), *stamp(source)
+
+
 def decoded(source: Source, *, afresh: bool = False) -> Decoded:
     """Return all the samples of `source`: those of a recent call, unless `afresh`. Raises `AudioError`."""
-    key = (str(source), *stamp(source))
+    key = _identity(source)
     with _recent_lock:
         if not afresh and (samples := _recent.get(key)):
             return samples
@@ -225,7 +240,7 @@ def span_in_place(source: Source, start: int, stop: int) -> Iterator[np.ndarray]
 
     A short span serves later calls with the same `start`. A lossy decoder's samples depend on where it begins.
     """
-    key = (str(source), *stamp(source), start)
+    key = (*_identity(source), start)
     with _recent_lock:
         span = _recent_spans.get(key)
     if span is None or len(span) < stop - start:
