@@ -13,7 +13,7 @@ from bbfdask.corpus.audio.sources import AudioError, MissingError
 from bbfdask.errors import InputError, UnseenFileError
 from bbfdask.evaluation.normalization import Moments
 from bbfdask.frontend.vad import marked
-from bbfdask.frontend.waveform import Waveform
+from bbfdask.frontend.waveform import Waveform, within
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import TrialBlock
 from bbfdask.stages.kinds import Derived, Fitted, FromAudio, PerUtterance, Scorer, Supplied, front_end
@@ -29,7 +29,8 @@ def _waveform_of(clip: Clip, rate: int) -> Waveform:
         after = clip.alterations[-1](_WAVEFORM_OF.get()(before, rate), before.content)
         return replace(after, transcript=clip.transcript)
     blocks = cache(lambda: list(clip.read(rate))) if clip.seconds <= _KEEP_SECONDS else lambda: clip.read(rate)
-    return Waveform(rate, blocks, clip.regions, clip.vowels, transcript=clip.transcript)
+    regions = clip.regions and within(clip.regions, clip.seconds)
+    return Waveform(rate, blocks, regions, clip.vowels, transcript=clip.transcript)
 
 
 _WAVEFORM_OF = ContextVar[Callable[[Clip, int], Waveform]]("waveform_of", default=_waveform_of)

@@ -13,7 +13,22 @@ Regions = tuple[tuple[float, float], ...]
 _FRAMES_AT_ONCE = 2048
 
 
-def inside(regions: Regions, times: np.ndarray) -> np.ndarray:
+def within(regions: Regions, seconds: float) -> Regions:
+    """Return the parts of `regions` that lie in the first `seconds`, in order and without overlaps.
+
+    >>> within(((5, 99), (-3, 2), (1, 3), (12, 13)), 10)
+    ((0.0, 2), (2, 3), (5, 10))
+    """
+    parts, reached = [], 0.0
+    for start, end in sorted(regions):
+        start, end = max(start, reached), min(end, seconds)
+        if start < end:
+            parts.append((start, end))
+            reached = end
+    return tuple(parts)
+
+
+def inside(regions: Regions | np.ndarray, times: np.ndarray) -> np.ndarray:
     """Return which `times`, in seconds, lie in any of the `regions`, which may overlap and come in any order."""
     starts, ends = np.sort(np.reshape(regions, (-1, 2)), axis=0).T
     n_started, n_ended = np.searchsorted(starts, times, "right"), np.searchsorted(ends, times, "right")
@@ -110,6 +125,8 @@ class Waveform:
     def frames(self, window: int, shift: int) -> Iterator[np.ndarray]:
         """Yield the whole frames of `window` samples, `shift` apart, in read-only batches (n_frames, window).
 
+        Examples
+        --------
         >>> [batch.tolist() for batch in Waveform.of(np.arange(5.0), 8000).frames(3, 2)]
         [[[0.0, 1.0, 2.0], [2.0, 3.0, 4.0]]]
         """

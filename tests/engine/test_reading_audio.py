@@ -1,5 +1,7 @@
 """Reading audio: each clip is decoded once, and gives what it gives alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import soundfile as sf
@@ -7,9 +9,10 @@ import soundfile as sf
 from bbfdask.corpus.audio import decode
 from bbfdask.corpus.audio.clips import open_clip
 from bbfdask.engine.alterations import Decoy, InCondition, altered
-from bbfdask.engine.applying import rows_of
+from bbfdask.engine.applying import listening, rows_of
 from bbfdask.engine.planner import Planner
 from bbfdask.frontend.conditions import Condition
+from bbfdask.frontend.description import speech_of
 from bbfdask.stages.describing import Describe
 from bbfdask.stages.features import BandSettings
 from bbfdask.store.workspace import Workspace
@@ -41,3 +44,10 @@ def test_one_decoding_serves_every_stage_rate_and_copy(voices, tmp_path, monkeyp
         for clip, stored in zip(own, planner.utterances(stage, own), strict=True):
             decode._recent_spans.clear()
             np.testing.assert_array_equal(stored, rows_of(stage, clip, {}))
+
+
+def test_labels_count_only_as_far_as_their_clip_goes(voices):
+    samples, rate = sf.read(voices / "voice00/s0/0.flac")
+    clip = replace(open_clip((np.resize(samples, 40 * rate), rate), None), regions=((-100, 20), (10, 1e6)))
+    with listening(clip, rate) as waveform:
+        assert speech_of(waveform)[0] == 40
