@@ -83,8 +83,10 @@ def build(kind: type[S], values: Mapping[str, Any], owner: str = "") -> S:
     except ValidationError as error:
         faults = []
         for fault in error.errors():
-            key = str(fault["loc"][0])
-            if fault["type"] == "missing":
+            key = str(next(iter(fault["loc"]), ""))
+            if not key:  # a check of several settings together
+                faults.append(f"{fault['msg']}.")
+            elif fault["type"] == "missing":
                 faults.append(f"{owner}{key} must be set. {fields[key].description or ''}".strip())
             else:
                 faults.append(f"{owner}{key}={fault['input']!r}: {fault['msg']}.")

@@ -1,5 +1,5 @@
 import pytest
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from bbfdask.auto import Auto
 from bbfdask.config import build, unset_words
@@ -25,3 +25,13 @@ def test_a_setting_explains_auto_exactly_if_it_takes_it():
     for kind in (Options, *map(system_class, SYSTEMS)):
         for key, field in kind.model_fields.items():
             assert ("auto means" in field.description) == ("auto" in unset_words(field)), (kind, key)
+
+
+def test_a_check_of_several_settings_together_gives_its_message():
+    class Checked(Sizes):
+        @model_validator(mode="after")
+        def _refuse(self):
+            raise ValueError("the width is over the limit")
+
+    with pytest.raises(InputError, match="the width is over the limit"):
+        build(Checked, {})
