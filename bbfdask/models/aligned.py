@@ -38,7 +38,8 @@ def grow(frames: np.ndarray, n_features: int, n_gaussians: int, *, floor: float)
 
 
 def maximize(mixture: Arrays, sums: Arrays) -> Arrays:
-    return gmm.maximize(mixture, sums) | {"unit": mixture["unit"]}
+    """Take the M step of EM. No Gaussian is replaced, since the new one might belong to another unit."""
+    return gmm.maximize(mixture, sums, replaces_starved=False) | {"unit": mixture["unit"]}
 
 
 class AlignedMixture(gmm.Mixture):
@@ -57,7 +58,8 @@ class AlignedMixture(gmm.Mixture):
         """Yield what any mixture's does, with log posteriors in place of the densities."""
         start = 0
         for terms, densities in super().tiles(frames[:, : self.n_features]):
-            of_units = self._log_posteriors(frames[start : (start := start + terms.shape[1]), self.n_features :])
+            of_units = self._log_posteriors(frames[start : start + terms.shape[1], self.n_features :])
+            start += terms.shape[1]
             for own, log_posterior in zip(np.split(densities, self._firsts[1:]), of_units, strict=True):
                 own += log_posterior - gmm.log_sum_exp(own.copy())
             yield terms, densities

@@ -238,7 +238,7 @@ def _replace_starved(gmm: Arrays, counts: np.ndarray) -> None:
     gmm["weights"] /= gmm["weights"].sum()
 
 
-def maximize(gmm: Arrays, sums: Arrays) -> Arrays:
+def maximize(gmm: Arrays, sums: Arrays, *, replaces_starved: bool = True) -> Arrays:
     """Take the M step of EM.
 
     Parameters
@@ -247,11 +247,13 @@ def maximize(gmm: Arrays, sums: Arrays) -> Arrays:
         The mixture that the E step was given.
     sums : dict of ndarray
         What `expect` returned, added up over all the data.
+    replaces_starved : bool
+        Whether a Gaussian without frames takes half of a heavy one. Otherwise it stays where it was.
 
     Returns
     -------
     dict of ndarray
-        The next mixture. No variance is under the `floor`, and a Gaussian without frames has taken half of a heavy one.
+        The next mixture. No variance is under the `floor`.
     """
     floor, n_features = gmm["floor"], gmm["means"].shape[1]
     counts, feature_sums, product_sums = np.hsplit(sums["moments"], [1, 1 + n_features])
@@ -262,7 +264,11 @@ def maximize(gmm: Arrays, sums: Arrays) -> Arrays:
     else:
         variances = _full_variances(means, products, floor)
     updated = {"weights": counts / counts.sum(), "means": means + _centre(gmm), "variances": variances, "floor": floor}
-    _replace_starved(updated, counts)
+    if replaces_starved:
+        _replace_starved(updated, counts)
+    else:
+        for name in ("means", "variances"):
+            updated[name][counts < _LEAST_FRAMES] = gmm[name][counts < _LEAST_FRAMES]
     return updated
 
 

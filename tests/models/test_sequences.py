@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal
 from bbfdask.frontend.parts import FRAME, in_parts
 from bbfdask.frontend.recognition import Recognition, Words, as_rows
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.models import aligned, hmm, ngrams
+from bbfdask.models import aligned, gmm, hmm, ngrams
 from bbfdask.models.viterbi import SKIP, best_path
 
 
@@ -92,6 +92,14 @@ def test_aligned_statistics_share_a_frame_by_unit_and_then_by_gaussian():
     frames = np.hstack([features, likeliest, posteriors], dtype=np.float32)
     found = aligned.AlignedMixture(mixture | {"unit": unit}).statistics(frames)
     np.testing.assert_allclose(found, np.append(shares.sum(0), sums), rtol=1e-3, atol=0.1)
+
+
+def test_a_gaussian_without_frames_stays_in_its_unit():
+    rng = np.random.default_rng(0)
+    mixture = random_mixture(rng, 2) | {"unit": np.array([0, 1]), "floor": np.full(3, 0.01)}
+    frames = np.hstack([rng.normal(size=(200, 3)), np.tile([0, 1], (200, 1))], dtype=np.float32)  # all of unit 0
+    found = aligned.maximize(mixture, gmm.expect(mixture, [frames], aligned.AlignedMixture))
+    assert found["means"] == pytest.approx(np.array([frames[:, :3].mean(axis=0), mixture["means"][1]]), abs=1e-3)
 
 
 @pytest.mark.parametrize(("n_gaussians", "expected"), [(2, [0, 4]), (6, [0, 0, 0, 0, 4, 4]), (60, None)])
