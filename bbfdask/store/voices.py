@@ -181,6 +181,8 @@ class Voices:
                 yield voice
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)
+                with suppress(OSError):  # it stays if it has an earlier enrolment
+                    home.rmdir()
                 raise
             if self.get(name):
                 self._delete_indexes()
