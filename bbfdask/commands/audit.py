@@ -89,7 +89,7 @@ def audit(
     folder = work_folder(work, target)
     with ExitStack() as stack:
         in_memory = stack.enter_context(as_files(folder))
-        corpus, background = in_memory.corpus(corpus), in_memory.corpus(background, "background")
+        corpus, background = in_memory.corpus(corpus, "audited"), in_memory.corpus(background, "audited-background")
         for path in targets.values():
             refuse_overwriting(path, [corpus, background])
         given = in_memory.settings(settings, pattern=pattern)

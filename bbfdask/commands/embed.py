@@ -85,7 +85,9 @@ def embed(
         raise InputError(f"{stored.name} makes no vectors. Choose a --system that does, such as bbf-vector.")
     with as_files(folder) as in_memory:
         options = corpus_options({"channel": stored.channel, **in_memory.settings(settings, pattern=pattern)})
-        source = read_corpus(Path(in_memory.corpus(corpus)), allow_commands=allow_commands, **options.selection)
+        source = read_corpus(
+            Path(in_memory.corpus(corpus, "embedded")), allow_commands=allow_commands, **options.selection
+        )
     utterances = source.utterances
     if out:
         check_target(Path(out), list(utterances.index))
