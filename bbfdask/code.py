@@ -8,10 +8,11 @@ import ast
 import hashlib
 import importlib
 import inspect
+import io
 import pickle
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import cache_from_source, find_spec
@@ -64,14 +65,35 @@ def _imported_by(path: Path) -> Iterator[str]:
                 yield node.module
 
 
-def _sources(thing: Any) -> dict[str, _Source]:
-    """Return the user's modules that `thing` is from, and those that they import.
+def _pickled(thing: Any) -> tuple[bytes, set[str]]:
+    """Return the pickle of `thing`, and the modules of all the functions and classes in it."""
+    import cloudpickle
+
+    class Noting(cloudpickle.Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            if inspect.isfunction(part) or inspect.isclass(part):
+                modules.add(part.__module__ or "__main__")
+            return super().reducer_override(part)
+
+    file, modules = io.BytesIO(), set[str]()
+    Noting(file).dump(thing)
+    return file.getvalue(), modules
+
+
+def name_of(thing: Any) -> str:
+    """Return MODULE:NAME for a function or a class, or for the class of any other object."""
+    named = thing if hasattr(thing, "__qualname__") else type(thing)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def _sources(thing: Any, modules: Iterable[str]) -> dict[str, _Source]:
+    """Return the user's module that `thing` is from, any of theirs among `modules`, and all that those import.
 
     What a script or a notebook defines is pickled whole, so of that only what it has imported counts.
     """
     function = getattr(thing, "func", thing)  # a partial has one
     own = inspect.getmodule(function) or inspect.getmodule(type(function))
-    left, seen, found = [own.__name__] if own else [], {"__main__"}, dict[str, Path]()
+    left, seen, found = [*modules, own.__name__ if own else "__main__"], {"__main__"}, dict[str, Path]()
     if own and own.__name__ == "__main__":
         left += [module.__name__ for module in map(inspect.getmodule, list(vars(own).values())) if module]
         left += function.__code__.co_names if inspect.isfunction(function) else ()
@@ -126,16 +148,13 @@ class Code:
     @classmethod
     def named(cls, given: Any) -> "Code":
         """Take in what the user names: an object, or MODULE:NAME, which is imported."""
-        import cloudpickle
-
         thing = _import(given) if isinstance(given, str) else given
-        described = thing if hasattr(thing, "__qualname__") else type(thing)
-        name = given if isinstance(given, str) else f"{described.__module__}:{described.__qualname__}"
+        name = given if isinstance(given, str) else name_of(thing)
         try:
-            pickled = cloudpickle.dumps(thing)
+            pickled, modules = _pickled(thing)
         except Exception as error:  # it holds something that cannot be copied
             raise InputError(f"{name} cannot be sent to the workers: {error}. Make that object inside it.") from error
-        sources = _sources(thing)
+        sources = _sources(thing, {*modules, name.partition(":")[0]})
         key = digest(hashlib.sha256(pickled).hexdigest(), {module: each.content for module, each in sources.items()})
         for module, source in sources.items():
             _imported.setdefault(module, source)
@@ -173,6 +192,11 @@ class Code:
 
 
 _of_classes: dict[type, Code] = {}
+
+
+def take_classes_anew() -> None:
+    """Make `code_of` look at each class again. A notebook may have changed a value or a function that it uses."""
+    _of_classes.clear()
 
 
 def code_of(kind: type) -> Code | None:

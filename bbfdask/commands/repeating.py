@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from bbfdask.code import name_of
 from bbfdask.config import unset_words
 from bbfdask.experiment.labels import Choices, with_labels
 from bbfdask.experiment.options import Options
@@ -13,8 +14,7 @@ from bbfdask.systems import SYSTEMS, system_class
 
 def _as_text(value: Any) -> str:
     if callable(value):
-        named = value if hasattr(value, "__qualname__") else type(value)
-        return f"{named.__module__}:{named.__qualname__}"
+        return name_of(value)
     if isinstance(value, list | tuple):
         return ",".join(map(_as_text, value))
     return str(value).lower() if isinstance(value, bool) else str(value)

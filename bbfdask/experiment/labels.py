@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from bbfdask.code import Code
+from bbfdask.code import Code, take_classes_anew
 from bbfdask.config import unknown
 from bbfdask.errors import InputError
 from bbfdask.experiment.records import FUSION
@@ -57,6 +57,7 @@ def labelled(choices: Choices) -> Kinds:
     >>> {label: kind.__name__ for label, kind in labelled(["gmm", "big=gmm-ubm"]).items()}
     {'gmm': 'Gmm', 'big': 'GmmUbm'}
     """
+    take_classes_anew()
     kinds: dict[str, type[System] | None] = {}
     for label, given in with_labels(choices):
         kind = _kind(given)
