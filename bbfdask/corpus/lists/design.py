@@ -314,7 +314,8 @@ class Designer:
         enrolment = given.enrolment[~is_among(speakers, self._dev_speakers(given))]
         if enrolment.empty:
             raise InputError("Every enrolled speaker is in the development list. Give --trials, or enrol others too.")
-        return replace(given, trials=(self._trials(enrolment, "trials"),))
+        within = self if self._splits is None else self._within(self._tested_split)
+        return replace(given, trials=(within._trials(enrolment, "trials"),))
 
     def _with_new_clients(self, given: Protocol) -> Protocol:
         """Return `given` with new models and their trials. With enough of them, some make a development list."""
@@ -350,10 +351,19 @@ class Designer:
         assert self._splits is not None
         return self._originals[self._splits.loc[self._originals.index].to_numpy() == split]
 
-    def _list_of_split(self, split: str, name: str, taken: set[str]) -> tuple[pd.DataFrame, Trials]:
-        """Return the enrolment and the trials of the speakers of a `split` who are not `taken`, from it alone."""
+    @property
+    def _tested_split(self) -> str:
+        return EVAL if len(self._in_split(EVAL)) else DEV
+
+    def _within(self, split: str) -> "Designer":
+        """Return a designer that enrols and tests only the utterances of one `split`."""
         within = copy(self)
         within._originals = self._in_split(split)
+        return within
+
+    def _list_of_split(self, split: str, name: str, taken: set[str]) -> tuple[pd.DataFrame, Trials]:
+        """Return the enrolment and the trials of the speakers of a `split` who are not `taken`, from it alone."""
+        within = self._within(split)
         try:
             enrolment = within._enrol(within._draw_clients(taken, leave_background=False))
             return enrolment, within._trials(enrolment, name)
@@ -363,7 +373,7 @@ class Designer:
     def _with_clients_of_splits(self, given: Protocol) -> Protocol:
         """Return `given` with the trials of the split EVAL, and a development list of the split DEV if there is one."""
         taken = self._dev_speakers(given) | (set() if given.background is None else self._speakers_of(given.background))
-        tested = EVAL if len(self._in_split(EVAL)) else DEV
+        tested = self._tested_split
         (made, trials), dev_trials = self._list_of_split(tested, "trials", taken), given.dev_trials
         if self._makes_dev and not dev_trials:
             taken |= set(self._in_split(tested)["speaker"])
