@@ -183,8 +183,8 @@ def run(
         others = {"config": config, "seeds": seeds if seeds > 1 else None, "columns": lists.columns}
         command = command_line(["run", corpus], out, systems, given, inputs | others | flags)
         with open_job(
-            corpus, out, chosen.systems, chosen.options, lists, dispensable=chosen.dispensable, cluster=cluster,
-            quiet=quiet, dry_run=dry_run, performance_report=performance_report, **flags,
+            corpus, out, chosen, lists, cluster=cluster, quiet=quiet, dry_run=dry_run,
+            performance_report=performance_report, **flags,
         ) as job:  # fmt: skip
             if chosen.model:
                 _refuse_heard(job, chosen.model, allowed=allow_overlap)

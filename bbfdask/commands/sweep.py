@@ -18,7 +18,7 @@ from bbfdask.experiment.choosing import RunSettings
 from bbfdask.experiment.conducting import Scores, Study
 from bbfdask.experiment.grid import UNNAMED, Grid, read_grid
 from bbfdask.experiment.in_memory import Table, as_files
-from bbfdask.experiment.job import Job, open_job, refuse_shortened_vectors
+from bbfdask.experiment.job import Job, open_job
 from bbfdask.experiment.sweep_table import SweepTable
 from bbfdask.experiment.trial_lists import ListNames, TrackLists, TrialList, spans
 from bbfdask.experiment.variants import with_variants
@@ -148,14 +148,12 @@ def sweep(
     with ExitStack() as stack:
         in_memory = stack.enter_context(as_files(None if dry_run else out))
         points = read_grid(source, given := in_memory.settings(settings, seed=seed, pattern=pattern))
-        for point in points.points:
-            refuse_shortened_vectors(point.options, point.system)
         corpus, lists = in_memory.corpus(corpus), in_memory.lists(background, enroll, trials, dev_trials, key, columns)
         flags = {"skip_bad": skip_bad, "allow_overlap": allow_overlap, "allow_commands": allow_commands}
         chosen, name = points.chosen, source.stem if isinstance(source, Path) else UNNAMED
         opened = open_job(
-            corpus, out, chosen.systems, chosen.options, lists, one_track=True, dry_run=dry_run, quiet=quiet,
-            cluster=cluster_of(place, out), performance_report=None, dispensable=(), **flags,
+            corpus, out, chosen, lists, one_track=True, dry_run=dry_run, quiet=quiet,
+            cluster=cluster_of(place, out), performance_report=None, **flags,
         )  # fmt: skip
         job = stack.enter_context(opened)
         track, measured_lists = _labelled_lists(job, chosen, clients)

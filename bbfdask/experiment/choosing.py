@@ -22,7 +22,8 @@ from bbfdask.stages.system import IS_CODE, Settings, System
 from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS, system_class
 
 _THE_RUN = ""  # stands among the systems' names for the owner of the `Options`
-OWN_OPTIONS = ("sample_rate", "enroll_seconds", "test_seconds", "several_voices")  # one system may have its own
+_CUTTING = ("enroll_seconds", "test_seconds", "several_voices")
+OWN_OPTIONS = ("sample_rate", *_CUTTING)  # one system may have its own
 
 
 class RunSettings(NamedTuple):
@@ -90,6 +91,8 @@ def assign(systems: Mapping[str, type[System]], assignments: Iterable[Assignment
         if system and key in OWN_OPTIONS:
             own[system][key] = value
             continue
+        for each in () if system else own.values():
+            each.pop(key, None)
         addressed = [system] if system else list(kinds)
         owners = [owner for owner in addressed if key in kinds[owner].model_fields]
         if not owners:
@@ -109,14 +112,14 @@ def _by_label(kinds: Kinds, *sources: Mapping[str, Any]) -> list[Assignment]:
     """Return the assignments of `sources` in their order. One to a system goes to its variants, whose own beat it."""
     assignments = []
     for source in sources:
-        for each in sorted(in_order_of_precedence(source), key=lambda each: each.system in kinds):
+        for each in sorted(in_order_of_precedence(source), key=lambda each: each.system in kinds.keys() - SYSTEMS):
             variants = [
                 label for label, kind in kinds.items() if each.system in SYSTEMS and kind is system_class(each.system)
             ]
-            labels = [each.system] if each.system in (_THE_RUN, *kinds) else variants
+            labels = variants or [label for label in (_THE_RUN, *kinds) if label == each.system]
             if not labels:
                 raise unknown("system in this run named", each.system, kinds)
-            if each.system in kinds and kinds[each.system] is None and each.key not in OWN_OPTIONS[1:]:
+            if each.system in kinds and kinds[each.system] is None and each.key not in _CUTTING:
                 raise InputError(f"{BUILTIN} is trained already, so it has no setting {each.key}. bbf-net is its like.")
             assignments += [each._replace(system=label) for label in labels]
     return assignments

@@ -10,17 +10,17 @@ from pydantic import Field
 
 from bbfdask.config import build, flattened, read_toml, unknown
 from bbfdask.errors import InputError
-from bbfdask.experiment.choosing import Assignment, RunSettings, assign, in_order_of_precedence
+from bbfdask.experiment.choosing import OWN_OPTIONS, Assignment, RunSettings, assign, in_order_of_precedence
 from bbfdask.experiment.labels import is_label
 from bbfdask.experiment.options import Options
 from bbfdask.stages.system import Settings, System
-from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS, system_class
+from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS, plugins, system_class
 
 MOST_POINTS = 1000
 MEASURES = ("eer", "eer_low", "eer_high", "eer_change", "change_low", "change_high", "min_dcf", "min_cllr")
 COSTS = ("train_seconds", "model_bytes")
 # The others shape the lists or the metrics.
-_FREE_OPTIONS = ("seed", "sample_rate", "enroll_seconds", "test_seconds", "several_voices")
+_FREE_OPTIONS = ("seed", *OWN_OPTIONS)
 _TABLE_NAMES = ("list", "by_group", "by_cost", "eer_by", "min_dcf_at", *MEASURES, *COSTS)  # no axis can have these
 UNNAMED = "grid"  # what a grid that has no file is called
 Label = str | float
@@ -97,8 +97,10 @@ def _system_name(sources: Sequence[Mapping[str, Any]]) -> str:
     name = next(source["system"] for source in reversed(sources) if "system" in source)
     if name == BUILTIN:
         raise InputError(f"{BUILTIN} is trained already, so it has no settings to sweep. Sweep bbf-net instead.")
-    if not isinstance(name, str) or name not in SYSTEMS:
-        raise unknown("system", str(name), SYSTEMS)
+    if not isinstance(name, str) or ":" in name or name in plugins():
+        raise InputError("A sweep cannot take a system class of your own. Give `run` its variants, as LABEL=SYSTEM.")
+    if name not in SYSTEMS:
+        raise unknown("system", name, SYSTEMS)
     return name
 
 

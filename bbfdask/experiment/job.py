@@ -1,6 +1,6 @@
 """What `run` and `sweep` both start with: a locked workspace, a cluster, and experiments that are ready."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from bbfdask.engine.estimates import SamplingEstimator
 from bbfdask.engine.planner import Planner
 from bbfdask.errors import InputError, WorkersLostError
 from bbfdask.experiment.attempts import Attempts
+from bbfdask.experiment.choosing import RunSettings
 from bbfdask.experiment.experiment import Experiment
 from bbfdask.experiment.forecast import DriverWork, forecast
 from bbfdask.experiment.needs import PHRASE_PREFIX, Needs
@@ -101,7 +102,7 @@ class Job(NamedTuple):
         return forecast(executor.tasks, after, groups, self.workspace, executor.cluster, planner.estimator.slowness)
 
 
-def refuse_shortened_vectors(options: Options, system: System) -> None:
+def _refuse_shortened_vectors(options: Options, system: System) -> None:
     if system.supplied and (options.enroll_seconds or options.test_seconds):
         raise InputError("Vectors cannot be shortened, so enroll_seconds and test_seconds do not go with them.")
 
@@ -132,12 +133,10 @@ def _settled(preparation: Preparation, progress: Progress) -> Track:
 def open_job(
     corpus: File,
     out: File,
-    systems: Mapping[str, System],
-    options: Options,
+    chosen: RunSettings,
     lists: Lists,
     *,
     one_track: bool = False,
-    dispensable: Collection[str] = (),
     cluster: Cluster,
     skip_bad: bool,
     allow_overlap: bool,
@@ -148,11 +147,12 @@ def open_job(
 ) -> Iterator[Job]:
     """With `one_track`, text-dependent systems take the same lists as the others. A `dry_run` changes nothing.
 
-    The `dispensable` systems are left out if the corpus has no speakers to spare for a background.
+    The dispensable systems are left out if the corpus has no speakers to spare for a background.
     """
+    systems, options, dispensable = chosen.systems, chosen.options, chosen.dispensable
     progress, reads_audio = Progress(quiet=quiet), Needs.of(systems, options).audio
-    for system in systems.values():
-        refuse_shortened_vectors(options, system)
+    for label, system in systems.items():
+        _refuse_shortened_vectors(chosen.own_options.get(label, options), system)
         system.require_trainable()
     source = read_corpus(Path(corpus), allow_commands=allow_commands, audio=reads_audio, **options.selection)
     texts = source.utterances.columns.drop(["start", "end"])
@@ -190,7 +190,7 @@ def open_job(
             preparations.append(
                 Preparation(
                     systems=group, options=options, needs=needs, workspace=workspace, executor=executor,
-                    new_planner=new_planner, lists=keeper,
+                    own_options=chosen.own_options, new_planner=new_planner, lists=keeper,
                     has_given_background=bool(lists.background), skip_bad=skip_bad, allow_overlap=allow_overlap,
                 )
             )  # fmt: skip

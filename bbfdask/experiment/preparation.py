@@ -79,6 +79,7 @@ def _likely_pairing(experiment: Experiment) -> tuple[Pairing, bool]:
 class Preparation:
     systems: Mapping[str, System]
     options: Options
+    own_options: Mapping[str, Options]
     needs: Needs
     lists: ListKeeper
     workspace: Workspace
@@ -153,9 +154,10 @@ class Preparation:
             f"{shutil.disk_usage(self.workspace.root).free / 1e9:.1f} GB is free."
         )
 
-    def _past_limits(self, system: System, experiment: Experiment) -> dict[str, str]:
-        """The evaluated utterances that `system` cannot take."""
-        cut_to = max(self.options.enroll_seconds or math.inf, self.options.test_seconds or math.inf)
+    def _past_limits(self, label: str, experiment: Experiment) -> dict[str, str]:
+        """Return a line on each evaluated utterance that the system with this `label` cannot take."""
+        system, options = self.systems[label], self.own_options.get(label, self.options)
+        cut_to = max(options.enroll_seconds or math.inf, options.test_seconds or math.inf)
         needs_labels = system.reads_phones and experiment.context.phones and experiment.background
         refuses_telephone = isinstance(system, Pretrained) and all(each.wideband for each in system.versions)
         if cut_to <= system.max_seconds and not needs_labels and not refuses_telephone:
@@ -175,7 +177,7 @@ class Preparation:
     def _unusable_audio(self, heard: Experiment, known: Mapping[str, str]) -> dict[str, dict[str, str]]:
         """For each system that reads audio, the utterances that are past its limits or have no speech for it."""
         systems = {name: system for name, system in self.systems.items() if not system.supplied}
-        faults = {name: self._past_limits(system, heard) for name, system in systems.items()}
+        faults = {name: self._past_limits(name, heard) for name in systems}
         if any(faults.values()) and not self.skip_bad:
             refuse_bad(_all_problems(known, *faults.values()))
         planner, used_clips = self.new_planner(), heard.used_clips

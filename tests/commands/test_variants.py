@@ -13,6 +13,7 @@ import soundfile as sf
 from support import cli, scores
 
 import bbfdask
+from bbfdask.code import Code
 from bbfdask.errors import InputError
 from bbfdask.experiment.choosing import resolve
 from bbfdask.extending import BandSettings, CosineSystem, Derived
@@ -103,6 +104,25 @@ def test_bad_variants_are_refused(systems, settings, message):
         resolve(systems, settings)
 
 
+def test_a_systems_setting_reaches_its_variants_and_the_command_line_beats_the_file(tmp_path):
+    (config := tmp_path / "run.toml").write_text("[b]\ntest_seconds = 3\n")
+    chosen = resolve(["gmm", "b=gmm", "c=gmm"], {"c.n_gaussians": 4, "gmm.n_gaussians": 8, "test_seconds": 5}, config)
+    assert [system.n_gaussians for system in chosen.systems.values()] == [8, 8, 4]
+    assert chosen.own_options["b"].test_seconds == 5
+
+
+def test_a_variant_of_supplied_vectors_cannot_be_shortened(voices, run_lists, tmp_path):
+    with pytest.raises(InputError, match="cannot be shortened"):
+        run_lists(voices, tmp_path, {"vectors": {"a": np.ones(2)}, "e.test_seconds": 0.5}, systems=["e=embeddings"])
+
+
+def test_a_variants_own_cuts_bring_a_long_recording_within_its_limit(corpus, run_lists, tmp_path):
+    samples, rate = sf.read(path := corpus / "voice00/s1/0.flac")
+    sf.write(path, np.tile(samples, 21), rate)
+    run_lists(corpus, tmp_path / "out", {"dtw.test_seconds": 2, "dtw.enroll_seconds": 2}, systems=["dtw"])
+    assert ("voice00", "voice00/s1/0") in scores(tmp_path / "out", system="dtw")
+
+
 def test_a_variant_may_hear_less_of_the_tests(voices, run_lists, tmp_path):
     run_lists(voices, tmp_path / "both", {"short.test_seconds": 0.8}, systems={"short": "prosody", "whole": "prosody"})
     run_lists(voices, tmp_path / "one", {"test_seconds": 0.8}, systems=["prosody"])
@@ -140,6 +160,42 @@ def test_a_function_is_keyed_on_its_code_and_never_imported_unasked(voices, run_
 def test_a_function_that_gives_no_vector_is_named(extractor, message, voices, run_lists, tmp_path):
     with pytest.raises(InputError, match=message):
         run_lists(voices, tmp_path, {"extractor": extractor}, systems=["function"])
+
+
+def test_an_edit_is_noticed_in_a_function_that_another_wraps(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "wrapping.py").write_text("def pooled(frames, samples, rate): return frames(samples)\n")
+
+    def key(n):
+        text = f"import functools, wrapping\ndef frames(samples): return samples[:{n}]\n"
+        (tmp_path / "wrapped.py").write_text(f"{text}embed = functools.partial(wrapping.pooled, frames)\n")
+        return Code.named("wrapped:embed").key, Code.named(sys.modules["wrapped"].embed).key
+
+    first, again, edited = key(4), key(4), key(5)
+    assert first == again and set(first).isdisjoint(edited)
+
+
+def test_a_value_that_a_notebooks_class_uses_may_change_between_runs(voices, run_lists, plans, tmp_path):
+    class FirstBands(Derived):
+        name = "first-bands"
+
+        def compute(self, data, content, fitted):
+            return data.std(axis=0, keepdims=True)[:, :n_bands]
+
+    class Few(CosineSystem, BandSettings):
+        def recipe(self, context):
+            return self.vector_scorer(vectors := FirstBands(self.bands(context.rate)), vectors)
+
+    def run():
+        plans.clear()
+        run_lists(voices, tmp_path, systems=[Few])
+        return scores(tmp_path, system="Few")
+
+    n_bands = 4
+    first = run()
+    assert run() == first and not plans
+    n_bands = 20
+    assert run() != first
 
 
 def test_a_class_may_be_an_object_or_come_from_an_entry_point(voices, run_lists, tmp_path, monkeypatch):
@@ -222,6 +278,10 @@ def test_made_lists_follow_the_column_split(corpus, run, tmp_path):
     ]
     assert "voice00/s0/0" not in "".join(path.read_text() for path in (tmp_path / "out/protocol").iterdir())
     assert any("are in another too" in note for note in found["notes"])
+    (corpus / "enroll.txt").write_text("".join(f"voice0{i} voice0{i}/s1/0\n" for i in range(3)))
+    run(corpus / "manifest.csv", tmp_path / "given", systems=["prosody"], enroll=corpus / "enroll.txt")
+    tests = {test for _, test in scores(tmp_path / "given", "trials", "prosody")}
+    assert "voice01/s0/0" in tests and "voice00/s0/0" not in tests
     rows.assign(split=rows["split"].replace("", "fold3")).to_csv(corpus / "manifest.csv", index=False)
     with pytest.raises(InputError, match="has the split 'fold3'"):
         run(corpus / "manifest.csv", tmp_path / "other", systems=["prosody"])
