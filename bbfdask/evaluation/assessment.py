@@ -223,6 +223,7 @@ class _Pair(NamedTuple):
             "systems": list(self.systems),
             "trials": self.n_trials,
             "eer_difference": difference,
+            "corrected_for": n_pairs,
         } | bootstrap.compare(
             difference, self.drawn_differences, n_speakers=self.n_speakers, n_pairs=n_pairs, by_seed=self.by_seed
         )

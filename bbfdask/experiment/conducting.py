@@ -17,8 +17,9 @@ from bbfdask.experiment.results import Measured, measure
 from bbfdask.experiment.training import Outcome, plan_entries, train_and_score
 from bbfdask.experiment.trial_lists import TrackLists
 from bbfdask.experiment.variants import names_by_seed, of_first_seed
-from bbfdask.files import write_json
-from bbfdask.report.tables import write_results
+from bbfdask.files import write_csv, write_json, write_text
+from bbfdask.report.latex import latex_tables
+from bbfdask.report.tables import long_table
 from bbfdask.report.views import FeatureMaps
 from bbfdask.version import build_id
 
@@ -127,7 +128,8 @@ class Study:
         with self._job.progress.timing("report"):
             from bbfdask.report.page import write_report  # Matplotlib is slow to import
 
-            write_results(folder, metrics)
+            write_csv(folder / "results.csv", long_table(metrics))
+            write_text(folder / "results.tex", latex_tables(metrics))
             write_report(folder, metrics, measured.drawn, maps)
         metrics |= self._job.attempts.totals()
         write_json(folder / "metrics.json", metrics)

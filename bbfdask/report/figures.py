@@ -14,12 +14,12 @@ from bbfdask.errors import abridge
 from bbfdask.evaluation.costs import OperatingPoint
 from bbfdask.evaluation.metrics import Roc
 from bbfdask.files import replacing
+from bbfdask.report.summary import ENOUGH_ERRORS
 
 _PERCENTS = np.array([0.001, 0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])
 _MARKERS = "osD^vP*X"
 _LONGEST_LABEL, _LONGEST_CONDITION = 26, 14  # characters
 _MOST_POINTS = 2000  # a longer DET curve is thinned out
-_ENOUGH_ERRORS = 30  # Doddington's rule: with so many, a rate is probably right to within 30%
 
 
 class Labelled(NamedTuple):
@@ -131,9 +131,9 @@ def det(rocs: Mapping[str, Roc], points: Mapping[str, OperatingPoint]) -> Figure
         axes.plot([], [], marker, color="0.3", markerfacecolor="white", label=f"minDCF {name}")
     n_targets, n_nontargets = roc.targets.sum(), roc.nontargets.sum()
     axes.axvline(
-        float(_deviate(_ENOUGH_ERRORS / n_nontargets)), color="0.4", linestyle=":", label=f"{_ENOUGH_ERRORS} errors"
+        float(_deviate(ENOUGH_ERRORS / n_nontargets)), color="0.4", linestyle=":", label=f"{ENOUGH_ERRORS} errors"
     )
-    axes.axhline(float(_deviate(_ENOUGH_ERRORS / n_targets)), color="0.4", linestyle=":")
+    axes.axhline(float(_deviate(ENOUGH_ERRORS / n_targets)), color="0.4", linestyle=":")
     axes.axline((0, 0), slope=1, color="0.8", linewidth=0.8)
     labels = [f"{percent:g}" for percent in _PERCENTS]
     axes.set_xticks(ndtri(_PERCENTS / 100), labels)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 Metrics = Mapping[str, Any]
 _EXTRA_DIMENSIONS = {"eer_by": "by_group", "min_dcf_at": "by_cost"}  # of a sweep's table, by their variable
+ENOUGH_ERRORS = 30  # Doddington's rule: with so many, a rate is probably right to within 30%
 _MOST_GROUPS_SHOWN = 6
 _OMISSIONS = {
     "skipped_trials": "trials were left out for bad files.",
@@ -143,6 +144,11 @@ def _p_value(comparison: Metrics) -> str:
     return f"p = {thousandths / 1000:.3f}" if thousandths else "p < 0.001"
 
 
+def drawn_over(found: Metrics) -> str:
+    """Return what a list's intervals were drawn over: speakers, or models where their speakers are unknown."""
+    return next((own["intervals"]["over"] for own in found["systems"].values() if own["intervals"]), "speakers")
+
+
 def _comparison_notes(comparisons: Sequence[Metrics], n_trials: int) -> list[str]:
     notes = []
     for each in comparisons:
@@ -151,8 +157,7 @@ def _comparison_notes(comparisons: Sequence[Metrics], n_trials: int) -> list[str
         verdict = "they differ" if each["differ"] else "may be chance"
         notes.append(f"EER of {' minus '.join(each['systems'])}{trials}: {gap} points; {verdict} ({_p_value(each)}).")
     if len(comparisons) > 1:
-        n_pairs = math.comb(len({name for each in comparisons for name in each["systems"]}), 2)
-        notes.append(f"Those intervals and p-values are corrected for {n_pairs} pairs.")
+        notes.append(f"Those intervals and p-values are corrected for {comparisons[0]['corrected_for']} pairs.")
     return notes
 
 

@@ -1,11 +1,8 @@
-"""A run's results as tables: results.csv in long form, and a short one for the page and for results.tex."""
+"""A run's results as tables: the long one of results.csv, and a short one for the page and for results.tex."""
 
-import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bbfdask.files import write_csv, write_text
 from bbfdask.report.summary import Metrics
 
 if TYPE_CHECKING:
@@ -13,10 +10,6 @@ if TYPE_CHECKING:
 
 COLUMNS = ["list", "system", "seed", "condition", "metric", "value", "low", "high"]
 _MOST_CONDITIONS = 4  # that a short table has columns for
-_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "-": "-{}",
-}  # fmt: skip
 
 
 def conditions_of(system: Metrics) -> dict[str, Metrics]:
@@ -114,63 +107,6 @@ def short_table(systems: Mapping[str, Metrics], point: str) -> dict[str, list[Ce
     if any(own["cllr"] is not None for own in systems.values()):
         columns["Cllr"] = _column(systems, "cllr", ".3f")
     return columns
-
-
-def latex(text: str) -> str:
-    r"""Return `text` so that LaTeX prints it. A character that its usual fonts lack becomes its code.
-
-    >>> print(latex("50%_é一"))
-    50\%\_éU+4E00
-    """
-    printable = re.sub(r"[^ -~À-ÏÑ-Ýß-ïñ-ýÿ]", lambda found: f"U+{ord(found[0]):04X}", text)
-    return "".join(_LATEX.get(char, char) for char in printable)
-
-
-def _latex_cell(cell: Cell) -> str:
-    value = rf"\textbf{{{cell.value}}}" if cell.is_best else cell.value.replace("-", "--")
-    spread, interval = (
-        cell.spread and rf" $\pm$ {cell.spread}",
-        cell.interval and rf" {{\scriptsize [{cell.interval}]}}",
-    )
-    return value + spread + interval
-
-
-def _latex_table(name: str, found: Metrics, metrics: Metrics) -> str:
-    columns = short_table(found["systems"], main_cost(metrics))
-    rows = [
-        [latex(system) + r"$^\dagger$" * (system in metrics["pretrained"]), *map(_latex_cell, cells)]
-        for system, *cells in zip(found["systems"], *columns.values(), strict=True)
-    ]
-    caption = [
-        f"Results on {latex(name)}: {found['speakers']:,} speakers, {found['targets']:,} target and "
-        f"{found['nontargets']:,} nontarget trials. Lower is better, and the best is bold."
-    ]
-    if (n_seeds := len(metrics["seeds"])) > 1:
-        caption.append(rf"Means $\pm$ standard deviations over {n_seeds} seeds.")
-    if any(cell.interval for cell in columns["EER (%)"]):
-        caption.append(r"Brackets are 95\% intervals over speakers" + (" and seeds." if n_seeds > 1 else "."))
-    if metrics["pretrained"].keys() & found["systems"].keys():
-        caption.append(r"$^\dagger$Pretrained.")
-    if metrics["note"] or metrics["allowed_overlap"]:
-        caption.append(latex(metrics["note"] or "The lists overlap, so the figures are too good."))
-    head, *body = (" & ".join(row) + r" \\" for row in [["System", *map(latex, columns)], *rows])
-    return "\n".join(
-        [
-            r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{' '.join(caption)}}}",
-            rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule",
-            r"\end{tabular}", r"\end{table}", "",
-        ]
-    )  # fmt: skip
-
-
-def write_results(root: Path, metrics: Metrics) -> None:
-    """Write results.csv and results.tex. The latter has a table for each list but the development list."""
-    write_csv(root / "results.csv", long_table(metrics))
-    tables = [
-        _latex_table(name, found, metrics) for name, found in evaluation_lists(metrics).items() if found["systems"]
-    ]
-    write_text(root / "results.tex", "\n".join([r"% To \input in a document that has \usepackage{booktabs}.", *tables]))
 
 
 def evaluation_lists(metrics: Metrics) -> dict[str, Metrics]:

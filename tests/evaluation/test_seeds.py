@@ -12,7 +12,7 @@ from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import utterance_table
 from bbfdask.evaluation import bootstrap
 from bbfdask.evaluation.assessment import Scored, assess
-from bbfdask.report.findings import findings, scarcity
+from bbfdask.report.findings import basis, findings, scarcity
 
 N_SPEAKERS, N_TESTS = 24, 8
 SPEAKER = np.repeat(np.arange(N_SPEAKERS), N_TESTS)
@@ -40,6 +40,22 @@ def test_seeds_alone_give_scipys_paired_t_test():
     found = bootstrap.compare(np.mean(by_seed), np.zeros(500), n_speakers=50, by_seed=by_seed)
     expected = stats.ttest_1samp(by_seed, 0)
     assert [found["p_value"], *found["interval"]] == pytest.approx([expected.pvalue, *expected.confidence_interval()])
+
+
+@pytest.mark.parametrize(
+    ("change", "sentence"),
+    [
+        ({}, "It is better than b, by more than chance."),
+        ({"eer_difference": 0.1}, "But on the trials in common, it loses to b."),
+        ({"eer_difference": 0, "differ": False}, "It has no lead over b on the trials in common."),
+    ],
+)
+def test_the_finding_says_what_its_test_found(sides, change, sentence):
+    found = assessed(sides, {"a": 4, "b": 1}, np.random.default_rng(0), by=())
+    found["comparisons"][0] |= change
+    found["systems"]["a"]["eer"] = 0.0004
+    assert findings(found)[::2][:2] == ["a has the lowest equal error rate, 0.04%.", sentence]
+    assert "1,250 hours" in basis(found | {"hours": 1250.2})
 
 
 def test_a_lead_that_the_seeds_reverse_is_not_claimed(sides):
