@@ -144,7 +144,7 @@ class Experiment:
         elif all(clip.vowels is not None for clip in background.values()):
             phones = digest({clip.content: clip.vowels for clip in self.used_clips})
         transcripts = {clip.content: clip.transcript for clip in self.clips.values() if clip.transcript is not None}
-        is_cut = self.options.enroll_seconds or self.options.test_seconds or self.options.splits_tests
+        keeps_transcripts = bool(transcripts) and not self.options.splits_tests
         return Context(
             rate=self.rate,
             seed=self.options.seed,
@@ -154,7 +154,7 @@ class Experiment:
             phones=phones,
             vector_length=self.vectors.length if self.vectors else 0,
             transcripts=digest(transcripts) if transcripts else "",
-            all_transcribed=bool(transcripts) and not is_cut and all(clip.transcript for clip in self.used_clips),
+            all_transcribed=keeps_transcripts and all(clip.transcript for clip in self.used_clips),
             phrases=self._background_by_phrase(),
         )
 

@@ -5,6 +5,7 @@ import numpy as np
 # The least and greatest usual value of each measure.
 _RANGES = np.array([(np.log(5), np.log(40)), (0, 1.5), (0, 0.6)])
 _N_CURVES = 12
+N_MEASURES, N_MARKS = len(_RANGES), len(_RANGES) * _N_CURVES
 _SHARES = np.array([0.5, 0.25, 0.25])  # of each measure, in the likeness of two styles
 
 

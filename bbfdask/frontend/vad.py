@@ -93,3 +93,10 @@ def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float, *,
             return heard & (level > level[heard].max() - range_db)
     click_frames = (waveform.n_samples(_CLICK_MS) + window) // shift  # the frames that one click touches
     return _speech_by_level(level, click_frames, range_db)
+
+
+def speech_regions(waveform: Waveform) -> np.ndarray:
+    """Return the start and end seconds (n, 2) of the speech, as `speech_mask` finds it with the detector."""
+    step = waveform.n_samples(10)
+    is_speech = speech_mask(waveform, step, step, np.inf, neural=True)
+    return np.flatnonzero(np.diff(is_speech, prepend=False, append=False)).reshape(-1, 2) * step / waveform.rate

@@ -32,6 +32,11 @@ class Recipe(NamedTuple):
             length_norm=True, scoring="cosine", speaker_rank=None, channel_rank=None,
         )  # fmt: skip
 
+    @classmethod
+    def lda(cls, n_dims: int, shrinkage: float) -> "Recipe":
+        """Return the recipe that only reduces vectors to the `n_dims` which best tell speakers apart."""
+        return cls.damping(0, shrinkage)._replace(lda_dim=n_dims, wccn=True, length_norm=False)
+
     @property
     def needs_sessions(self) -> bool:
         """Whether it learns how one speaker's vectors vary."""

@@ -22,7 +22,7 @@ _MARGIN = 40  # samples on each side, with which there is a frame for every 20 m
 _ABOUT, _WEIGHT = "about", "weight."
 
 
-class Needs(NamedTuple):
+class Requirements(NamedTuple):
     """The sample `rate` that a network must take, the samples in each `frame`, and the most units that it may have."""
 
     rate: int
@@ -53,13 +53,12 @@ def _loaded(source: Path | None, configuration: Any, **options: Any) -> Any:
     return network
 
 
-def _read(folder: Path, needs: Needs) -> Arrays:
+def _read(folder: Path, needs: Requirements) -> Arrays:
     stated = json.loads((folder / "config.json").read_bytes())
     configuration = _configuration(stated)
     features = transformers.Wav2Vec2FeatureExtractor.from_pretrained(folder)
-    if (features.sampling_rate, math.prod(configuration.conv_stride)) != (needs.rate, needs.frame) or stated.get(
-        "add_adapter"
-    ):
+    framing = features.sampling_rate, math.prod(configuration.conv_stride)
+    if framing != (needs.rate, needs.frame) or stated.get("add_adapter"):
         raise ValueError(f"it does not give a frame for every {needs.frame} samples at {needs.rate} Hz")
     if configuration.vocab_size > needs.most_units:
         raise ValueError(f"it has over {needs.most_units:,} units")
@@ -75,8 +74,8 @@ def _read(folder: Path, needs: Needs) -> Arrays:
     return arrays | {_ABOUT: np.frombuffer(json.dumps(about).encode(), np.uint8)}
 
 
-def read(folder: Path, name: str, needs: Needs) -> Arrays:
-    """Return all that `Network` needs of the model in `folder`, which messages call by its `name`."""
+def read(folder: Path, name: str, needs: Requirements) -> Arrays:
+    """Return all that `CtcNetwork` needs of the model in `folder`, which messages call by its `name`."""
     _quietly()
     try:
         return _read(folder, needs)
@@ -98,7 +97,7 @@ class Output(NamedTuple):
     hidden: np.ndarray
 
 
-class Network:
+class CtcNetwork:
     """The network in the `arrays` that `read` gives. It runs on the GPU if there is one, or else on one core."""
 
     def __init__(self, arrays: Arrays) -> None:
@@ -120,7 +119,8 @@ class Network:
         batch = torch.from_numpy(np.pad(samples, _MARGIN))[None].to(device())
         with torch.inference_mode(), threads(1):
             found = self._network(batch, output_hidden_states=True)
-        return Output(found.logits[0].cpu().numpy(), found.hidden_states[: layer + 1][-1][0].cpu().numpy())
+        hidden = found.hidden_states[min(layer, len(found.hidden_states) - 1)]
+        return Output(found.logits[0].cpu().numpy(), hidden[0].cpu().numpy())
 
     def words(self, starts: np.ndarray) -> dict[int, str]:
         """Return the words that the units of `starts_of` spell, each by its first frame."""

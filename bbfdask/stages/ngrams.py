@@ -42,10 +42,15 @@ class Ngrams(Derived):
 
     vocabulary: Vocabulary
 
+    def width(self, fitted: Fitted) -> int:
+        return len(fitted[self.vocabulary]["buckets"])
+
     def vector(self, rows: np.ndarray, fitted: Fitted) -> np.ndarray:
         return ngrams.weighted_shares(ngrams.buckets(rows[:, 0], self.vocabulary.order), fitted[self.vocabulary])
 
     def compute(self, data: np.ndarray, content: str, fitted: Fitted) -> np.ndarray:
+        if not len(data):
+            return np.empty((0, self.width(fitted)), np.float32)
         return self.vector(data, fitted).astype(np.float32)[None]
 
     def nbytes(self, seconds: float) -> float:

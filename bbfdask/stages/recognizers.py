@@ -15,13 +15,14 @@ from bbfdask import hub
 from bbfdask.errors import InputError, require_extra
 from bbfdask.frontend.parts import FRAME, RATE, in_parts
 from bbfdask.frontend.recognition import MOST_UNITS, Recognition, as_rows
-from bbfdask.frontend.waveform import Waveform
+from bbfdask.frontend.vad import speech_regions
+from bbfdask.frontend.waveform import Waveform, inside
 from bbfdask.models import Arrays
 from bbfdask.stages.kinds import Fitted, FromAudio, Resource, upstream
 from bbfdask.stages.system import Context, System
 
 if TYPE_CHECKING:
-    from bbfdask.models.ctc import Network
+    from bbfdask.models.ctc import CtcNetwork
 
 SPHINX, WAV2VEC2, NO_RECOGNIZER = "pocketsphinx", "hf:facebook/wav2vec2-base-960h", "none"
 USUAL_LAYER = 4
@@ -52,6 +53,12 @@ class Recognizer(FromAudio):
         """Return the recognition that has come with `data`, or else a new one."""
         return data.recognition or self.recognition(self.compute(data, "", fitted))
 
+    def in_speech(self, data: Waveform, fitted: Fitted) -> Recognition:
+        """Return the recognition of `data` without its pauses."""
+        rows, times = self.of(data, fitted)
+        is_speech = inside(speech_regions(data), times)
+        return Recognition(rows[is_speech], times[is_speech])
+
     def n_frames(self, seconds: float) -> float:
         return seconds * RATE / self.frame
 
@@ -71,9 +78,12 @@ class Sphinx(Recognizer):
 
         n_frames = len(samples) // self.frame
         starts, units = np.full(n_frames, -1), np.zeros(n_frames, int)
-        for name, frame in () if self.words else sphinx.phones(samples):
-            starts[frame] = units[frame:] = sphinx.PHONES.index(name)
-        words = {frame: name for name, frame in sphinx.words(samples)} if self.words else {}
+        words = {}
+        if self.words:
+            words = {frame: name for name, frame in sphinx.words(samples)}
+        else:
+            for name, frame in sphinx.phones(samples):
+                starts[frame] = units[frame:] = sphinx.PHONES.index(name)
         return as_rows(sphinx.PHONES, np.eye(len(sphinx.PHONES))[units], starts, words, np.empty((n_frames, 0)))
 
     def nbytes(self, seconds: float) -> float:
@@ -100,13 +110,13 @@ class RecognizerWeights(Resource):
     def read(self) -> Arrays:
         from bbfdask.models import ctc  # Transformers is slow to import
 
-        return ctc.read(self.folder, str(self.source), ctc.Needs(RATE, FRAME, MOST_UNITS))
+        return ctc.read(self.folder, str(self.source), ctc.Requirements(RATE, FRAME, MOST_UNITS))
 
 
-def _network(arrays: Arrays) -> "Network":
-    from bbfdask.models.ctc import Network
+def _network(arrays: Arrays) -> "CtcNetwork":
+    from bbfdask.models.ctc import CtcNetwork
 
-    return Network(arrays)
+    return CtcNetwork(arrays)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from pydantic import Field
 from bbfdask.auto import Auto
 from bbfdask.errors import InputError
 from bbfdask.frontend.recognition import hidden_features
-from bbfdask.frontend.vad import marked
-from bbfdask.frontend.waveform import Waveform, inside
+from bbfdask.frontend.waveform import Waveform
 from bbfdask.models.backend import Recipe
 from bbfdask.stages.cepstral import Cepstra
 from bbfdask.stages.factors import IvectorSystem
@@ -33,8 +32,7 @@ class HiddenMeans(FromAudio):
     cut_seconds: float
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
-        whole = self.recognizer.of(data, fitted)
-        hidden = hidden_features(whole.rows[inside(marked(data).regions or (), whole.times)])
+        hidden = hidden_features(self.recognizer.in_speech(data, fitted).rows)
         if not len(hidden):
             return hidden
         n_cuts = max(round(len(hidden) / self.recognizer.n_frames(self.cut_seconds)), 1)
@@ -81,7 +79,9 @@ class Bottleneck(IvectorSystem, RecognizingSystem):
     n_gaussians: Auto[int] = changed(IvectorSystem, "n_gaussians", 4)  # more would part the speakers, not the sounds
     n_factors: Auto[int] = changed(IvectorSystem, "n_factors", 200)
     augment: Auto[int] = changed(IvectorSystem, "augment", 0)
-    hidden_layer: int = Field(USUAL_LAYER, ge=0, description="The recognizer's layers before the features.")
+    hidden_layer: int = Field(
+        USUAL_LAYER, ge=0, description="The recognizer's layers before the features, or all of them."
+    )
     n_hidden: int = Field(150, ge=1, le=512, description="The directions of those that best tell speakers apart.")
     with_cepstra: bool = Field(True, description="Join the cepstra to them.")
 
@@ -92,7 +92,7 @@ class Bottleneck(IvectorSystem, RecognizingSystem):
 
     def recipe(self, context: Context) -> Scorer:
         recognizer = recognizer_for(self.recognizer, context, layer=self.hidden_layer)
-        lda = Recipe.damping(0, _SHRINKAGE)._replace(lda_dim=self.n_hidden, wccn=True, length_norm=False)
+        lda = Recipe.lda(self.n_hidden, _SHRINKAGE)
         frames = HiddenFeatures(
             **vars(self.front_end(context.rate)),
             recognizer=recognizer,

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bbfdask.frontend.vad import marked
-from bbfdask.frontend.waveform import Waveform, inside
+from bbfdask.frontend.waveform import Waveform
 from bbfdask.stages.kinds import Fitted, FromAudio, Scorer
 from bbfdask.stages.ngrams import Ngrams, NgramSettings
 from bbfdask.stages.recognizers import SPHINX, Recognizer, RecognizingSystem, Source, recognizer_for
@@ -23,8 +22,9 @@ class Phones(FromAudio):
     recognizer: Recognizer
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
-        whole = self.recognizer.of(data, fitted)
-        speech = whole.at(whole.times[inside(marked(data).regions or (), whole.times)])
+        speech = self.recognizer.in_speech(data, fitted)
+        if not len(speech.rows):
+            return np.empty((0, 1), np.float32)
         return np.append(0, 1 + speech.units).astype(np.float32)[:, None]
 
     def nbytes(self, seconds: float) -> float:

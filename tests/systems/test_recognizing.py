@@ -186,12 +186,15 @@ def transcribed(corpus):
 
 def test_transcripts_need_no_recognizer_and_an_edit_is_noticed(transcribed, run_lists, tmp_path):
     def eer():
-        metrics = run_lists(transcribed, tmp_path / "out", {"style_share": 0}, systems=["idiolect"])
+        settings = {"style_share": 0, "calibration_conditions": 4}
+        metrics = run_lists(
+            transcribed, tmp_path / "out", settings, systems=["idiolect"], dev_trials=transcribed / "dev.trials"
+        )
         assert not metrics.get("pretrained")
         return metrics["lists"]["eval"]["systems"]["idiolect"]["eer"]
 
     assert eer() == 0
-    with pytest.raises(InputError, match=r"has no transcript.*--set recognizer="):
+    with pytest.raises(InputError, match=r"has no recognizer.*--set recognizer="):
         bbfdask.Speakers(tmp_path / "out").verify("voice01", transcribed / "voice02/s1/0.flac")
     table = pd.read_csv(transcribed / "manifest.csv")
     table.assign(text=table["text"].sample(frac=1, random_state=0).array).to_csv(
@@ -202,7 +205,7 @@ def test_transcripts_need_no_recognizer_and_an_edit_is_noticed(transcribed, run_
 
 def test_the_recognizer_hears_only_what_has_no_transcript(transcribed, tiny, run_lists, tmp_path):
     def scored(name):
-        run_lists(transcribed, tmp_path / name, {"recognizer": tiny}, systems=["idiolect"])
+        run_lists(transcribed, tmp_path / name, {"recognizer": tiny, "transcripts": True}, systems=["idiolect"])
         return pd.Series(scores(tmp_path / name, system="idiolect"))
 
     before, table = scored("all"), pd.read_csv(transcribed / "manifest.csv")
@@ -210,6 +213,19 @@ def test_the_recognizer_hears_only_what_has_no_transcript(transcribed, tiny, run
     table.loc[table["path"] == "voice01/s1/0.flac", "text"] = ""
     table.to_csv(transcribed / "manifest.csv", index=False)
     assert {test for _, test in before.index[before != scored("most")]} == {"voice01/s1/0"}
+
+
+def test_a_named_recognizer_hears_all_as_it_will_in_verify(trained, transcribed, tiny, run_lists, tmp_path):
+    run_lists(transcribed, tmp_path / "out", {"recognizer": tiny, "norm": "none"}, systems=["idiolect"])
+    assert scores(tmp_path / "out", system="idiolect") == scores(trained[0], system="idiolect")
+
+
+@pytest.mark.parametrize("system", ["phonetic", "idiolect"])
+def test_a_test_that_is_cut_to_silence_is_not_scored(corpus, tiny, run_lists, tmp_path, system):
+    samples, rate = sf.read(path := corpus / "voice00/s1/0.flac")
+    sf.write(path, np.pad(samples, (rate, 0)), rate)
+    with pytest.raises(InputError, match="speech"):
+        run_lists(corpus, tmp_path / "out", {"recognizer": tiny, "test_seconds": 0.8}, systems=[system])
 
 
 def test_styles_are_the_less_alike_the_further_they_differ():

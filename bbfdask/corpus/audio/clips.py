@@ -52,7 +52,7 @@ class Clip:
     alterations: tuple[Any, ...] = ()
     in_place: bool = False
     parts: tuple[tuple[int, int], ...] = ()
-    transcript: str | None = None  # a clip that is cut loses it
+    transcript: str | None = None
     content: str = field(init=False)  # equal for equal samples, whatever the file's name or format
 
     def __post_init__(self) -> None:
@@ -115,12 +115,14 @@ class Clip:
         return self.rate < 16000 or self.bandwidth <= NARROWBAND_HERTZ
 
     def head(self, seconds: float | None) -> "Clip":
-        """The first `seconds`, or all."""
+        """Return the first `seconds`, or all. They keep the same share of a transcript's words."""
         if seconds is None or seconds >= self.seconds:
             return self
         n_left = round(seconds * self.rate)
         if not self.parts:
-            return replace(self, stop=self.start + n_left, transcript=None)
+            words = (self.transcript or "").split()
+            said = self.transcript and " ".join(words[: round(len(words) * seconds / self.seconds)])
+            return replace(self, stop=self.start + n_left, transcript=said)
         parts = []
         for start, stop in self.parts:
             if n_left > 0:
