@@ -36,9 +36,6 @@ class Hearing:
     workspace: Workspace
     executor: Executor
 
-    def say(self, line: str) -> None:
-        self.executor.progress.say(line)
-
     def retrying(self, attempt: Callable[[], T]) -> T:
         return retry_while_progressing(attempt, self.workspace, self.executor.progress)
 

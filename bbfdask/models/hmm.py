@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bbfdask.models import Arrays
-from bbfdask.models.gmm import split_statistics
-from bbfdask.models.viterbi import best_path
+from bbfdask.models.gmm import exponentiate, split_statistics
 
 _MOST_STATES = 60
 _WEIGHT_RELEVANCE = 8  # the frames that move a state's weights half way
@@ -49,20 +48,25 @@ def _likelihoods(model: np.ndarray, frames: Frames) -> tuple[np.ndarray, np.ndar
     offsets = offsets.reshape(len(model), n_gaussians, -1)
     densities = frames.deviations @ offsets.transpose(1, 2, 0)
     densities += (np.log(weights) - 0.5 * np.vecdot(offsets, offsets)).T[:, None] + frames.densities[..., None]
-    top = densities.max(axis=0)
-    total = np.exp(np.maximum(densities - top, -40), out=densities).sum(axis=0)
-    return (top + np.log(total)).astype(np.float64), densities / total
+    totals, log_likelihoods = exponentiate(densities)
+    return log_likelihoods.astype(np.float64), densities / totals
+
+
+def _best_path(likelihoods: np.ndarray) -> tuple[float, np.ndarray]:
+    from bbfdask.models.viterbi import best_path  # Numba is slow to import
+
+    return best_path(likelihoods)
 
 
 def log_likelihood(model: np.ndarray, frames: Frames) -> float:
     """Return that of the best path through `model`, up to a term that is the same for all models."""
-    return best_path(_likelihoods(model, frames)[0])[0]
+    return _best_path(_likelihoods(model, frames)[0])[0]
 
 
 def statistics(model: np.ndarray, frames: Frames, *, evenly: bool = False) -> np.ndarray:
     """Return those of each state, which gets the frames of the best path or, `evenly`, an equal share in time."""
     likelihoods, posteriors = _likelihoods(model, frames)
-    path = np.arange(frames.n_frames) * len(model) // frames.n_frames if evenly else best_path(likelihoods)[1]
+    path = np.arange(frames.n_frames) * len(model) // frames.n_frames if evenly else _best_path(likelihoods)[1]
     posteriors *= path[:, None] == np.arange(len(model))
     sums = (posteriors.mT @ frames.deviations).swapaxes(0, 1)
     return np.hstack([posteriors.sum(axis=1).T, sums.reshape(len(model), -1)])

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbfdask.models.gmm import Arrays, split_statistics
+from bbfdask.models import Arrays
+from bbfdask.models.gmm import split_statistics
 from bbfdask.models.subspace import Subspace, shifted
 
 _SWEEPS = 3

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from bbfdask.models.gmm import Arrays, split_statistics
+from bbfdask.models import Arrays
+from bbfdask.models.gmm import split_statistics
 
 _BLOCK_VALUES = 2**24  # in any temporary array: Gaussians and utterances go in blocks of this size
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from bbfdask.auto import Auto
+from bbfdask.bbf import bank
+from bbfdask.bbf.bank import Bank
 from bbfdask.models import Arrays, backend
 from bbfdask.models.passes import Pass, Sums
 from bbfdask.stages.data import Background, Utterance
@@ -18,9 +20,6 @@ from bbfdask.stages.system import Context, changed
 from bbfdask.stages.variants import Variants, VariantSettings
 from bbfdask.stages.vectors import Backend
 from bbfdask.stages.workload import FitCost, Workload
-
-if TYPE_CHECKING:
-    from bbfdask.bbf.bank import Bank
 
 _MOST_UTTERANCES, _SAMPLE_FRAMES = 3000, 40_000
 BACK_END_UTTERANCES = 8000
@@ -63,8 +62,6 @@ class FeatureBank(InPasses):
 
     def _draw(self, state: Arrays, sums: Sums) -> Arrays:
         """Draw the candidate features, and the sessions that they will be tried on."""
-        from bbfdask.bbf import bank
-
         n_drawn = self.n_features * self.candidates
         drawn = bank.draw(np.concatenate(sums["frames"]), self.n_bins, n_drawn, self.n_classes, self.seed, self.reach)
         if self.candidates == 1:
@@ -72,14 +69,10 @@ class FeatureBank(InPasses):
         return drawn | {"sessions": choose_sessions(np.array(sums["speakers"]), self._most_sessions, self.seed)}
 
     def _try(self, state: Arrays, data: Background) -> Sums:
-        from bbfdask.bbf.bank import Bank
-
         candidates, chosen = Bank(state), picked(all_sessions(self.source, data), state["sessions"])
         return {"vectors": [candidates.vector(frames).astype(np.float16) for _, frames in chosen]}
 
     def _choose(self, state: Arrays, sums: Sums) -> Arrays:
-        from bbfdask.bbf import bank
-
         drawn, (speaker, _) = {name: state[name] for name in state if name != "sessions"}, state["sessions"].T
         return bank.subset(drawn, bank.select(np.array(sums["vectors"]), speaker, self.n_features, self.seed))
 
@@ -98,9 +91,7 @@ class FeatureBank(InPasses):
         """Return the back end that learns from the rates of the bank's own training sessions."""
         return Backend(Rates(self.source, self), recipe, BACK_END_UTTERANCES)
 
-    def ready(self, fitted: Fitted) -> "Bank":
-        from bbfdask.bbf.bank import Bank
-
+    def ready(self, fitted: Fitted) -> Bank:
         return fitted[self].prepared(Bank)
 
 

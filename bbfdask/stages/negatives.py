@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bbfdask.bbf.refit import TILE_FRAMES, as_tile
 from bbfdask.models import Arrays
 from bbfdask.stages.data import Background, Utterance
 from bbfdask.stages.kinds import Fit, Fitted
@@ -69,8 +70,6 @@ class Sessions(Fit):
 
     @property
     def _most_sessions(self) -> int:
-        from bbfdask.bbf.refit import TILE_FRAMES
-
         return max(min(_MOST_SESSIONS, _SESSION_BYTES // (4 * TILE_FRAMES * self.n_columns)), _LEAST_SESSIONS)
 
     def select(self, background: Sequence[Utterance]) -> Sequence[Utterance]:
@@ -78,14 +77,10 @@ class Sessions(Fit):
         return spread(some_speakers(background, most, self.seed), _MOST_SESSIONS // _SESSIONS_EACH, least_each=2)
 
     def cost(self, given: Workload) -> FitCost:
-        from bbfdask.bbf.refit import TILE_FRAMES
-
         n_bytes = min(given.n_sessions, self._most_sessions) * 4 * TILE_FRAMES * self.n_columns
         return FitCost(alone=2e-9 * given.nbytes, nbytes=n_bytes, held=2 * n_bytes)
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
-        from bbfdask.bbf.refit import as_tile
-
         chosen = sessions(self.source, data, self._most_sessions, self.seed)
         tiles, n_frames, speakers = zip(*((*as_tile(frames), speaker) for speaker, frames in chosen), strict=True)
         return {"tiles": np.array(tiles), "n_frames": np.array(n_frames), "speaker": np.array(speakers)}

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from bbfdask.bbf import refit
 from bbfdask.bbf.model import BoostedModel, FeatureTable, normalized
+from bbfdask.bbf.scoring import Features
 from bbfdask.errors import InputError
 from bbfdask.models import Arrays
 from bbfdask.stages.boosting import Boost
@@ -82,9 +84,6 @@ class Reweigh(Refined):
     def _refitted(
         self, model: np.ndarray, enrolment: Enrolment, sessions: Arrays, factors: np.ndarray | float
     ) -> np.ndarray:
-        from bbfdask.bbf import refit  # Numba is slow to import
-        from bbfdask.bbf.scoring import Features
-
         features, own_frames = Features(model), self.base.own_frames(enrolment)
         own_rates = features.count(own_frames) / len(own_frames)
         others = enrolment.others(sessions["speaker"])

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from bbfdask.bbf.evidence import attribute
 from bbfdask.bbf.model import BoostedModel, FeatureTable, RefittedModel, normalized
+from bbfdask.bbf.scoring import BoostedModelSet, Features, RefittedModelSet, scaled_rms
 from bbfdask.errors import InputError
 from bbfdask.matrices import Matrices
 from bbfdask.stages.boosting import Boost
@@ -51,8 +52,6 @@ class Votes(Explaining):
         return normalized(model, self.models.n_classes) if isinstance(self.models, Boost) else model
 
     def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
-        from bbfdask.bbf.scoring import BoostedModelSet, RefittedModelSet  # Numba is slow to import
-
         final = [self._with_final_weights(model) for model in models]
         model_set = RefittedModelSet(final) if self._is_refitted else BoostedModelSet(final)
         return (model_set.score(frames, chosen) for frames, chosen in tests)
@@ -71,8 +70,6 @@ class Votes(Explaining):
         return final.with_weights(final.weights)  # without a refitted model's further columns
 
     def evidence(self, model: np.ndarray, frames: np.ndarray, fitted: Fitted) -> np.ndarray:
-        from bbfdask.bbf.scoring import Features, scaled_rms
-
         if self._is_refitted:
             refitted = RefittedModel(model)
             # Its rates are shares of all frames, but a feature can only fire on those of its class.

@@ -10,7 +10,7 @@ from pydantic import Field
 from bbfdask.auto import Auto
 from bbfdask.keys import digest
 from bbfdask.matrices import Matrices, offsets_of
-from bbfdask.models import Arrays
+from bbfdask.models import Arrays, hmm
 from bbfdask.models.passes import Pass, Sums
 from bbfdask.stages.data import Background, Enrolment, TrialBlock, Utterance
 from bbfdask.stages.kinds import Fitted, InPasses, PerModel, Scorer
@@ -53,16 +53,12 @@ class PhraseModels(InPasses):
         return [each for each in background if each.content in self.phrases]
 
     def start(self, data: Background, fitted: Fitted) -> Arrays:
-        from bbfdask.models import hmm  # Numba is slow to import
-
         names, phrase = np.unique([self.phrases[each.content] for each in data.utterances], return_inverse=True)
         sizes = [hmm.count_states(np.median(data.sizes[phrase == i]), self.frames_a_state) for i in range(len(names))]
         return {"names": names, "rows": hmm.unadapted(fitted[self.ubm], sum(sizes)), "offsets": offsets_of(sizes)}
 
     def passes(self, fitted: Fitted) -> list[Pass[Background]]:
         def align(state: Arrays, data: Background, evenly: bool) -> Sums:
-            from bbfdask.models import hmm
-
             models = Matrices(state["rows"], state["offsets"])
             found = Matrices(np.zeros_like(models.rows), models.offsets)
             for utterance, features in data:
@@ -72,8 +68,6 @@ class PhraseModels(InPasses):
             return {"statistics": found.rows}
 
         def adapt(state: Arrays, sums: Sums) -> Arrays:
-            from bbfdask.models import hmm
-
             prior = hmm.unadapted(fitted[self.ubm], len(state["rows"]))
             return state | {"rows": hmm.adapted(prior, sums["statistics"], self.ubm.n_gaussians, _PHRASE_RELEVANCE)}
 
@@ -98,8 +92,6 @@ class AdaptPhrase(PerModel):
     relevance: float
 
     def train(self, enrolment: Enrolment, fitted: Fitted) -> np.ndarray:
-        from bbfdask.models import hmm
-
         ubm, known = fitted[self.ubm], fitted[self.phrases]
         utterances = [hmm.Frames.of(features, ubm) for features in enrolment.data]
         candidates = [hmm.unadapted(ubm, 1), *Matrices(known["rows"], known["offsets"])]
@@ -127,8 +119,6 @@ class Viterbi(Scorer):
     ubm: Ubm
 
     def score(self, models: Matrices, tests: TrialBlock, fitted: Fitted) -> Iterator[np.ndarray]:
-        from bbfdask.models import hmm
-
         for features, chosen in tests:
             frames, ratios = hmm.Frames.of(features, fitted[self.ubm]), []
             any_words = hmm.log_likelihood(hmm.unadapted(fitted[self.ubm], 1), frames)
