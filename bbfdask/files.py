@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 File = str | PathLike[str]
+SCRATCH = ".*.partial"
 
 
 def paths(files: File | Iterable[File]) -> list[Path]:
@@ -98,7 +99,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     A `private` file can be read by its owner alone.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    scratch = scratch_beside(path)
     try:
         if private:
             scratch.touch(mode=0o600)
@@ -106,6 +107,11 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def scratch_beside(path: Path) -> Path:
+    """Return a new hidden name beside `path`, for something that is not whole. `SCRATCH` matches it."""
+    return path.with_name(SCRATCH.replace("*", uuid.uuid4().hex))
 
 
 def file_hash(path: Path) -> str:

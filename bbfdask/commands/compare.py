@@ -5,7 +5,6 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from bbfdask.config import build
 from bbfdask.corpus.audio.clips import Clip, open_clip
 from bbfdask.corpus.audio.sources import Recording
 from bbfdask.engine.applying import decoding_once
@@ -14,7 +13,7 @@ from bbfdask.evaluation.evidence import Doubt
 from bbfdask.experiment.deciding import Rule
 from bbfdask.experiment.mixed import has_several_voices
 from bbfdask.experiment.naming import open_model
-from bbfdask.experiment.options import Options
+from bbfdask.experiment.options import checked_channel
 from bbfdask.files import File
 from bbfdask.frontend.description import Descriptions
 from bbfdask.systems import BUILTIN
@@ -84,7 +83,7 @@ def compare(
     >>> bbfdask.compare("ann1.wav", "call.wav")["decision"]  # doctest: +SKIP
     'accept'
     """
-    channel = build(Options, {"channel": channel or None}).channel
+    channel = checked_channel(channel)
     clips = [open_clip(first, channel, "The first recording"), open_clip(second, channel, "The second recording")]
     with decoding_once(), threadpool_limits(1):  # as on a worker, so that sums round alike
         portable = open_model(model, settings)

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.bbf.model import BoostedModel
-from bbfdask.config import build
 from bbfdask.corpus.audio.clips import Clip, open_clip
 from bbfdask.corpus.audio.sources import Recording
 from bbfdask.engine.trained import SpeakerModel, TrainedSystem
 from bbfdask.errors import InputError
-from bbfdask.experiment.options import Options
+from bbfdask.experiment.options import checked_channel
 from bbfdask.experiment.records import trained_systems
 from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.files import File, replacing, write_csv
@@ -166,7 +165,7 @@ def inspect(
         other = _maps(StoredSystem.open(Workspace.open(Path(beside)), trained.name))
         drawn["pairs-beside"] = figures.pairs_beside({str(folder): maps, str(beside): other})
     if audio:
-        clip = open_clip(audio, build(Options, {"channel": channel or stored.channel}).channel)
+        clip = open_clip(audio, checked_channel(channel or stored.channel))
         if clip.seconds > _MOST_SECONDS:
             raise InputError(f"{clip.source} is over the {_MOST_SECONDS} s that can be drawn. Cut out a part.")
         score = float(trained.answer(trained.set_of(models), clip).scores[0])

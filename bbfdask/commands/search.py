@@ -117,7 +117,7 @@ def search(
     if not enrolled.homes():
         raise InputError("No one is enrolled. Use `bbfdask enroll` first.")
     calibrated = stored.panel(narrowband=False).calibrated
-    Rule.of(cost, far, stored.name, calibrated, 1)  # to refuse a bad one, or a rate out of reach, before any work
+    rule = Rule.of(cost, far, stored.name, calibrated, 1)  # a bad one is refused before any work
     archive = Archive(paths)
     with open_hearing(workspace, cluster_of(place, folder), options, quiet=quiet) as hearing:
         surveyed = hearing.retrying(lambda: archive.survey(hearing, options.channel, each_channel=True))
@@ -136,7 +136,7 @@ def search(
         "recordings": len(seconds),
         "hours": sum(seconds.values()) / 3600,
         "voices": len(voices.talkers),
-        "cost": None if far is not None else Rule.of(cost, None, stored.name, calibrated, 1).point._asdict(),
+        "cost": rule.facts["cost"],
         "far": far,
         "undecided": [recordings[number].name for number in np.unique(voices.recording[undecided])],
         "skipped": sorted(set(archive.skipped)),

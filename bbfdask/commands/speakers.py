@@ -12,7 +12,6 @@ import numpy as np
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
-from bbfdask.config import build
 from bbfdask.corpus.audio.clips import Clip, open_clip
 from bbfdask.corpus.audio.phones import label_file
 from bbfdask.corpus.audio.sources import Recording, file_of, is_samples
@@ -23,7 +22,7 @@ from bbfdask.evaluation.evidence import Doubt
 from bbfdask.experiment.deciding import Rule, note_on
 from bbfdask.experiment.gallery import Gallery
 from bbfdask.experiment.mixed import has_several_voices
-from bbfdask.experiment.options import Options, corpus_options
+from bbfdask.experiment.options import checked_channel, corpus_options
 from bbfdask.experiment.records import trained_systems
 from bbfdask.experiment.stored_panel import StoredPanel
 from bbfdask.experiment.stored_system import StoredSystem
@@ -79,7 +78,7 @@ class Speakers:
 
     def __init__(self, folder: File, system: str | None = None, *, channel: str | None = None) -> None:
         self._root, self._asked_system = Path(folder).absolute(), system
-        self._voices, self._asked_channel = Voices(self._root), build(Options, {"channel": channel or None}).channel
+        self._voices, self._asked_channel = Voices(self._root), checked_channel(channel)
         # Speakers can be listed and removed even if no system loads. The other calls meet the same error again.
         with suppress(DamagedRecordError):
             self._workspace  # noqa: B018

@@ -35,6 +35,7 @@ from bbfdask.stages.kinds import (
     Stage,
     Stepwise,
     Supplied,
+    finished_rows,
     front_end,
     resources,
 )
@@ -264,7 +265,7 @@ class Planner:
         if isinstance(stage.source, Supplied):
             return self._to_make(stage, specs)
         index, keys = self.index(self.folder(stage)), [spec.key for spec in specs]
-        n_rows = stage.n_steps if isinstance(stage, Stepwise) else None
+        n_rows = finished_rows(stage)
         if lacking := [specs[position] for position in index.lacking(keys, n_rows or 0)]:
             if isinstance(stage, Stepwise):
                 self._grow(stage, index, lacking)
@@ -276,7 +277,7 @@ class Planner:
     def seconds_taken(self, stage: PerModel, specs: Sequence[ModelSpec]) -> np.ndarray:
         """Return how long each of these models took to train, once the plan has run, or NaN if any is not stored."""
         index, keys = self.index(self.folder(stage)), [spec.key for spec in specs]
-        n_rows = stage.n_steps if isinstance(stage, Stepwise) else None
+        n_rows = finished_rows(stage)
         if index.lacking(keys, n_rows or 0):
             return np.full(len(specs), np.nan)
         return index.places(keys, n_rows).spans.seconds

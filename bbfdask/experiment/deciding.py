@@ -87,6 +87,6 @@ class Rule(NamedTuple):
         found: dict[str, Any] = {"score": float(answer.scores[0]), "llr": None, "threshold": None, "decision": None}
         doubt = answer.ratios.doubt[0] if answer.ratios else Doubt.NONE
         if answer.ratios and not doubt:
-            llr, threshold = float(answer.ratios.llr[0]), self.far["threshold"] if self.far else self.point.threshold
+            llr, threshold = float(answer.ratios.llr[0]), self.threshold_among(1)
             found |= {"llr": llr, "threshold": threshold, "decision": "accept" if llr >= threshold else "reject"}
         return found | {"note": note_on(answer, doubt, **sides)}

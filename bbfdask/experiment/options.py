@@ -86,3 +86,8 @@ def corpus_options(settings: Mapping[str, Any] | None, *more: str) -> Options:
     if strange := [key for key in settings or {} if key not in known]:
         raise unknown("setting of this command named", strange[0], known)
     return build(Options, settings or {})
+
+
+def checked_channel(given: str | None) -> str | None:
+    """Return a command's `channel` as the setting of that name would have it. Raises `InputError` for a bad one."""
+    return build(Options, {"channel": given or None}).channel

@@ -16,7 +16,7 @@ from bbfdask.experiment.records import read_calibration, trained_systems
 from bbfdask.keys import digest
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import Learnt
-from bbfdask.stages.kinds import Stepwise, resources
+from bbfdask.stages.kinds import finished_rows, resources
 from bbfdask.stages.system import Context
 from bbfdask.store.groups import DamagedError, discard, discarding_damage, read_group, write_group
 from bbfdask.store.model_names import ModelNames
@@ -83,8 +83,7 @@ class StoredSystem:
             return index.places(keys, n_rows).read()
 
     def _models(self, folder: str, keys: Sequence[str]) -> Matrices:
-        stage = self.scorer.models
-        return self._matrices(folder, keys, stage.n_steps if isinstance(stage, Stepwise) else None)
+        return self._matrices(folder, keys, finished_rows(self.scorer.models))
 
     def _cohort(self) -> Cohort:
         record = self._record.cohort

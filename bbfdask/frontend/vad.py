@@ -84,7 +84,7 @@ def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float, *,
     level = levels(waveform, window, shift)
     if not len(level):
         return np.zeros(0, bool)
-    centres = (np.arange(len(level)) * shift + window / 2) / waveform.rate
+    centres = waveform.centres(np.arange(len(level)), window, shift)
     if waveform.regions is not None:
         return inside(waveform.regions, centres) & np.isfinite(level)
     if neural and not waveform.all_speech:

@@ -85,6 +85,10 @@ class Waveform:
     def n_samples(self, milliseconds: float) -> int:
         return max(round(milliseconds * self.rate / 1000), 1)
 
+    def centres(self, frames: np.ndarray, window: int, shift: int) -> np.ndarray:
+        """Return the middle, in seconds, of each of the numbered `frames` of `window` samples, `shift` apart."""
+        return (frames * shift + window / 2) / self.rate
+
     def resampled(self, rate: int) -> "Waveform":
         def blocks() -> Iterator[np.ndarray]:
             return resampled(self.blocks(), self.rate, rate)

@@ -59,8 +59,7 @@ class Framed(FromAudio):
 
     def times(self, data: Waveform, frames: np.ndarray) -> np.ndarray:
         """Return the centre of each of the numbered `frames`, in seconds."""
-        window, shift = self.framing(data)
-        return (frames * shift + window / 2) / self.rate
+        return data.centres(frames, *self.framing(data))
 
 
 @dataclass(frozen=True)

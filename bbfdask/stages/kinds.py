@@ -237,6 +237,7 @@ class Sequential(Fit):
     def advance(self, state: Arrays, iteration: int, data: Background, fitted: Fitted) -> Arrays: ...
 
     def fit(self, data: Background, fitted: Fitted) -> Arrays:
+        """Return what its tasks would make, in this process."""
         state = self.start(data, fitted)
         for iteration in range(self.n_iterations):
             state = self.advance(state, iteration, data, fitted)
@@ -366,6 +367,11 @@ class Scorer(Stage):
     def test_seconds(self, seconds: float) -> float:
         """Return about how long a test of so many `seconds` takes to prepare, for all its trials."""
         return 0
+
+
+def finished_rows(stage: PerModel) -> int | None:
+    """Return how many rows a finished model has, if the stage grows it a row at a time."""
+    return stage.n_steps if isinstance(stage, Stepwise) else None
 
 
 def upstream(stage: Stage) -> list[Stage]:

@@ -1,6 +1,7 @@
 """Who speaks when in one recording. The shipped network finds that, whatever system then judges the voices."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -26,11 +27,15 @@ class InWindows(FromAudio):
 
     network: ShippedNetwork
 
+    @classmethod
+    def at(cls, rate: int) -> Self:
+        return cls(rate, shipped_network(rate))
+
     def windows(self, data: Waveform, fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
         """Return the numbers (n_hops, HOP_FRAMES) of the frames of each hop, and a unit vector of its window."""
         window, shift = data.n_samples(WINDOW_MS), data.n_samples(SHIFT_MS)
         powers = mel_powers(data, window, shift, usual_mels(self.rate))
-        centres = (np.arange(len(powers)) * shift + window / 2) / self.rate
+        centres = data.centres(np.arange(len(powers)), window, shift)
         speech = np.flatnonzero(inside(marked(data).regions or (), centres) & powers.any(axis=1))
         frames = speech[: len(speech) - len(speech) % HOP_FRAMES].reshape(-1, HOP_FRAMES)
         network, vectors = fitted[self.network].prepared(VoiceNet), []
@@ -58,10 +63,6 @@ class FindTurns(InWindows):
     dims = ("turn", "start_end_voice")
     takes_whole_files = True
 
-    @classmethod
-    def at(cls, rate: int) -> "FindTurns":
-        return cls(rate, shipped_network(rate))
-
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         frames, vectors = self.windows(data, fitted)
         if not len(frames):
@@ -82,10 +83,6 @@ class MeanWindow(InWindows):
 
     name = "mean-window"
     dims = ("session", "feature")
-
-    @classmethod
-    def at(cls, rate: int) -> "MeanWindow":
-        return cls(rate, shipped_network(rate))
 
     def compute(self, data: Waveform, content: str, fitted: Fitted) -> np.ndarray:
         _, vectors = self.windows(data, fitted)

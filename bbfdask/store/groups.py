@@ -5,7 +5,6 @@ import fnmatch
 import json
 import os
 import shutil
-import uuid
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,10 +15,9 @@ from typing import Any
 import numpy as np
 
 from bbfdask.errors import WorkspaceError
-from bbfdask.files import is_there, sure_to_exist
+from bbfdask.files import is_there, scratch_beside, sure_to_exist
 from bbfdask.store.arrays import read_rows, write_array
 
-PARTIAL = ".partial"
 _may_discard = ContextVar("may_discard", default=True)
 _CHECKSUM_KEY = b', "crc32": '
 
@@ -71,7 +69,7 @@ def write_group(
 
     `step` is as `write_array` takes it.
     """
-    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    scratch = scratch_beside(path)
     try:
         is_there(path.parent)  # or making it might fail, if another machine has just done so
         scratch.mkdir(parents=True)
@@ -147,7 +145,7 @@ def discard(path: Path) -> None:
     if not _may_discard.get() or path.suffix != ".zarr":
         return
     with suppress(OSError):
-        shutil.rmtree(path.rename(path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")), ignore_errors=True)
+        shutil.rmtree(path.rename(scratch_beside(path)), ignore_errors=True)
 
 
 @contextmanager

@@ -19,9 +19,9 @@ from urllib.parse import quote
 import numpy as np
 
 from bbfdask.errors import BbfdaskError, InputError
-from bbfdask.files import flush_to_disk
+from bbfdask.files import SCRATCH, flush_to_disk, scratch_beside
 from bbfdask.keys import digest
-from bbfdask.store.groups import PARTIAL, discard, write_group
+from bbfdask.store.groups import discard, write_group
 from bbfdask.store.locks import Lock
 from bbfdask.store.privacy import private_folder
 from bbfdask.store.records import SPEAKER, DamagedRecordError, SpeakerRecord
@@ -51,7 +51,7 @@ def inspection_name(name: str, form: Literal["NFC", "NFD"] = "NFC") -> str:
 
 def _delete(folder: Path) -> None:
     """Remove a folder, all at once as readers see it. Unlike a cache, it must really go, so a failure is raised."""
-    shutil.rmtree(folder.rename(folder.with_name(f".{uuid.uuid4().hex}{PARTIAL}")))
+    shutil.rmtree(folder.rename(scratch_beside(folder)))
 
 
 class Voices:
@@ -66,7 +66,7 @@ class Voices:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with Lock(private_folder(self._workspace, "speakers")).held():
-            for left in self._root.glob(f".*{PARTIAL}"):  # by a removal that was killed
+            for left in self._root.glob(SCRATCH):  # by a removal that was killed
                 shutil.rmtree(left)
             yield
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from bbfdask.errors import WorkspaceError
-from bbfdask.files import nearest_existing
+from bbfdask.files import SCRATCH, nearest_existing
 from bbfdask.migrations import RETIRED_FILES, upgraded
 from bbfdask.store.fits import FIT_NAME, note_made
 from bbfdask.store.groups import discarding_nothing
@@ -179,7 +179,7 @@ class Workspace:
     def locked(self, say: Callable[[str], None]) -> Iterator[None]:
         """Be the only writer, after any other has ended."""
         with explaining_disk_errors(self.root), Lock(self.root).held(say):
-            for left in self.store.glob("*/*/.*.partial"):
+            for left in self.store.glob(f"*/*/{SCRATCH}"):
                 shutil.rmtree(left, ignore_errors=True)
             for left in self.root.glob(".keys-*"):
                 shutil.rmtree(left, ignore_errors=True)

@@ -11,6 +11,7 @@ import pandas as pd
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.ids import locate, positions
 from bbfdask.corpus.lists.trials import Trials
+from bbfdask.matrices import ranges
 
 
 class _Spans(NamedTuple):
@@ -34,9 +35,7 @@ def _points_within(points: np.ndarray, starts: np.ndarray, stops: np.ndarray) ->
     order = np.argsort(points, kind="stable")
     firsts, ends = np.searchsorted(points[order], [starts, stops])
     counts = np.maximum(ends - firsts, 0)
-    spans = np.repeat(np.arange(len(starts)), counts)
-    place_in_span = np.arange(len(spans)) - (np.cumsum(counts) - counts)[spans]
-    return spans, order[firsts[spans] + place_in_span]
+    return np.repeat(np.arange(len(starts)), counts), order[ranges(firsts, counts)]
 
 
 @dataclass(frozen=True)
