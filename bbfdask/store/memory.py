@@ -2,11 +2,10 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from bbfdask.store.groups import identity
 
@@ -18,20 +17,16 @@ class _Sized(Protocol):
 
 T = TypeVar("T", bound=_Sized)
 MOST_BYTES = 2**29
-_remembered: LRUCache[Hashable, Any] = LRUCache(MOST_BYTES, getsizeof=lambda value: value.nbytes)
-_lock = threading.Lock()
 
 
+def _key(group: Path, part: Hashable, read: object) -> Hashable:
+    return group, identity(group), part
+
+
+@cached(LRUCache(MOST_BYTES, getsizeof=lambda value: value.nbytes), key=_key, lock=threading.Lock())
 def remembered(group: Path, part: Hashable, read: Callable[[], T]) -> T:
     """Return what `read` gave before for this `part` of a `group`, or else call it.
 
     What was used longest ago is forgotten first. A group never changes, but another may take its path.
     """
-    key = group, identity(group), part
-    with _lock:
-        if key in _remembered:
-            return _remembered[key]
-    value = read()
-    with _lock, suppress(ValueError):  # it is larger than all the room
-        _remembered[key] = value
-    return value
+    return read()

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from bbfdask.corpus.formats.parts.format import Format
 from bbfdask.corpus.formats.parts.request import Request
@@ -45,18 +47,12 @@ def _training(path: Path) -> pd.DataFrame:
 
 
 def _speakers_by_targets(models: pd.Index, trials: Trials) -> list[str]:
-    """Name each model's speaker where no key does. Models with a target in common are one person.
-
-    Each model starts with its own name, and takes the least of its neighbours' names until none changes.
-    """
-    links = pd.DataFrame({"model": np.asarray(trials.model), "test": np.asarray(trials.test)})[trials.label]
-    links = links[links["model"].isin(models)]
-    names = pd.Series(models, models)
-    while len(links):
-        least = links["model"].map(names).groupby(links["test"]).transform("min").groupby(links["model"]).min()
-        if (least == names[least.index]).all():
-            break
-        names[least.index] = least
+    """Name each model's speaker where no key does. Models with a target in common are one person."""
+    model, test = models.get_indexer(trials.model[trials.label]), trials.test.codes[trials.label]
+    is_known, shape = model >= 0, (len(models), len(trials.test.categories))
+    targets = csr_array((np.ones(is_known.sum()), (model[is_known], test[is_known])), shape)
+    _, person = connected_components(targets @ targets.T, directed=False)
+    names = pd.Series(models).groupby(person).transform("min")
     return [f"model-{name}" for name in names]
 
 
