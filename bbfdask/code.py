@@ -51,7 +51,9 @@ def _own_files(name: str) -> dict[str, Path]:
     places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
     if not places or places[0].startswith(_LIBRARIES) or "site-packages" in (place := Path(places[0]).absolute()).parts:
         return {}
-    paths = sorted(place.rglob("*.py")) if place.is_dir() else [place] * (place.suffix == ".py")
+    if not place.is_dir() and place.suffix != ".py":
+        return {}
+    paths = sorted(place.rglob("*.py")) if place.is_dir() else [place]
     names = (".".join(path.relative_to(place.parent).with_suffix("").parts) for path in paths)
     return {name.removesuffix(".__init__"): path for name, path in zip(names, paths, strict=True)}
 

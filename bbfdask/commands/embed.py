@@ -98,11 +98,13 @@ def embed(
             stored = for_band(stored.versions, narrowband=any(clip.narrowband for clip in clips.values()))
             progress.say(f"These are {stored.name}'s vectors at {stored.rate} Hz. Compare them only with their like.")
         problems |= {name: fault for name, clip in clips.items() if (fault := stored.trained.fault(clip))}
-        refuse_bad({} if skip_bad else problems)
+        if not skip_bad:
+            refuse_bad(problems)
         clips = {name: clip for name, clip in clips.items() if name not in problems}
         found = _vectors(executor, stored, list(clips.values()), raw)
     problems |= {name: no_speech(name, clip) for name, clip in clips.items() if clip.content not in found}
-    refuse_bad({} if skip_bad and found else problems)
+    if not (skip_bad and found):
+        refuse_bad(problems)
     for line in sorted(set(problems.values())):
         progress.say(f"Skipped: {line}")
     vectors = {name: found[clip.content] for name, clip in clips.items() if name not in problems}

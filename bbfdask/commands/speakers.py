@@ -120,8 +120,9 @@ class Speakers:
     @decoding_once()
     def _models(self, clips: Sequence[Clip], *, allow_several_voices: bool) -> _Models:
         """Return a model for each system that may be asked about the speaker of `clips`."""
-        for clip in () if allow_several_voices else clips:
-            _refuse_several_voices(clip)
+        if not allow_several_voices:
+            for clip in clips:
+                _refuse_several_voices(clip)
         narrowband = any(clip.narrowband for clip in clips)
         systems = [*self._stored.for_band(narrowband=narrowband), *self._stored.for_band(narrowband=True)]
         return [(system, system.enrol(clips)) for system in dict.fromkeys(systems)]

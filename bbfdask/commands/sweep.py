@@ -153,7 +153,7 @@ def sweep(
         chosen, name = points.chosen, source.stem if isinstance(source, Path) else UNNAMED
         opened = open_job(
             corpus, out, chosen, lists, one_track=True, dry_run=dry_run, quiet=quiet,
-            cluster=cluster_of(place, out), **flags,
+            cluster=cluster_of(place, out), performance_report=None, **flags,
         )  # fmt: skip
         job = stack.enter_context(opened)
         track, measured_lists = _labelled_lists(job, chosen, clients)

@@ -181,7 +181,8 @@ class Table:
             blocks = iter(lambda: file.read(n_characters or _CHUNK_CHARACTERS) + file.readline(), "")
             for block, plain in in_threads(lambda block: (block, self._divide_plain(block, text)), blocks):
                 if plain is not None:
-                    yield plain.set_axis(pd.RangeIndex(number, number := number + len(plain)))
+                    number += len(plain)
+                    yield plain.set_axis(pd.RangeIndex(number - len(plain), number))
                     continue
                 rows = pc.split_pattern(pa.array([block.removesuffix("\n")]), "\n").flatten()
                 # Files that were joined repeat their header.

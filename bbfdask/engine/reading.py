@@ -51,9 +51,11 @@ def plan_reading(
             by_folder[each.stored.folder] = each
             clips[clip.content] = clip
             folders_of[clip.content].add(each.stored.folder)
+    if not clips:
+        return
     in_order, step_of = in_file_order(clips.values()), cache(plan.step)
     whole_files = all(each.stage.takes_whole_files for each in by_folder.values())
-    for part in by_duration(in_order, count_workers(), whole_files=whole_files) if clips else ():
+    for part in by_duration(in_order, count_workers(), whole_files=whole_files):
         own, packs = in_order[part], []
         for folder, each in by_folder.items():
             if positions := [i for i, clip in enumerate(own) if folder in folders_of[clip.content]]:

@@ -297,11 +297,12 @@ def _conditions(
 ) -> dict[str, list[dict[str, Any]]]:
     """Add intervals to each system's breakdown into `groups`, and return the comparisons within each group."""
     comparisons = {}
-    for value, rows in groups.items() if len(groups) <= _MOST_CONDITIONS else ():
-        measured = {name: own[value] for name, own in by_name.items() if own.get(value, {}).get("eer") is not None}
-        if measured:
-            draws = _within_condition(part := scored.part(rows), measured, points, seed)
-            comparisons[value] = _Comparer(part, draws, seed).comparisons(repeats, len(groups))
+    if len(groups) <= _MOST_CONDITIONS:
+        for value, rows in groups.items():
+            measured = {name: own[value] for name, own in by_name.items() if own.get(value, {}).get("eer") is not None}
+            if measured:
+                draws = _within_condition(part := scored.part(rows), measured, points, seed)
+                comparisons[value] = _Comparer(part, draws, seed).comparisons(repeats, len(groups))
     return comparisons
 
 

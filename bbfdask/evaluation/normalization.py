@@ -36,9 +36,9 @@ class Moments(NamedTuple):
         >>> Moments.of(np.array([[1.0, np.nan, 5.0, 3.0]]), top=2)
         Moments(mean=array([4.]), spread=array([1.]))
         """
-        lowest_first = np.negative(cohort_scores, order="C")  # so that a row is summed alike beside any others
-        lowest_first.sort(axis=1)
-        highest = -lowest_first[:, :top]
+        negated = np.negative(cohort_scores, order="C")  # so that a row is summed alike beside any others
+        negated.sort(axis=1)
+        highest = -negated[:, :top]
         spread = np.nanstd(highest, axis=1)
         return cls(np.nanmean(highest, axis=1), np.where(spread > 1e-12, spread, 1.0))
 

@@ -91,8 +91,9 @@ def assign(systems: Mapping[str, type[System]], assignments: Iterable[Assignment
         if system and key in OWN_OPTIONS:
             own[system][key] = value
             continue
-        for each in () if system else own.values():
-            each.pop(key, None)
+        if not system:
+            for each in own.values():
+                each.pop(key, None)
         addressed = [system] if system else list(kinds)
         owners = [owner for owner in addressed if key in kinds[owner].model_fields]
         if not owners:

@@ -119,9 +119,10 @@ class Experiment:
     def speakers_by_audio(self) -> dict[str, list[int]]:
         """For each hash of audio in the background, its speakers. Supplied vectors have no audio."""
         speakers = defaultdict[str, set[int]](set)
-        for name, utterance in () if self.vectors else self.background.items():
-            for each in self.clips[name].hashes:
-                speakers[each].add(utterance.speaker)
+        if not self.vectors:
+            for name, utterance in self.background.items():
+                for each in self.clips[name].hashes:
+                    speakers[each].add(utterance.speaker)
         return {each: sorted(found) for each, found in speakers.items()}
 
     @cached_property

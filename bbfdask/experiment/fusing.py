@@ -74,7 +74,8 @@ def _learnt(members: Sequence[Member], prior: float) -> Fusion:
     fusion = Fusion(train_calibration(scores, lessons.is_target[recorded], prior=prior))
     if any(each.calibrated.judge.sees_conditions for each in members):
         # Systems that heard other conditions, or supplied vectors, which heard none, share only the list's own trials.
-        shares_conditions = 2 * (len(lessons.rows) - len(recorded)) >= np.count_nonzero(first.entry.lessons.kind)
+        n_simulated = np.count_nonzero(first.entry.lessons.kind != Kind.AS_RECORDED)
+        shares_conditions = 2 * (len(lessons.rows) - len(recorded)) >= n_simulated
         usable = usable_lessons(lessons, first.evidence) if shares_conditions else None
         taught = recorded if usable is None else usable
         llrs = np.column_stack([each.ratios.llr[own[taught]] for each, own in zip(members, rows, strict=True)])

@@ -116,7 +116,8 @@ class Preparation:
         sources, files = self._sources(), {str(path): content_hash(path) for path in self.needs.files}
         problems = _all_problems(*(source.problems for source in sources.values()))
         try:
-            refuse_bad({} if all(source.clips for source in sources.values()) else problems)
+            if not all(source.clips for source in sources.values()):
+                refuse_bad(problems)
             protocol = self.lists.complete(Overlaps(next(iter(sources.values())).clips))
             bound = {
                 key: Experiment(
@@ -131,7 +132,8 @@ class Preparation:
                 experiment = bound[system.supplied]
                 experiment.divide(experiment.with_feasible_norm(system))
         except InputError:
-            refuse_bad({} if self.skip_bad else problems)  # the likelier cause
+            if not self.skip_bad:
+                refuse_bad(problems)  # the likelier cause
             raise
         return bound
 
@@ -226,7 +228,8 @@ class Preparation:
         self._state_size(bound := self._bound())
         known = _all_problems(*(each.problems for each in bound.values()))
         faults = self._unusable_audio(bound[None], known) if self.needs.audio else {}
-        refuse_bad({} if self.skip_bad else _all_problems(known, *faults.values()))
+        if not self.skip_bad:
+            refuse_bad(_all_problems(known, *faults.values()))
         distinct, experiments = dict[tuple, Experiment](), {}
         for name, system in self.systems.items():
             own_faults = faults.get(name, {})

@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 import weakref
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,8 @@ _HELD_BYTES = 2**28  # of vectors in memory; any more wait in a scratch file
 
 def stand_ins(path: Path, fingerprints: Iterable[str]) -> list[Clip]:
     """Return clips that are named by vectors from the file `path`, and never by any audio that the run also reads."""
-    stop, bandwidth = _RATE * _SECONDS, _RATE // 2
-    return [Clip(path, (), _RATE, (0,), (each,), 0, stop, bandwidth) for each in fingerprints]
+    clip = partial(Clip, path, stamp=(), rate=_RATE, channels=(0,), start=0, stop=_RATE * _SECONDS)
+    return [clip(hashes=(each,), bandwidth=_RATE // 2) for each in fingerprints]
 
 
 class SuppliedVectors:

@@ -109,10 +109,11 @@ def probe_all(workspace: Workspace, executor: Executor, sources: Sequence[Source
             found[source] = facts
         else:
             unread[source] = now
-    for batch in _probed(executor, unread) if unread else ():
-        if not workspace.is_dry:
-            remembered.add(batch)
-        found |= batch
+    if unread:
+        for batch in _probed(executor, unread):
+            if not workspace.is_dry:
+                remembered.add(batch)
+            found |= batch
     return found
 
 

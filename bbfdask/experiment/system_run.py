@@ -54,7 +54,8 @@ class SystemRun:
     """
 
     def __init__(self, request: Request, planner: Planner, n_sharing: int) -> None:
-        planner.plan.system, system, experiment, pairing, decoys = request
+        name, system, experiment, pairing, decoys = request
+        planner.plan.system = name
         self._experiment, self._pairing, self._decoys = experiment, pairing, decoys
         training, cohort = experiment.divide(system)
         self.pretrained, self._context = None, experiment.context
@@ -169,7 +170,9 @@ class SystemRun:
         describe, hears = Describe(experiment.rate), not experiment.vectors
         specs, pretrained = self._pairing.specs if hears else [], self.pretrained
         wideband = experiment.rate >= 16000 and not any(clip.narrowband for clip in experiment.clips.values())
-        if pretrained and (wideband := pretrained.wideband):
+        if pretrained:
+            wideband = pretrained.wideband
+        if pretrained and wideband:
             specs = [spec for spec in specs if not spec.narrowband]
         names = {spec.name: spec.key for spec in specs if spec.name}
         return SystemRecord(

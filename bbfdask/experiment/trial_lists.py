@@ -60,6 +60,11 @@ class ListNames:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._owners, self._taken = workspace, workspace.recall(LIST_NAMES) or {}, set[str]()
 
+    def _may_have(self, name: str, facts: dict[str, str]) -> bool:
+        """Say whether no list has `name` yet, or the one that has it shares a path or the hash with these `facts`."""
+        owner = self._owners.get(name.casefold())
+        return owner is None or not facts.items().isdisjoint(owner.items())
+
     def give(self, trials: Trials) -> str:
         """The list's stem, unless that belongs to another list, of this run or an earlier one."""
         path, stem = trials.path.resolve(), shown_name(trials.path).stem
@@ -68,7 +73,7 @@ class ListNames:
         candidates = (stem, f"{path.parent.name}-{stem}", *(f"{stem}-{n}" for n in range(2, len(self._owners) + 3)))
         # Some file systems do not tell upper from lower case.
         free = [name for name in candidates if name.casefold() not in self._taken and name.strip(".")]
-        name = next(name for name in free if me.items() & self._owners.get(name.casefold(), me).items())
+        name = next(name for name in free if self._may_have(name, me))
         self._owners[name.casefold()] = me
         self._taken.add(name.casefold())
         return name

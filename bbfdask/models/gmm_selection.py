@@ -22,7 +22,8 @@ class SelectingMixture(Mixture):
         sums, total, done = np.zeros(self.coefficients[:, :n_terms].shape), 0.0, 0
         for _, rough in self._diagonal.tiles(frames):
             best = best_gaussians(rough, self._n_selected)
-            terms = np.ascontiguousarray(self.expand(frames[done : (done := done + rough.shape[1])]).T)
+            terms = np.ascontiguousarray(self.expand(frames[done : done + rough.shape[1]]).T)
+            done += rough.shape[1]
             posteriors = selected_products(self.coefficients, terms, best)
             scale, log_likelihoods = exponentiate(posteriors)
             posteriors /= scale

@@ -93,13 +93,14 @@ def _joined_once(prints: Voiceprints, blocks: list[np.ndarray], threshold: float
 def _joined(prints: Voiceprints, blocks: list[np.ndarray], threshold: float, least_groups: int = 1) -> np.ndarray:
     """Join within `blocks`. Then join the groups' means in new blocks, for the pairs that the last ones parted."""
     groups = _joined_once(prints, blocks, threshold, least_groups)
-    for seed in range(1, _MOST_ROUNDS if threshold > -np.inf else prints.size):
+    must_reach_count = threshold == -np.inf
+    for seed in range(1, prints.size if must_reach_count else _MOST_ROUNDS):
         n_groups = groups.max() + 1
         if len(blocks) == 1 or n_groups == least_groups:
             break
         blocks = _blocks(means := prints.means(groups), seed)
         groups = _joined_once(means, blocks, threshold, least_groups)[groups]
-        if groups.max() + 1 > (1 - _LEAST_PROGRESS) * n_groups and threshold > -np.inf:
+        if groups.max() + 1 > (1 - _LEAST_PROGRESS) * n_groups and not must_reach_count:
             break
     return groups
 

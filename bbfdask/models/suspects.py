@@ -31,7 +31,10 @@ def _levels(own: np.ndarray, other: np.ndarray, *, are_ratios: bool) -> tuple[fl
     if np.isfinite(own).any():
         return float(np.median(own[np.isfinite(own)])), usual_other
     # No speaker is heard twice. Only a calibration can then tell that the closest pair is a match.
-    return _USUAL_RATIO if are_ratios else 4 * float(np.max(other, initial=0)) - 3 * usual_other, usual_other
+    if are_ratios:
+        return _USUAL_RATIO, usual_other
+    closest = float(np.max(other, initial=0))
+    return 4 * closest - 3 * usual_other, usual_other  # four times as far above a stranger as the closest pair
 
 
 def wrong_labels(prints: Voiceprints, speaker: np.ndarray, *, are_ratios: bool) -> Suspects:

@@ -82,6 +82,6 @@ class Voiceprints(NamedTuple):
                 for _ in range(n):
                     top = np.arange(len(scores)), scores.argmax(axis=1)
                     best[rows] = np.where(scores[top] > highest[0, rows], columns.start + top[1], best[rows])
-                    highest[:, rows] = np.sort([*highest[:, rows], scores[top]], axis=0)[:0:-1]
+                    highest[:, rows] = np.sort([*highest[:, rows], scores[top]], axis=0)[::-1][:n]
                     scores[top] = -np.inf
         return best, highest

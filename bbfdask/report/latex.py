@@ -33,7 +33,7 @@ def _latex_cell(cell: Cell) -> str:
 def _latex_table(name: str, found: Metrics, metrics: Metrics) -> str:
     columns = short_table(found["systems"], main_cost(metrics))
     rows = [
-        [latex(system) + r"$^\dagger$" * (system in metrics["pretrained"]), *map(_latex_cell, cells)]
+        [latex(system) + (r"$^\dagger$" if system in metrics["pretrained"] else ""), *map(_latex_cell, cells)]
         for system, *cells in zip(found["systems"], *columns.values(), strict=True)
     ]
     caption = [

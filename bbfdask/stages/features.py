@@ -132,9 +132,8 @@ class Bands(Spectral):
         bands = mel_bands(data, *self.framing(data), self.n_mels)
         bands -= usual_part(bands[speech], self.mean_share)
         if self.is_rounded:
-            bands = (
-                np.rint(bands / _BAND_STEP).clip(-127, 127) * _BAND_STEP + 0
-            )  # adding turns -0 to 0, as storing does
+            # Adding 0 turns -0 to 0, as storing does.
+            bands = np.rint(bands / _BAND_STEP).clip(-127, 127) * _BAND_STEP + 0
         return bands[context_frames(speech, self.n_context, self.context_step)].reshape(-1, self.width)
 
 

@@ -6,7 +6,7 @@ Only each utterance's spectrum is stored. New voices and conditions are made of 
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -43,6 +43,14 @@ _TORCH_BYTES, _CROP_BYTES = 5e8, 5e6
 def _frame_seconds(n_multiplications: float) -> float:
     """Return about how long a core takes to make a frame of a crop, and to learn from it."""
     return 2e-6 + 8 * n_multiplications * PRODUCT_SECONDS
+
+
+class NetworkInputs(NamedTuple):
+    """A network's mel bands, and the `mean_share` and the `floor` of `relative_log_bands`."""
+
+    n_mels: int
+    mean_share: float
+    floor: float
 
 
 @dataclass(frozen=True)
@@ -98,8 +106,7 @@ class LearntNetwork(Sequential):
         return self.n_iterations > 0
 
     @abstractmethod
-    def inputs(self) -> tuple[int, float, float]:
-        """Return the network's mel bands, and the `mean_share` and the `floor` of `relative_log_bands`."""
+    def inputs(self) -> NetworkInputs: ...
 
     @abstractmethod
     def untrained(self) -> "nn.Module": ...
@@ -149,7 +156,8 @@ class LearntNetwork(Sequential):
         part, (n_mels, mean_share, floor) = self._part(data, iteration), self.inputs()
         spectra, first = np.empty((part.sizes.sum(), self.source.width), np.uint8), 0
         for _, rows in part:
-            spectra[first : (first := first + len(rows))] = rows
+            spectra[first : first + len(rows)] = rows
+            first += len(rows)
         speakers, positions = np.unique(part.speakers, return_inverse=True)
         rate, (window, shift) = self.source.rate, self.source.n_samples
         rng, n_sounds = np.random.default_rng([self.seed, iteration, 1]), np.clip(n_crops // _CROPS_A_SOUND, *_N_SOUNDS)

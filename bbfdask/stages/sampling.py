@@ -34,6 +34,7 @@ def _lowest(keys: np.ndarray, assured: np.ndarray, most: int) -> np.ndarray:
 
 def some_speakers(background: Sequence[Utterance], most: int, seed: int) -> list[Utterance]:
     """Return the utterances of up to `most` speakers, each of whom has the same chance."""
+    # The word enters the draw, so another would choose other speakers.
     speakers = sorted({each.speaker for each in background}, key=lambda speaker: number(seed, "negatives", speaker))
     chosen = set(speakers[:most])
     return [each for each in background if each.speaker in chosen]

@@ -21,7 +21,7 @@ IS_CODE = "code"  # marks a setting that names code. Its value is then the `text
 class Context(NamedTuple):
     """What a recipe knows of the run: its sample rate and seed, and the size of the background.
 
-    `files` has a hash for each path that a setting names. `phones` is one of the corpus's phone labels, or empty.
+    `files` has a hash for each path that a setting names. `phones` is a hash of the corpus's phone labels, if any.
     `vector_length` is that of the user's vectors, if the system takes those. `transcripts` is a hash of the corpus's,
     if a system reads them, and `all_transcribed` says that no speech lacks one. `phrases` has the background's
     utterances of each phrase. A trained system stores none of those three.
@@ -77,9 +77,8 @@ class System(Settings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
-        cls.__pydantic_parent_namespace__ = (
-            None  # or a class that a function defines would be pickled with its variables
-        )
+        # Otherwise a class that a function defines would be pickled with that function's variables.
+        cls.__pydantic_parent_namespace__ = None
 
     def model_post_init(self, _: Any) -> None:
         if self.extra:

@@ -17,7 +17,7 @@ from bbfdask.stages.bank import BACK_END_UTTERANCES, FIRING_SECONDS, BankSetting
 from bbfdask.stages.data import Enrolments
 from bbfdask.stages.features import Bands
 from bbfdask.stages.kinds import Derived, Fitted, FromAudio, Resource, Scorer
-from bbfdask.stages.learning import LearningSettings, LearntNetwork, Spectra
+from bbfdask.stages.learning import LearningSettings, LearntNetwork, NetworkInputs, Spectra
 from bbfdask.stages.networks import SHIFT_MS, WINDOW_MS, mean_over_parts
 from bbfdask.stages.shipped import (
     BAND_FLOOR,
@@ -68,8 +68,8 @@ class SmallNetwork(LearntNetwork):
     sizes: Sizes
     mean_share: float
 
-    def inputs(self) -> tuple[int, float, float]:
-        return self.sizes.n_mels, self.mean_share, BAND_FLOOR
+    def inputs(self) -> NetworkInputs:
+        return NetworkInputs(self.sizes.n_mels, self.mean_share, BAND_FLOOR)
 
     def untrained(self) -> "nn.Module":
         from bbfdask.models.voice_net_torch import TrainableVoiceNet

@@ -11,7 +11,7 @@ from bbfdask.auto import Auto
 from bbfdask.errors import require_extra
 from bbfdask.stages.features import VadSettings
 from bbfdask.stages.kinds import Fitted, Scorer
-from bbfdask.stages.learning import LearningSettings, LearntNetwork, Spectra
+from bbfdask.stages.learning import LearningSettings, LearntNetwork, NetworkInputs, Spectra
 from bbfdask.stages.networks import N_MELS, PRESETS, Convention, Embed, Exportable, Filterbanks
 from bbfdask.stages.system import Context, Norm, System, changed
 from bbfdask.stages.variants import VariantSettings
@@ -41,8 +41,8 @@ class Network(LearntNetwork, Exportable):
     n_channels: int
     n_dims: int
 
-    def inputs(self) -> tuple[int, float, float]:
-        return N_MELS, 1.0, 0.0
+    def inputs(self) -> NetworkInputs:
+        return NetworkInputs(n_mels=N_MELS, mean_share=1.0, floor=0.0)
 
     def untrained(self) -> "nn.Module":
         from bbfdask.models.tdnn import Tdnn

@@ -37,7 +37,9 @@ def _rttm(path: Path) -> pd.DataFrame:
         if kind.upper() != "SPEAKER" and kind.upper() in _RTTM_TYPES.split():
             continue
         try:
-            name, channel, *span = fields[:4] if kind.upper() == "SPEAKER" else list[str]()
+            if kind.upper() != "SPEAKER":
+                raise ValueError(kind)
+            name, channel, *span = fields[:4]
             start, duration = (float(text.replace(",", ".")) for text in span)
         except ValueError:
             raise InputError(f"{path}, line {number}: expected SPEAKER, id, channel, start and duration.") from None

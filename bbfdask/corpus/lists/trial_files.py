@@ -49,7 +49,7 @@ def _given_roles(table: Table, given: list[str], columns: Columns, scores: bool)
         reason = "needs more names than --columns gives"
     else:
         return roles
-    likely = [*layouts.likeliest_roles(table, scores=scores), layouts.guess(table, scores=scores)][0]
+    likely = next(iter(layouts.likeliest_roles(table, scores=scores)), None) or layouts.guess(table, scores=scores)
     raise _unreadable(table, reason, likely and _names(likely), columns, scores)
 
 

@@ -92,7 +92,7 @@ class Trials:
     @property
     def named(self) -> bool:
         """Whether the rows have models and tests, as opposed to labels and scores alone."""
-        return self.model.categories[:2].tolist() != [""]
+        return not (len(self.model.categories) == 1 and self.model.categories[0] == "")
 
     @property
     def measurable(self) -> bool:
