@@ -58,6 +58,11 @@ def sentence(shared):
     return sf.read(shared / "speech/libri" / pd.read_csv(shared / "speech/libri/manifest.csv")["path"][0], 96000)[0]
 
 
+def lead_of_vowels(recognition, samples):
+    level = np.log(samples.reshape(len(recognition.rows), -1).var(axis=1))
+    return level[recognition.is_vowel].mean() - level[~recognition.is_vowel].mean()
+
+
 def test_one_recognizer_serves_all_four_and_their_results_say_so(trained):
     out, metrics = trained
     assert len(list(out.glob("store/features/recognizer-*"))) == 1
@@ -142,7 +147,7 @@ def test_the_usual_network_gives_what_transformers_makes_of_it(sentence):
     words = Words.of(processor.decode(expected.logits[0].argmax(-1))).numbers
     assert len(words) > 8 and found.words.numbers.tolist() == words.tolist()
     assert hidden_features(found.rows) == pytest.approx(expected.hidden_states[recognizer.layer][0].numpy(), abs=0.02)
-    assert 0.15 < found.is_vowel.mean() < 0.6
+    assert lead_of_vowels(found, sentence) > 1
 
 
 def test_pocketsphinx_hears_the_same_whatever_it_heard_before(shared, sentence):
@@ -154,9 +159,8 @@ def test_pocketsphinx_hears_the_same_whatever_it_heard_before(shared, sentence):
 
 def test_the_vowels_of_pocketsphinx_are_the_loud_frames(sentence):
     found = recognizer_for(SPHINX, CONTEXT).of(Waveform.of(sentence, 16000), {})
-    level = np.log(sentence.reshape(len(found.rows), -1).var(axis=1))
     assert 0.2 < found.is_vowel.mean() < 0.5
-    assert level[found.is_vowel].mean() > level[~found.is_vowel].mean() + 1.5
+    assert lead_of_vowels(found, sentence) > 1.5
     assert 6 < len(found.units) / 6 < 16  # phones in a second
 
 
