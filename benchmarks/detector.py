@@ -59,7 +59,7 @@ def without_speech():
     }
 
 
-def with_speech(phone):
+def require_speech(phone):
     crowd = pd.read_csv(SPEECH / "crowd/manifest.csv")
     spans = crowd.itertuples()
     yield "crowd", [read(SPEECH / "crowd" / each.path)[int(each.start * RATE) : int(each.end * RATE)] for each in spans]
@@ -113,7 +113,7 @@ if __name__ == "__main__":
         for name, each in refused.items():
             row(name, f"{sum(each)} of {len(each)} refused")
         target("recordings without speech refused, %", 100 * np.concatenate(list(refused.values())).mean(), at_least=95)
-        for name, sounds in with_speech(Path(sys.argv[1])):
+        for name, sounds in require_speech(Path(sys.argv[1])):
             target(
                 f"of {name}'s {len(sounds):,} utterances refused, %",
                 100 * np.mean([not ours(each) for each in sounds]),

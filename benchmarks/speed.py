@@ -21,7 +21,7 @@ from bbfdask.experiment.naming import open_model
 from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.files import size_on_disk
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.store.voices import Voices
+from bbfdask.store.voices import EnrolledSpeakers
 from bbfdask.store.workspace import Workspace
 
 AN4 = LIBRI.parent / "an4"
@@ -77,7 +77,11 @@ def gallery(out):
     """One real enrolment is copied, with its model's numbers shuffled."""
     bbfdask.init(work := out / "gallery")
     bbfdask.Speakers(work).enroll("ann", ENROLMENT, replace=True)
-    stored, voices, rng = StoredSystem.open(Workspace.open(work), None), Voices(work), np.random.default_rng(0)
+    stored, voices, rng = (
+        StoredSystem.open(Workspace.open(work), None),
+        EnrolledSpeakers(work),
+        np.random.default_rng(0),
+    )
     model = stored.model_of(voices.get("ann"))
     for number in range(len(voices.homes()), N_ENROLLED):
         with voices.adding(f"copy {number}", [ENROLMENT], [None], None, narrowband=False, replace=True) as voice:

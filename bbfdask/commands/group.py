@@ -91,7 +91,7 @@ def group(
     cluster = cluster_of(place, folder)
     with open_work(folder) as workspace, open_hearing(workspace, cluster, options, quiet=quiet) as hearing:
         surveyed = hearing.retrying(lambda: archive.survey(hearing, options.channel, each_channel=False))
-        recordings = archive.suited(surveyed, extractor.fault)
+        recordings = archive.without_faulty_sides(surveyed, extractor.fault)
         table = hearing.retrying(partial(sort_by_voice, hearing, extractor, [e.sides[0] for e in recordings], speakers))
     archive.skipped += [f"{each.name} has no speech" for row, each in enumerate(recordings) if row not in table.index]
     archive.require_any(len(table))

@@ -24,7 +24,7 @@ from bbfdask.stages.explaining import Explaining
 from bbfdask.stages.kinds import front_end
 from bbfdask.store.privacy import private_folder
 from bbfdask.store.records import SystemRecord
-from bbfdask.store.voices import Voices, inspection_name
+from bbfdask.store.voices import EnrolledSpeakers, inspection_name
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 
 _MOST_MODELS = 200  # that the maps pool
@@ -65,7 +65,7 @@ def _first_with_features(workspace: Workspace) -> str | None:
 
 def _model(workspace: Workspace, stored: StoredSystem, name: str) -> SpeakerModel:
     """Return the model of the enrolled speaker `name` or, failing one, the run's own of that name."""
-    if enrolled := Voices(workspace.root).snapshot(stored.model_of, [name]):
+    if enrolled := EnrolledSpeakers(workspace.root).snapshot(stored.model_of, [name]):
         return next(iter(enrolled.values()))
     if (key := stored.run_names.key_of(name)) is None:
         example = "".join(f", such as {each!r}" for each in list(stored.run_names.all())[:1])

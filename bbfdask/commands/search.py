@@ -20,7 +20,7 @@ from bbfdask.experiment.options import corpus_options
 from bbfdask.experiment.stored_panel import StoredPanel
 from bbfdask.files import File, csv_target, write_csv
 from bbfdask.report.hits import refuse_other_page, write_hits_page
-from bbfdask.store.voices import Voices
+from bbfdask.store.voices import EnrolledSpeakers
 from bbfdask.store.workspace import Workspace
 
 COLUMNS = ["name", "path", "start", "end", "score", "llr"]
@@ -34,7 +34,7 @@ def _search(
     hearing: Hearing, stored: StoredPanel, recordings: Sequence[Heard], names: Sequence[str], rule: Mapping[str, Any]
 ) -> tuple[searching.FoundVoices, pd.DataFrame, np.ndarray, int]:
     """Return the voices of `recordings`, their matches, the voices without a decision, and the number of names."""
-    enrolled = Voices(hearing.workspace.root)
+    enrolled = EnrolledSpeakers(hearing.workspace.root)
     bands = {side.narrowband for each in recordings for side in each.sides} or {False}
     galleries = {band: enrolled_groups(stored, enrolled, narrowband_test=band, names=names) for band in bands}
     n_names = sum(len(group.names) for group in next(iter(galleries.values())))
@@ -108,7 +108,7 @@ def search(
     if target:
         refuse_other_page(target.with_suffix(".html"))
     workspace = Workspace.open(Path(folder))
-    stored, enrolled = StoredPanel.open(workspace, system), Voices(workspace.root)
+    stored, enrolled = StoredPanel.open(workspace, system), EnrolledSpeakers(workspace.root)
     names = list(
         dict.fromkeys(unicodedata.normalize("NFC", each) for each in ([names] if isinstance(names, str) else names))
     )
@@ -121,7 +121,9 @@ def search(
     archive = Archive(paths)
     with open_hearing(workspace, cluster_of(place, folder), options, quiet=quiet) as hearing:
         surveyed = hearing.retrying(lambda: archive.survey(hearing, options.channel, each_channel=True))
-        recordings = archive.suited(surveyed, lambda side: stored.panel(narrowband=side.narrowband).fault(side.head(1)))
+        recordings = archive.without_faulty_sides(
+            surveyed, lambda side: stored.panel(narrowband=side.narrowband).fault(side.head(1))
+        )
         voices, found, undecided, n_names = hearing.retrying(
             lambda: _search(hearing, stored, recordings, names, {"cost": cost, "far": far})
         )

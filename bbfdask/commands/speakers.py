@@ -29,7 +29,7 @@ from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.files import File
 from bbfdask.store.model_names import ModelNames
 from bbfdask.store.records import DamagedRecordError, SystemRecord, TrainedSystems
-from bbfdask.store.voices import Voices
+from bbfdask.store.voices import EnrolledSpeakers
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 from bbfdask.threads import in_threads
 
@@ -78,7 +78,7 @@ class Speakers:
 
     def __init__(self, folder: File, system: str | None = None, *, channel: str | None = None) -> None:
         self._root, self._asked_system = Path(folder).absolute(), system
-        self._voices, self._asked_channel = Voices(self._root), checked_channel(channel)
+        self._voices, self._asked_channel = EnrolledSpeakers(self._root), checked_channel(channel)
         # Speakers can be listed and removed even if no system loads. The other calls meet the same error again.
         with suppress(DamagedRecordError):
             self._workspace  # noqa: B018

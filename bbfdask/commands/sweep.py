@@ -15,7 +15,7 @@ from bbfdask.corpus.lists.sides import Sides
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.errors import InputError
 from bbfdask.experiment.choosing import RunSettings
-from bbfdask.experiment.conducting import Scores, Study
+from bbfdask.experiment.conducting import Study, StudyOutcomes
 from bbfdask.experiment.grid import UNNAMED, Grid, read_grid
 from bbfdask.experiment.in_memory import Table, as_files
 from bbfdask.experiment.job import Job, open_job
@@ -60,7 +60,7 @@ def _labelled_lists(job: Job, chosen: RunSettings, n_clients: int | None) -> tup
     ]
 
 
-def _table(grid: Grid, lists: Sequence[TrialList], scores: Scores) -> xr.Dataset:
+def _table(grid: Grid, lists: Sequence[TrialList], scores: StudyOutcomes) -> xr.Dataset:
     table, (entries,) = SweepTable(grid, lists), scores.entries
     foldings = {name: entry.folding for entry in entries for name in entry.systems}
     for position, (name, outcome) in enumerate(scores.outcomes.items()):

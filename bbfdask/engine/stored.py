@@ -49,7 +49,7 @@ class NoSpeechError(InputError):
         self.content = content
 
 
-def with_speech(places: Places) -> Places:
+def require_speech(places: Places) -> Places:
     """Return `places`, none of which may be empty. Whole utterances are known not to be, but a shortened one can."""
     if len(empty := np.flatnonzero(places.spans.n_rows == 0)):
         raise NoSpeechError(places.key_of(empty[0]))
@@ -110,7 +110,7 @@ class StoredEnrolments:
         return StoredEnrolments(keys, places, self.counts[numbers], own)
 
     def read(self) -> Enrolments:
-        return Enrolments(self.keys, with_speech(self.places).read(), self.counts, self.own)
+        return Enrolments(self.keys, require_speech(self.places).read(), self.counts, self.own)
 
 
 @dataclass(frozen=True)

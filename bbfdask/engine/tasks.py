@@ -14,7 +14,7 @@ from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.audio.probe import Probe, probe
 from bbfdask.corpus.audio.sources import AudioError, MissingError, Source
 from bbfdask.engine.applying import decoding_once, moments_of_models, moments_of_tests, rows_of, scores_of, vector_of
-from bbfdask.engine.stored import FitPaths, Readable, StoredFits, with_speech
+from bbfdask.engine.stored import FitPaths, Readable, StoredFits, require_speech
 from bbfdask.errors import UnseenFileError
 from bbfdask.evaluation.normalization import Moments
 from bbfdask.matrices import Matrices
@@ -112,13 +112,13 @@ def keep(path: Path, keys: Sequence[str], source: Readable, dims: Sequence[str])
     """Store what `source` gives: speaker models that are made now, or copies of what lies elsewhere."""
     if not path.exists():
         began = time.monotonic()
-        matrices = (with_speech(source) if isinstance(source, Places) else source).read()
+        matrices = (require_speech(source) if isinstance(source, Places) else source).read()
         write_pack(path, keys, matrices, dims, time.monotonic() - began)
 
 
 def score(path: Path, trials: KeyedTrials, scorer: Scorer, fits: FitPaths, models: Readable, tests: Places) -> None:
     if not path.exists():
-        block = TrialBlock(with_speech(tests).batches(), len(models), Pairs(trials.model, trials.test))
+        block = TrialBlock(require_speech(tests).batches(), len(models), Pairs(trials.model, trials.test))
         write_scores(path, trials, scores_of(scorer, models.read(keep=True), block, StoredFits(fits)))
 
 
@@ -159,7 +159,7 @@ def score_tests_on_cohort(
 ) -> None:
     """Write the tests' moments."""
     if not path.exists():
-        models, batches = cohort_models.read(keep=True), with_speech(tests).batches()
+        models, batches = cohort_models.read(keep=True), require_speech(tests).batches()
         of_cohort = read_moments(cohort_moments) if cohort_moments else None
         _write_moments(
             path, keys, moments_of_tests(scorer, models, batches, StoredFits(fits), top=top, of_cohort=of_cohort)

@@ -66,7 +66,7 @@ class Answer(NamedTuple):
         return self._replace(ratios=ratios, doubt=max(self.doubt, doubt))
 
 
-class Scored(NamedTuple):
+class ScoreGrid(NamedTuple):
     """Scores (n_versions, n_tests, n_models), before and after normalization. Later versions are altered copies."""
 
     raw: np.ndarray
@@ -256,7 +256,7 @@ class TrainedSystem:
             return None
         return moments_of_tests(self.scorer, cohort.models, [tests], self.fitted, top=top, of_cohort=cohort.moments)
 
-    def scores(self, models: ModelSet, versions: Sequence[Matrices]) -> Scored:
+    def scores(self, models: ModelSet, versions: Sequence[Matrices]) -> ScoreGrid:
         """Score some tests against all `models`.
 
         `versions` are the tests' matrices, then those of each of their `controls`, which get their normalization.
@@ -267,9 +267,9 @@ class TrainedSystem:
             raw = np.stack([all_scores(self.scorer, models.matrices, [tests], self.fitted) for tests in versions])
         of_tests = self.moments_of(versions[0])
         as_column = of_tests and Moments(of_tests.mean[:, None], of_tests.spread[:, None])
-        return Scored(raw, normalize(self.system.norm, raw, models.moments, as_column))
+        return ScoreGrid(raw, normalize(self.system.norm, raw, models.moments, as_column))
 
-    def ratios(self, models: ModelSet, tests: Descriptions, scored: Scored, trials: Pairs) -> Ratios | None:
+    def ratios(self, models: ModelSet, tests: Descriptions, scored: ScoreGrid, trials: Pairs) -> Ratios | None:
         """Return the likelihood ratios of some of the `scored` trials, or None if the system is not calibrated."""
         if not (calibrated := self.calibrated):
             return None

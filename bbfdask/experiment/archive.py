@@ -81,7 +81,7 @@ class Archive:
                 self.skipped.append(f"{name} {error}")
         return heard
 
-    def suited(self, recordings: Sequence[Heard], fault_of: Callable[[Clip], str | None]) -> list[Heard]:
+    def without_faulty_sides(self, recordings: Sequence[Heard], fault_of: Callable[[Clip], str | None]) -> list[Heard]:
         """Return `recordings` without the sides that a system finds a fault with."""
         kept = []
         for name, sides in recordings:

@@ -54,7 +54,7 @@ def _origins(outcomes: Mapping[str, Outcome], fusions: Sequence[Fused]) -> dict[
     return origins
 
 
-class Scores(NamedTuple):
+class StudyOutcomes(NamedTuple):
     """Each track's `entries` as they were scored, and the `outcomes` of all systems under all seeds, in their order."""
 
     entries: list[list[Entry]]
@@ -73,16 +73,16 @@ class Study:
         planned = plan_entries(job.planner(), [entry for own in self._entries for entry in in_conditions(job, own)])
         return job.forecast(planned.runs, planned.after)
 
-    def score(self) -> Scores:
+    def score(self) -> StudyOutcomes:
         """Do all the work that takes workers, and let them go."""
         job = self._job
         entries = [job.retrying(partial(in_conditions, job, own)) for own in self._entries]
         found = job.retrying(partial(train_and_score, job, [entry for own in entries for entry in own]))
         job.executor.close()
         names = (name for label in self._chosen.systems for name in names_by_seed(label, self._seeds).values())
-        return Scores(entries, {name: found[name] for name in names if name in found})
+        return StudyOutcomes(entries, {name: found[name] for name in names if name in found})
 
-    def measure(self, scores: Scores, fusions: Sequence[Fused], folder: Path) -> Measured:
+    def measure(self, scores: StudyOutcomes, fusions: Sequence[Fused], folder: Path) -> Measured:
         """Calibrate and fuse, write the score files under `folder`, and measure them."""
         with self._job.progress.timing("metrics"):
             tracks = list(zip(self._tracks, scores.entries, strict=True))
@@ -99,7 +99,7 @@ class Study:
         }
         return {"system": outcome.record.kind, **outcome.record.settings, **options}
 
-    def metrics(self, scores: Scores, measured: Measured, fusions: Sequence[Fused]) -> dict[str, Any]:
+    def metrics(self, scores: StudyOutcomes, measured: Measured, fusions: Sequence[Fused]) -> dict[str, Any]:
         """Return what metrics.json holds, but for what the command was given and the times."""
         outcomes, options = of_first_seed(scores.outcomes), self._chosen.options
         origins = _origins(outcomes, fusions)

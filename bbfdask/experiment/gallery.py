@@ -16,22 +16,22 @@ from bbfdask.experiment.mixed import has_several_voices
 from bbfdask.experiment.stored_panel import StoredPanel
 from bbfdask.experiment.stored_system import is_narrowband
 from bbfdask.keys import digest
-from bbfdask.store.voices import Voice, Voices
+from bbfdask.store.voices import EnrolledSpeaker, EnrolledSpeakers
 
 _LEAST_INDEXED = 100  # with fewer speakers outside an index, reading them one by one is quick
 
 
 def _read_groups(
     stored: StoredPanel,
-    voices: Voices,
+    voices: EnrolledSpeakers,
     *,
     narrowband_test: bool,
     names: Sequence[str] = (),
     without: Set[str] = frozenset(),
-) -> tuple[list[Group], list[Voice]]:
+) -> tuple[list[Group], list[EnrolledSpeaker]]:
     """Read the models of the speakers of these `names`, or of all whose homes are not among those `without`."""
 
-    def load(voice: Voice) -> tuple[bool, list[SpeakerModel]]:
+    def load(voice: EnrolledSpeaker) -> tuple[bool, list[SpeakerModel]]:
         narrowband = stored.tells_bands_apart and (narrowband_test or is_narrowband(voice))
         return narrowband, [member.model_of(voice) for member in stored.for_band(narrowband=narrowband)]
 
@@ -44,7 +44,7 @@ def _read_groups(
     return groups, list(found)
 
 
-def _everyone(stored: StoredPanel, voices: Voices, *, narrowband_test: bool) -> list[Group]:
+def _everyone(stored: StoredPanel, voices: EnrolledSpeakers, *, narrowband_test: bool) -> list[Group]:
     """Read the models of all who are enrolled, as far as can be from an index, which is made if it would help."""
     key = digest([each.key for member in stored.members for each in member.versions], narrowband_test)
     if index := read_index(voices, key):
@@ -59,7 +59,9 @@ def _everyone(stored: StoredPanel, voices: Voices, *, narrowband_test: bool) -> 
     return groups
 
 
-def enrolled_groups(stored: StoredPanel, voices: Voices, *, narrowband_test: bool, names: Sequence[str]) -> list[Group]:
+def enrolled_groups(
+    stored: StoredPanel, voices: EnrolledSpeakers, *, narrowband_test: bool, names: Sequence[str]
+) -> list[Group]:
     """Return the models of the speakers of these `names` or, without any, of all who are enrolled now."""
     narrowband_test &= stored.tells_bands_apart
     with threadpool_limits(1):  # as on a worker, so that sums round alike
@@ -78,7 +80,9 @@ class Gallery:
     enrolled: bool
 
     @classmethod
-    def of_enrolled(cls, stored: StoredPanel, voices: Voices, clip: Clip, name: str | None = None) -> "Gallery":
+    def of_enrolled(
+        cls, stored: StoredPanel, voices: EnrolledSpeakers, clip: Clip, name: str | None = None
+    ) -> "Gallery":
         """Return all who are enrolled now, or only `name`."""
         groups = enrolled_groups(stored, voices, narrowband_test=clip.narrowband, names=[] if name is None else [name])
         return cls(stored, clip, groups, enrolled=True)

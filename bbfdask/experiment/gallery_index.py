@@ -8,7 +8,7 @@ from bbfdask.evaluation.normalization import Moments
 from bbfdask.matrices import Matrices
 from bbfdask.models import Arrays
 from bbfdask.store.groups import DamagedError, read_attributes, read_group
-from bbfdask.store.voices import Voice, Voices
+from bbfdask.store.voices import EnrolledSpeaker, EnrolledSpeakers
 
 
 class Group(NamedTuple):
@@ -39,7 +39,9 @@ def _set_of(arrays: Arrays, prefix: str) -> ModelSet:
     return ModelSet(Matrices(own["rows"], own["offsets"]), own["descriptions"], moments, condensed=True)
 
 
-def keep_index(voices: Voices, key: str, groups: Sequence[Group], everyone: Sequence[Voice]) -> None:
+def keep_index(
+    voices: EnrolledSpeakers, key: str, groups: Sequence[Group], everyone: Sequence[EnrolledSpeaker]
+) -> None:
     """Store the condensed `groups` of `everyone` under `key`."""
     arrays: Arrays = {}
     for position, group in enumerate(groups):
@@ -52,7 +54,7 @@ def keep_index(voices: Voices, key: str, groups: Sequence[Group], everyone: Sequ
     voices.keep_index(key, everyone, arrays, attributes)
 
 
-def read_index(voices: Voices, key: str) -> Index | None:
+def read_index(voices: EnrolledSpeakers, key: str) -> Index | None:
     """Return the index of `key`, or None if it is missing or damaged, or a speaker's folder was deleted by hand."""
     try:
         attributes = read_attributes(path := voices.index_path(key))

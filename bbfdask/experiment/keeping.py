@@ -39,7 +39,7 @@ def _with_calibrations(record: AnyRecord, calibrations: Calibrations) -> AnyReco
     return first.model_copy(update={"other_band": other[0]}) if other else first
 
 
-def _sparing(job: Job, records: TrainedSystems, model: Portable) -> TrainedSystems:
+def _keeping_learnt_calibrations(job: Job, records: TrainedSystems, model: Portable) -> TrainedSystems:
     """Return `records`, changed so that `model` displaces nothing that the workspace has learnt under its name."""
     if model.name not in (there := job.workspace.recall(SYSTEMS) or {}):
         return records
@@ -72,5 +72,5 @@ def keep_run(
         fusion: TrainedSystems = {fused.name: FusionRecord(members=fused.members, calibration=calibrations[fused.name])}
         records = fusion | records if fused.given else records | fusion
     if model:
-        records = _sparing(job, records, model)
+        records = _keeping_learnt_calibrations(job, records, model)
     keep_first(job.workspace, records)

@@ -111,7 +111,7 @@ class Preparation:
         first, *others = {system.rate_in(rate) for system in self.systems.values()}
         return rate if others else first
 
-    def _bound(self) -> dict[Path | None, Experiment]:
+    def _experiments_by_source(self) -> dict[Path | None, Experiment]:
         """For each source, the protocol bound to its usable utterances. Missing lists are made on the first."""
         sources, files = self._sources(), {str(path): content_hash(path) for path in self.needs.files}
         problems = _all_problems(*(source.problems for source in sources.values()))
@@ -217,7 +217,7 @@ class Preparation:
         later = sum(task.cost.seconds for task in planner.plan.tasks)
         self.executor.progress.remaining.expect(later, DriverWork.of([pairing] * len(requests)).seconds)
 
-    def _own(self, system: System, experiment: Experiment, faults: Mapping[str, str]) -> Experiment:
+    def _experiment_for(self, system: System, experiment: Experiment, faults: Mapping[str, str]) -> Experiment:
         if not (needs_background(system) or self.has_given_background) and experiment.background:
             # That background was made for other systems.
             experiment = experiment.on(replace(experiment.protocol, background=experiment.utterances.index[:0]))
@@ -225,7 +225,7 @@ class Preparation:
         return experiment.without(faults) if faults else experiment
 
     def prepared(self) -> Prepared:
-        self._state_size(bound := self._bound())
+        self._state_size(bound := self._experiments_by_source())
         known = _all_problems(*(each.problems for each in bound.values()))
         faults = self._unusable_audio(bound[None], known) if self.needs.audio else {}
         if not self.skip_bad:
@@ -236,6 +236,6 @@ class Preparation:
             rate = system.rate_in(bound[system.supplied].rate)
             likeness = (system.supplied, needs_background(system), rate, frozenset(own_faults.items()))
             if likeness not in distinct:
-                distinct[likeness] = self._own(system, bound[system.supplied], own_faults)
+                distinct[likeness] = self._experiment_for(system, bound[system.supplied], own_faults)
             experiments[name] = distinct[likeness]
         return Prepared(next(iter(bound.values())), experiments)

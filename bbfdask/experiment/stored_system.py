@@ -22,7 +22,7 @@ from bbfdask.store.groups import DamagedError, discard, discarding_damage, read_
 from bbfdask.store.model_names import ModelNames
 from bbfdask.store.packs import PackIndex
 from bbfdask.store.records import BACKGROUND, SYSTEMS, DamagedRecordError, FusionRecord, SystemRecord
-from bbfdask.store.voices import Voice, Voices
+from bbfdask.store.voices import EnrolledSpeaker, EnrolledSpeakers
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems import system_class
 
@@ -128,22 +128,22 @@ class StoredSystem:
         own = {speaker for clip in clips for each in clip.hashes for speaker in self.background.get(each, ())}
         return self.trained.enrol(clips, sorted(own))
 
-    def _model_path(self, voice: Voice) -> Path:
+    def _model_path(self, voice: EnrolledSpeaker) -> Path:
         return voice.folder / f"{self.name}-{self._record.enrolment_key}.zarr"
 
-    def keep(self, voice: Voice, model: SpeakerModel) -> None:
+    def keep(self, voice: EnrolledSpeaker, model: SpeakerModel) -> None:
         assert model.description is not None
         arrays = {"model": model.matrix, "own": np.array(model.own, np.int64), "description": model.description}
         write_group(self._model_path(voice), arrays)
 
-    def _kept_model(self, voice: Voice) -> SpeakerModel:
+    def _kept_model(self, voice: EnrolledSpeaker) -> SpeakerModel:
         stored = read_group(self._model_path(voice))
         if "description" not in stored:  # format 1 kept none, and enrolled recordings that have no speech
             stored["description"] = self.trained.describe_enrolment(_clips_of(voice))
         return SpeakerModel(stored["model"], stored["own"].tolist(), stored["description"])
 
-    def _remade_model(self, voice: Voice) -> SpeakerModel:
-        with Voices(self._workspace.root).holding(voice) as may_store:
+    def _remade_model(self, voice: EnrolledSpeaker) -> SpeakerModel:
+        with EnrolledSpeakers(self._workspace.root).holding(voice) as may_store:
             with suppress(DamagedError):  # another process may have made it while this one waited
                 return self._kept_model(voice)
             model = self.enrol(_clips_of(voice))
@@ -153,7 +153,7 @@ class StoredSystem:
                     self.keep(voice, model)
         return model
 
-    def model_of(self, voice: Voice) -> SpeakerModel:
+    def model_of(self, voice: EnrolledSpeaker) -> SpeakerModel:
         """Return an enrolled speaker's model, made anew from their recordings if it is outdated or damaged."""
         try:
             with suppress(DamagedError):
@@ -164,10 +164,10 @@ class StoredSystem:
             raise InputError(f"The enrolment of {voice.name!r} does not suit {self.name}. {error} {remedy}") from None
 
 
-def is_narrowband(voice: Voice) -> bool:
+def is_narrowband(voice: EnrolledSpeaker) -> bool:
     """Say whether any of an enrolled speaker's recordings is telephone speech."""
     return any(clip.narrowband for clip in _clips_of(voice)) if voice.narrowband is None else voice.narrowband
 
 
-def _clips_of(voice: Voice) -> list[Clip]:
+def _clips_of(voice: EnrolledSpeaker) -> list[Clip]:
     return [open_clip(path, voice.channel) for path in voice.recordings]

@@ -31,7 +31,7 @@ _INDEXES, _MOST_INDEXES = ".indexes", 4
 
 
 @dataclass(frozen=True)
-class Voice:
+class EnrolledSpeaker:
     """One enrolment. `folder` holds the `recordings`, and the models made from them.
 
     `narrowband` says whether any recording is telephone speech, if that is known.
@@ -54,7 +54,7 @@ def _delete(folder: Path) -> None:
     shutil.rmtree(folder.rename(scratch_beside(folder)))
 
 
-class Voices:
+class EnrolledSpeakers:
     """A folder for each speaker, named by a digest so that any name is safe."""
 
     def __init__(self, root: Path) -> None:
@@ -70,7 +70,7 @@ class Voices:
                 shutil.rmtree(left)
             yield
 
-    def _read(self, home: Path) -> Voice | None:
+    def _read(self, home: Path) -> EnrolledSpeaker | None:
         remedy = "use `bbfdask remove` on that speaker (or delete the record's folder), and enrol them again"
         try:
             facts = SPEAKER.read(home, remedy)
@@ -81,7 +81,7 @@ class Voices:
             path = SPEAKER.path_in(home)
             raise DamagedRecordError(f"{path} is damaged: it has another's name. Restore it, or {remedy}.")
         recordings = tuple(folder / Path(name).name for name in facts.recordings)
-        return Voice(facts.name, folder, recordings, facts.channel, facts.narrowband)
+        return EnrolledSpeaker(facts.name, folder, recordings, facts.channel, facts.narrowband)
 
     def homes(self) -> set[str]:
         """Return the names of the speakers' folders."""
@@ -89,22 +89,22 @@ class Voices:
         names = os.listdir(self._root) if self._root.exists() else []  # noqa: PTH208
         return {name for name in names if not name.startswith(".")}
 
-    def all(self, without: Set[str] = frozenset()) -> list[Voice]:
+    def all(self, without: Set[str] = frozenset()) -> list[EnrolledSpeaker]:
         """Return all who are enrolled, but for those whose homes are among those `without`."""
         voices = (self._read(self._root / home) for home in self.homes() - without)
         return sorted(filter(None, voices), key=lambda voice: voice.name)
 
-    def get(self, name: str) -> Voice | None:
+    def get(self, name: str) -> EnrolledSpeaker | None:
         return self._read(self._home(name))
 
     def snapshot(
-        self, load: Callable[[Voice], T], names: Sequence[str] = (), without: Set[str] = frozenset()
-    ) -> dict[Voice, T]:
+        self, load: Callable[[EnrolledSpeaker], T], names: Sequence[str] = (), without: Set[str] = frozenset()
+    ) -> dict[EnrolledSpeaker, T]:
         """What `load` gives for each speaker who was enrolled at one moment, or only for those of these `names`.
 
         If an enrolment goes while it is loaded, a later moment is taken. `without` is as for `all`.
         """
-        loaded: dict[Voice, T] = {}
+        loaded: dict[EnrolledSpeaker, T] = {}
         while True:
             voices = list(filter(None, map(self.get, names))) if names else self.all(without)
             try:
@@ -118,7 +118,7 @@ class Voices:
                 return {voice: loaded[voice] for voice in voices}
 
     @contextmanager
-    def holding(self, voice: Voice) -> Iterator[bool]:
+    def holding(self, voice: EnrolledSpeaker) -> Iterator[bool]:
         """Keep `voice` from being replaced or removed. Yields whether anything may be stored about it."""
         with ExitStack() as stack:
             is_held = False
@@ -134,7 +134,11 @@ class Voices:
         return self._root / _INDEXES / f"{key}.zarr"
 
     def keep_index(
-        self, key: str, voices: Sequence[Voice], arrays: Mapping[str, np.ndarray], attributes: Mapping[str, Any]
+        self,
+        key: str,
+        voices: Sequence[EnrolledSpeaker],
+        arrays: Mapping[str, np.ndarray],
+        attributes: Mapping[str, Any],
     ) -> None:
         """Store an index of `voices`, unless any of them has changed meanwhile or the workspace is read-only."""
         with suppress(OSError), self._writing():
@@ -163,14 +167,14 @@ class Voices:
         *,
         narrowband: bool,
         replace: bool,
-    ) -> Iterator[Voice]:
+    ) -> Iterator[EnrolledSpeaker]:
         """A new enrolment, to store models in. It takes the place of any old one when the block ends."""
         with self._writing():
             self.refuse_taken(name, replace=replace)
             home = self._home(name)
             folder = home / uuid.uuid4().hex
             copies = tuple(folder / f"{i}.audio" for i in range(len(recordings)))
-            voice = Voice(name, folder, copies, channel, narrowband)
+            voice = EnrolledSpeaker(name, folder, copies, channel, narrowband)
             try:
                 folder.mkdir(parents=True)
                 for recording, label, copy in zip(recordings, labels, voice.recordings, strict=True):

@@ -15,7 +15,7 @@ import bbfdask
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.errors import InputError
 from bbfdask.experiment import gallery
-from bbfdask.store.voices import Voices
+from bbfdask.store.voices import EnrolledSpeakers
 from bbfdask.systems import SHIPPED
 
 ANN, ANN_AGAIN, BOB = "voice01/s0/0", "voice01/s1/0", "voice02/s1/0"
@@ -263,7 +263,7 @@ def test_an_index_of_many_speakers_gives_their_scores_and_follows_every_change(m
     check()
     next(index.glob("*/c.0.0")).write_bytes(b"")
     check()
-    shutil.rmtree(Voices(tmp_path / "team").get("ann").folder.parent)
+    shutil.rmtree(EnrolledSpeakers(tmp_path / "team").get("ann").folder.parent)
     check()
     team.remove("cy")
     assert not indexes.exists()

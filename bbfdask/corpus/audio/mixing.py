@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bbfdask.corpus.audio.spectra import BAND_HERTZ, BIN_HERTZ, in_bands, power_of
+from bbfdask.corpus.audio.spectra import BAND_HERTZ, BIN_HERTZ, in_bands, power_in_double
 from bbfdask.levels import decibels
 
 _STEP = 1024  # samples in a stretch of the level contours
@@ -78,11 +78,11 @@ def _likeness(a: np.ndarray, b: np.ndarray) -> float:
 
 def _average_harms(spectra: np.ndarray, best: int) -> bool:
     """Return whether the average of `spectra` (n_channels, n_frames, n_bins) is worse than the channel `best`."""
-    alone, average = power_of(spectra[best]), power_of(spectra.mean(axis=0))
+    alone, average = power_in_double(spectra[best]), power_in_double(spectra.mean(axis=0))
     peaks = alone > np.maximum(10 * np.median(alone, axis=0), 1e-5 * alone.max())
     if not peaks.any():
         peaks = alone == alone.max()
-    in_step = power_of(np.abs(spectra).mean(axis=0))
+    in_step = power_in_double(np.abs(spectra).mean(axis=0))
     if (decibels(in_step[peaks]) - decibels(average[peaks])).mean() > _LOST_DB:
         return True
     gain = np.median(average[peaks] / alone[peaks])
@@ -100,7 +100,7 @@ def choose(distinct: Sequence[int], spectra: np.ndarray, levels: Levels) -> Mix:
     spectra = spectra[:, spectra.any(axis=(0, 2))]
     if spectra.shape[1] < _FEWEST_FRAMES:
         return Mix(channels[:1])
-    bands = _heard(in_bands(power_of(spectra))[..., _VOICE_BANDS])
+    bands = _heard(in_bands(power_in_double(spectra))[..., _VOICE_BANDS])
     rise = _rise(bands)
     voiced = [c for c, each in enumerate(rise) if each >= min(_STEADY_DB, rise.max())]
     best = next(c for c in voiced if rise[c] >= rise.max() - _CLEARER_DB)

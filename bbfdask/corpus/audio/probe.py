@@ -15,7 +15,7 @@ from bbfdask.corpus.audio.decode import InPlace, NotPlainError, decoded, open_in
 from bbfdask.corpus.audio.decoded import Decoded
 from bbfdask.corpus.audio.mixing import Levels, choose
 from bbfdask.corpus.audio.sources import AudioError, Source
-from bbfdask.corpus.audio.spectra import WIDEBAND_HERTZ, Spectra, power_of
+from bbfdask.corpus.audio.spectra import WIDEBAND_HERTZ, SpectrumSample, power_in_double
 from bbfdask.keys import digest
 
 MIN_RATE = 4000
@@ -97,7 +97,7 @@ def _measure(audio: InPlace | Decoded) -> Probe:
     if rate < MIN_RATE:
         raise AudioError(f"has a sample rate of {rate} Hz; speech needs at least {MIN_RATE}")
     hashes = [hashlib.sha256(str(rate).encode()) for _ in range(n_channels)]
-    spectra, levels = Spectra(rate, n_channels), Levels(n_channels)
+    spectra, levels = SpectrumSample(rate, n_channels), Levels(n_channels)
     n_samples, sounding, first = 0, np.zeros(n_channels, bool), None
     for block in audio.blocks():
         if not np.abs(block).max() < 1e15:
@@ -119,7 +119,7 @@ def _measure(audio: InPlace | Decoded) -> Probe:
         rate=rate,
         n_samples=n_samples,
         hashes=names,
-        bandwidths=[bandwidth(power_of(channel), rate) for channel in spectra.values],
+        bandwidths=[bandwidth(power_in_double(channel), rate) for channel in spectra.values],
         two_party=mix.two_party,
         mix=mix.channels,
         in_place=isinstance(audio, InPlace),

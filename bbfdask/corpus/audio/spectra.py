@@ -9,7 +9,7 @@ _BINS_A_BAND = BAND_HERTZ // BIN_HERTZ
 _MOST_FRAMES = 1024
 
 
-class Spectra:
+class SpectrumSample:
     """Spectra of frames that are spread evenly over a recording, which is added block by block.
 
     `values` is complex, (n_channels, n_frames, n_bins).
@@ -33,7 +33,7 @@ class Spectra:
             self.values, self._stride = self.values[:, ::2], 2 * self._stride
 
 
-def power_of(spectra: np.ndarray) -> np.ndarray:
+def power_in_double(spectra: np.ndarray) -> np.ndarray:
     return np.square(np.abs(spectra), dtype=np.float64)
 
 

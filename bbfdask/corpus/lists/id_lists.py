@@ -16,8 +16,8 @@ from bbfdask.corpus.tables import column_name, find_delimiter, lines, split
 from bbfdask.errors import InputError, abridge, listing
 from bbfdask.files import reading
 
-Corpus: TypeAlias = pd.DataFrame | pd.Index  # a table of utterances, or just their ids
-Rows = list[tuple[int, list[str]]]  # the number and fields of each line
+UtterancesOrIds: TypeAlias = pd.DataFrame | pd.Index  # a table of utterances, or just their ids
+NumberedFields = list[tuple[int, list[str]]]  # the number and fields of each line
 IsUtterance = Callable[[list[str]], np.ndarray]
 
 _HEADINGS = NAMES | {"id": "id", "sex": "sex", "gender": "sex"}
@@ -44,11 +44,11 @@ def require_known(
     return found
 
 
-def _ids(corpus: Corpus) -> pd.Index:
+def _ids(corpus: UtterancesOrIds) -> pd.Index:
     return corpus if isinstance(corpus, pd.Index) else corpus.index
 
 
-def _utterance_test(corpus: Corpus, path: Path) -> IsUtterance:
+def _utterance_test(corpus: UtterancesOrIds, path: Path) -> IsUtterance:
     """Return a test of which names, from the list `path`, are utterances of `corpus` or the paths of their files."""
     return lambda names: locate(spelt_as_corpus(pd.Index(names, dtype="str"), corpus, path), _ids(corpus)) >= 0
 
@@ -69,7 +69,7 @@ def _header(line: str, delimiter: str) -> list[str] | None:
     return roles
 
 
-def _rows(path: Path) -> tuple[Rows, list[str] | None]:
+def _rows(path: Path) -> tuple[NumberedFields, list[str] | None]:
     """Return the list's rows, and the role of each column if it has a header."""
     numbered, header = list(lines(path)), None
     with reading(path):
@@ -84,7 +84,7 @@ def _rows(path: Path) -> tuple[Rows, list[str] | None]:
         return [(number, split(line, delimiter)) for number, line in numbered], header
 
 
-def _with_mixed_separators_split(path: Path, rows: Rows, is_utterance: IsUtterance) -> Rows:
+def _with_mixed_separators_split(path: Path, rows: NumberedFields, is_utterance: IsUtterance) -> NumberedFields:
     """Return `rows` with any field divided that hides utterances, as in `model a,b,c`."""
     compound = list({field for _, fields in rows for field in fields if _SEPARATORS.search(field)})
     if not compound:
@@ -118,7 +118,7 @@ def _with_mixed_separators_split(path: Path, rows: Rows, is_utterance: IsUtteran
     return result
 
 
-def _with_roles_by_position(rows: Rows, is_utterance: IsUtterance) -> tuple[Rows, list[str]]:
+def _with_roles_by_position(rows: NumberedFields, is_utterance: IsUtterance) -> tuple[NumberedFields, list[str]]:
     """Read rows as `model [sex] utterance... [side]`. Return them with a sex in every row, and the columns' roles.
 
     A letter that is an utterance's id is neither a sex nor a side.
@@ -134,7 +134,7 @@ def _with_roles_by_position(rows: Rows, is_utterance: IsUtterance) -> tuple[Rows
     return rows, ["model", "sex", "test", "side"] if has_sides else ["model", "sex", "test"]
 
 
-def _records(path: Path, rows: Rows, roles: list[str]) -> pd.DataFrame:
+def _records(path: Path, rows: NumberedFields, roles: list[str]) -> pd.DataFrame:
     """Return a row of `line`, `model`, `utterance` and `sex` for each utterance that `rows` name.
 
     If the last role is that of an utterance, it goes for all further fields too.
@@ -153,7 +153,7 @@ def _records(path: Path, rows: Rows, roles: list[str]) -> pd.DataFrame:
     return pd.DataFrame(records, columns=["line", "model", "utterance", "sex"])
 
 
-def _likely_names(rows: Rows, is_utterance: IsUtterance, *, models: bool) -> list[str] | None:
+def _likely_names(rows: NumberedFields, is_utterance: IsUtterance, *, models: bool) -> list[str] | None:
     """Guess names for the columns from where a row's utterances stand. Return None if that gives no list."""
     _, fields = rows[min(1, len(rows) - 1)]  # the first row may be a header
     names = ["utterance" if is_one else "-" for is_one in is_utterance(fields)]
@@ -167,7 +167,9 @@ def _likely_names(rows: Rows, is_utterance: IsUtterance, *, models: bool) -> lis
     return names
 
 
-def _in_corpus(path: Path, records: pd.DataFrame, corpus: Corpus, columns: Columns, *, models: bool) -> pd.DataFrame:
+def _in_corpus(
+    path: Path, records: pd.DataFrame, corpus: UtterancesOrIds, columns: Columns, *, models: bool
+) -> pd.DataFrame:
     """Return `records` with the utterances as the corpus spells them, or refuse those that it lacks."""
     known = _ids(corpus)
     ids = spelt_as_corpus(pd.Index(records["utterance"]), corpus, path)
@@ -185,7 +187,7 @@ def _in_corpus(path: Path, records: pd.DataFrame, corpus: Corpus, columns: Colum
     return records.assign(utterance=known[found])
 
 
-def _given_roles(path: Path, rows: Rows, roles: list[str] | None, needed: set[str]) -> list[str] | None:
+def _given_roles(path: Path, rows: NumberedFields, roles: list[str] | None, needed: set[str]) -> list[str] | None:
     """Return the `roles` from --columns, after checking that they suit this list."""
     if roles and not needed <= set(roles) <= {"model", "test", "side", "-"}:
         names = "model, utterance" if "model" in needed else "utterance"
@@ -205,7 +207,7 @@ def _enrolment(path: Path, is_utterance: IsUtterance, columns: Columns) -> pd.Da
     return _records(path, rows, roles) if roles else _records(path, *_with_roles_by_position(rows, is_utterance))
 
 
-def read_enrolment(path: Path, corpus: Corpus, columns: Columns = NO_COLUMNS) -> pd.DataFrame:
+def read_enrolment(path: Path, corpus: UtterancesOrIds, columns: Columns = NO_COLUMNS) -> pd.DataFrame:
     """Read an enrolment list, in which a model may have several lines.
 
     Parameters
@@ -235,7 +237,7 @@ def read_training_list(path: Path) -> pd.DataFrame:
     return _enrolment(path, is_file, NO_COLUMNS)
 
 
-def _background_roles(rows: Rows, is_utterance: IsUtterance) -> list[str]:
+def _background_roles(rows: NumberedFields, is_utterance: IsUtterance) -> list[str]:
     """Return the roles of `speaker utterance...`, `utterance speaker` or `utterance side`; none for one id a line."""
     sample = [fields for _, fields in rows[:_SAMPLE_LINES]]
     if min(map(len, sample)) < 2 or is_utterance([" ".join(fields) for fields in sample]).any():
@@ -262,7 +264,7 @@ def _speaker_clash(records: pd.DataFrame, utterances: pd.DataFrame) -> str:
     return ""
 
 
-def read_background(path: Path, corpus: Corpus, columns: Columns = NO_COLUMNS) -> pd.Index:
+def read_background(path: Path, corpus: UtterancesOrIds, columns: Columns = NO_COLUMNS) -> pd.Index:
     """Read a background list. If it names speakers, they must agree with the corpus's.
 
     Parameters
