@@ -12,7 +12,7 @@ from pathlib import Path
 from common import LIBRI, ROOT, libri, lists_of, row
 
 import bbfdask
-from bbfdask.report.summary import sweep_rows
+from bbfdask.report.sweep_summary import sweep_rows
 from bbfdask.stages.recognizers import SPHINX, WAV2VEC2
 
 MASK_SPEAKERS = 12, 48

@@ -15,8 +15,9 @@ from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.cluster.clusters import Cluster
 from bbfdask.cluster.executor import Executor
 from bbfdask.corpus.audio.clips import Clip
-from bbfdask.corpus.lists.design import LEAST_TO_LEARN, Designer, can_spare, evaluated
+from bbfdask.corpus.lists.design import LEAST_TO_LEARN, Designer, can_spare
 from bbfdask.corpus.lists.id_lists import require_listed
+from bbfdask.corpus.lists.implied import evaluated
 from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.corpus.lists.sides import sessions
 from bbfdask.corpus.model import Corpus, NoAudioError

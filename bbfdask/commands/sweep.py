@@ -24,7 +24,7 @@ from bbfdask.experiment.trial_lists import ListNames, TrackLists, TrialList, spa
 from bbfdask.experiment.variants import with_variants
 from bbfdask.files import File, replacing, write_csv
 from bbfdask.keys import number
-from bbfdask.report.summary import as_rows
+from bbfdask.report.sweep_summary import as_rows
 from bbfdask.store.workspace import Workspace
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.corpus.ids import is_among, positions
-from bbfdask.corpus.lists.design import evaluated
+from bbfdask.corpus.lists.implied import evaluated
 from bbfdask.corpus.lists.leaks import Overlaps, resolve
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Protocol

@@ -11,8 +11,8 @@ from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine.planner import Planner
 from bbfdask.engine.talkers import SECTION_SECONDS, Talker, finder_for, talkers_in
 from bbfdask.engine.trained import TrainedSystem
-from bbfdask.experiment.job import retry_while_progressing
 from bbfdask.experiment.options import Options
+from bbfdask.experiment.retrying import retry_while_progressing
 from bbfdask.progress import Progress
 from bbfdask.stages.kinds import PerUtterance
 from bbfdask.store.packs import Places

@@ -16,7 +16,7 @@ from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.engine.estimates import SamplingEstimator
 from bbfdask.engine.planner import Planner
-from bbfdask.errors import InputError, WorkersLostError
+from bbfdask.errors import InputError
 from bbfdask.experiment.attempts import Attempts
 from bbfdask.experiment.choosing import RunSettings
 from bbfdask.experiment.experiment import Experiment
@@ -26,37 +26,17 @@ from bbfdask.experiment.options import Options
 from bbfdask.experiment.preparation import Preparation
 from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.protocols import ListKeeper, Lists
+from bbfdask.experiment.retrying import retry_while_progressing
 from bbfdask.experiment.survey import bandwidth_notes
 from bbfdask.experiment.system_run import SystemRun
 from bbfdask.experiment.unused import has_phrases, idle_cohort_notes, makes_trials, refuse_unused
 from bbfdask.files import File, optional_path
 from bbfdask.progress import Progress
 from bbfdask.stages.system import System
-from bbfdask.store.groups import DamagedError
 from bbfdask.store.records import RUN, RunRecord
 from bbfdask.store.workspace import DryWorkspace, Workspace
 
 T = TypeVar("T")
-_FRUITLESS_TRIES = 3
-
-
-def retry_while_progressing(attempt: Callable[[], T], workspace: Workspace, progress: Progress) -> T:
-    """Try again after lost workers or damaged files, for as long as the tries add to the store or find new damage."""
-    seen, damaged, n_fruitless = set[Path](), set[Path](), 0
-    while True:
-        try:
-            return attempt()
-        except (DamagedError, WorkersLostError) as error:
-            stored = set(workspace.store.glob("*/*/*.zarr"))
-            is_new_damage = isinstance(error, DamagedError) and error.path not in damaged
-            n_fruitless = 0 if stored - seen or is_new_damage else n_fruitless + 1
-            seen |= stored
-            if n_fruitless >= _FRUITLESS_TRIES:
-                raise
-            if isinstance(error, DamagedError):
-                damaged.add(error.path)
-                error.discard()
-                progress.say(f"{error.path} is damaged; computing it again.")
 
 
 class Track(NamedTuple):

@@ -8,9 +8,10 @@ import pandas as pd
 
 from bbfdask.corpus.lists.agreement import require_agreement
 from bbfdask.corpus.lists.columns import BACKGROUND, ENROLMENT, NO_COLUMNS, TRIALS, Columns
-from bbfdask.corpus.lists.design import Designer, can_spare, enrol_for, evaluated
+from bbfdask.corpus.lists.design import Designer, can_spare
 from bbfdask.corpus.lists.finding import match_files
 from bbfdask.corpus.lists.id_lists import read_background, read_enrolment, require_listed
+from bbfdask.corpus.lists.implied import enrol_for, evaluated
 from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.corpus.lists.trial_files import read_key, read_trials
 from bbfdask.corpus.lists.trials import Trials

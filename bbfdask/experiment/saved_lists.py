@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.lists import writing
-from bbfdask.corpus.lists.design import evaluated
 from bbfdask.corpus.lists.id_lists import read_background, read_enrolment, require_listed
+from bbfdask.corpus.lists.implied import evaluated
 from bbfdask.corpus.lists.trial_files import read_trials
 from bbfdask.corpus.model import Protocol
 from bbfdask.errors import InputError

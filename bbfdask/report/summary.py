@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
-    from xarray import Dataset
+    pass
 
 Metrics = Mapping[str, Any]
-_EXTRA_DIMENSIONS = {"eer_by": "by_group", "min_dcf_at": "by_cost"}  # of a sweep's table, by their variable
 ENOUGH_ERRORS = 30  # Doddington's rule: with so many, a rate is probably right to within 30%
-_MOST_GROUPS_SHOWN = 6
+MOST_GROUPS_SHOWN = 6
 _OMISSIONS = {
     "skipped_trials": "trials were left out for bad files.",
     "trials_not_in_key": "scored trials are not in the key, and so not in the metrics.",
@@ -21,7 +19,7 @@ _OMISSIONS = {
 }
 
 
-def _with_interval(value: float, interval: Sequence[float] | None, form: str, scale: float = 1) -> str:
+def with_interval(value: float, interval: Sequence[float] | None, form: str, scale: float = 1) -> str:
     text = format(value * scale, form)
     if not interval or math.isnan(interval[0]):
         return text
@@ -36,12 +34,12 @@ def eer(metrics: Metrics) -> str:
     '5.12 [4.00, 6.30]'
     """
     intervals = metrics.get("intervals")
-    return _with_interval(metrics["eer"], intervals["eer"] if intervals else None, ".2f", 100)
+    return with_interval(metrics["eer"], intervals["eer"] if intervals else None, ".2f", 100)
 
 
 def _min_dcf(metrics: Metrics, point: str) -> str:
     intervals = metrics["intervals"]
-    return _with_interval(metrics["min_dcf"][point], intervals["min_dcf"][point] if intervals else None, ".3f")
+    return with_interval(metrics["min_dcf"][point], intervals["min_dcf"][point] if intervals else None, ".3f")
 
 
 def _group_eers(metrics: Metrics, column: str) -> dict[str, str]:
@@ -152,7 +150,7 @@ def drawn_over(found: Metrics) -> str:
 def _comparison_notes(comparisons: Sequence[Metrics], n_trials: int) -> list[str]:
     notes = []
     for each in comparisons:
-        gap = _with_interval(each["eer_difference"], each["interval"], "+.2f", 100)
+        gap = with_interval(each["eer_difference"], each["interval"], "+.2f", 100)
         trials = f", on the {each['trials']:,} trials in common" if each["trials"] < n_trials else ""
         verdict = "they differ" if each["differ"] else "may be chance"
         notes.append(f"EER of {' minus '.join(each['systems'])}{trials}: {gap} points; {verdict} ({_p_value(each)}).")
@@ -278,51 +276,3 @@ def training_notes(metrics: Metrics) -> list[str]:
             note += " Its cohort is kept apart."
         notes.append(note)
     return notes
-
-
-def as_rows(table: "Dataset") -> "DataFrame":
-    """Flatten a sweep's table to a row for each point and list. Each group and each cost becomes a column."""
-    axes = [*map(str, table["eer"].dims)]
-    rows = table.drop_dims(_EXTRA_DIMENSIONS.values(), errors="ignore").to_dataframe(axes)
-    for name, dimension in _EXTRA_DIMENSIONS.items():
-        if name in table:
-            for label in table[dimension].values:
-                rows[f"{name} {label}"] = table[name].sel({dimension: label}).values.ravel()
-    return rows.reset_index()
-
-
-def sweep_rows(table: "Dataset") -> list[list[str]]:
-    """Lay out a sweep's table as text, with a row for each list and point under a header."""
-    axes, rows = [*map(str, table["eer"].dims)], as_rows(table)
-    groups = list(table["by_group"].values[:_MOST_GROUPS_SHOWN]) if "eer_by" in table else []
-    lines = [[*axes, "EER (%)", "less the first point's", *groups, "minCllr", "s a model", "kB"]]
-    for name in table["list"].values:
-        for row in rows[rows["list"] == name].to_dict("records"):
-            group_eers = [row[f"eer_by {group}"] for group in groups]
-            lines.append(
-                [
-                    *(str(row[axis]) for axis in axes),
-                    _with_interval(row["eer"], (row["eer_low"], row["eer_high"]), ".2f", 100),
-                    _with_interval(row["eer_change"], (row["change_low"], row["change_high"]), "+.2f", 100),
-                    *("-" if math.isnan(rate) else f"{100 * rate:.2f}" for rate in group_eers),
-                    f"{row['min_cllr']:.3f}",
-                    f"{row['train_seconds']:.2f}",
-                    f"{row['model_bytes'] / 1000:.1f}",
-                ]
-            )
-    return lines
-
-
-def sweep_notes(facts: Metrics) -> list[str]:
-    """Return what a reader must know about a sweep's figures, given its table's attributes."""
-    notes = [f"{facts['models']:,} models. Brackets are 95% intervals from one bootstrap over speakers for all points."]
-    if facts["comparisons"] > 1:
-        notes.append(f"Those of the changes are corrected for {facts['comparisons']:,} comparisons.")
-    if facts["skipped_utterances"]:
-        notes.append(
-            f"Skipped {facts['skipped_utterances']:,} utterance(s) that are bad for some point. All points are "
-            f"measured on the trials in common, without {facts['skipped_trials']:,}."
-        )
-    if facts["overlap"]:
-        notes.append("Overlap was allowed, so the figures are too good.")
-    return notes + facts.get("breakdown_notes", "").splitlines()

@@ -16,11 +16,12 @@ from bbfdask.matrices import Matrices
 from bbfdask.stages.boosting import Boost
 from bbfdask.stages.data import TrialBlock
 from bbfdask.stages.explaining import Explaining
-from bbfdask.stages.features import Classed, Spectral
+from bbfdask.stages.features import Spectral
 from bbfdask.stages.kinds import Fitted, FromAudio, Scorer
 from bbfdask.stages.negatives import Negatives, Sessions
 from bbfdask.stages.recognizers import NO_RECOGNIZER, Recognizer, Source, origin_of, pinned, recognizer_for
 from bbfdask.stages.reweighing import Mask, Reweigh
+from bbfdask.stages.sound_classes import Classed
 from bbfdask.stages.system import Context, System
 
 _MOST_REFIT_ROUNDS = 4096  # the refit holds the covariance of that many features

@@ -8,7 +8,8 @@ from support import identified, score_text, scores
 import bbfdask
 from bbfdask.errors import InputError
 from bbfdask.frontend.waveform import Waveform
-from bbfdask.stages.features import BandSettings, Classed
+from bbfdask.stages.features import BandSettings
+from bbfdask.stages.sound_classes import Classed
 
 
 def test_sounds_are_split_by_voicing_or_by_labels():

@@ -1,6 +1,6 @@
 """Making the lists of a protocol that the user did not give.
 
-A *client* is a speaker who is enrolled. A *take* is one performance, of which a corpus may have several copies.
+A *client* is a speaker who is enrolled.
 """
 
 import math
@@ -11,97 +11,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bbfdask.corpus.ids import is_among, locate
-from bbfdask.corpus.lists.id_lists import first_lines, require_known
+from bbfdask.corpus.ids import is_among
+from bbfdask.corpus.lists.implied import evaluated, takes_of
 from bbfdask.corpus.lists.leaks import Overlaps, resolve
 from bbfdask.corpus.lists.sides import sessions
 from bbfdask.corpus.lists.splits import DEV, EVAL, TRAIN, splits_of
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Protocol
-from bbfdask.errors import InputError, listing
+from bbfdask.errors import InputError
 from bbfdask.keys import digest
 
 ENROLMENT_SECONDS = 30
 LEAST_TO_LEARN = 2  # background speakers
 _MOST_CLIENTS, _MOST_TESTS_A_MODEL = 1000, 50
 _DEV_SHARE_OF_CLIENTS, _LEAST_CLIENTS_FOR_DEV = 0.4, 10
-
-
-def _takes(utterances: pd.DataFrame) -> pd.Series:
-    """Return the id of each utterance's original, which is its own id unless it is a copy."""
-    return utterances["copy_of"].where(utterances["copy_of"] != "", utterances.index.to_series())
-
-
-def _untested(lists: tuple[Trials, ...], utterances: pd.DataFrame) -> pd.DataFrame:
-    """Return the originals of the takes that no list tests: those of untested sessions, if a speaker has any."""
-    tested_rows = np.concatenate([locate(trials.test.categories, utterances.index) for trials in lists])
-    takes, session = _takes(utterances), sessions(utterances)
-    is_tested = is_among(takes, takes.iloc[tested_rows])
-    is_free = (utterances["copy_of"] == "") & ~is_tested
-    speaker_session = utterances["speaker"] + "\n" + session
-    in_tested_session = (session != "") & is_among(speaker_session, speaker_session[is_tested])
-    has_untested_session = (is_free & ~in_tested_session).groupby(utterances["speaker"]).transform("any")
-    return utterances[is_free & ~(in_tested_session & has_untested_session)]
-
-
-def enrol_for(lists: tuple[Trials, ...], utterances: pd.DataFrame) -> pd.DataFrame:
-    """Make an enrolment for trial lists that came without one.
-
-    A model that is named like an utterance is that utterance, as in VoxCeleb. A model that is named like a speaker
-    gets their untested takes, from untested sessions where they have any.
-
-    Parameters
-    ----------
-    lists
-        The trial lists, whose tests are all in the corpus.
-    utterances
-        The corpus's table.
-
-    Returns
-    -------
-    DataFrame
-        A row for each `model` and `utterance`.
-    """
-    speakers = pd.Index(utterances["speaker"].unique())
-    parts, untested = [], None
-    for trials in lists:
-        names = trials.model.categories
-        rows = np.where(is_among(names, speakers), -1, locate(names, utterances.index))
-        is_utterance = rows >= 0
-        parts.append(pd.DataFrame({"model": names[is_utterance], "utterance": utterances.index[rows[is_utterance]]}))
-        if is_utterance.all():
-            continue
-        problem = "model(s) are neither utterances nor speakers of the corpus, and there is no --enroll"
-        lines = first_lines(trials, "model")[~is_utterance]
-        named = speakers[require_known(names[~is_utterance], lines, speakers, trials.path, problem)]
-        if untested is None:
-            untested = _untested(lists, utterances)
-        if len(lacking := named.difference(untested["speaker"])):
-            reason = "every utterance of these speakers is tested, so none is left to enrol on. Give --enroll"
-            raise InputError(f"{trials.path}: {reason}:{listing(lacking, len(lacking))}")
-        theirs = untested[is_among(untested["speaker"], named)]
-        parts.append(pd.DataFrame({"model": theirs["speaker"].to_numpy(), "utterance": theirs.index}))
-    return pd.concat(parts).drop_duplicates() if len(lists) > 1 else pd.concat(parts)
-
-
-def evaluated(protocol: Protocol, utterances: pd.DataFrame) -> pd.Index:
-    """List the utterances that a protocol enrols or tests.
-
-    Parameters
-    ----------
-    protocol
-        A protocol whose tests are all in the corpus. It may still lack some of its lists.
-    utterances
-        The corpus's table.
-
-    Returns
-    -------
-    Index
-        Each id once, as the corpus spells it: the enrolled ones, and then the tests of each list.
-    """
-    enrolled = pd.Index([] if protocol.enrolment is None else protocol.enrolment["utterance"], dtype="str")
-    tested = [utterances.index[locate(trials.test.categories, utterances.index)] for trials in protocol.lists]
-    return enrolled.append(tested).rename(None).unique()
 
 
 def _dividing_splits(utterances: pd.DataFrame) -> pd.Series | None:
@@ -257,7 +180,7 @@ class Designer:
         """Try every test against every model of its sex and phrase, or against as many as `max_trials` allows."""
         enrolled = enrolment.join(self._corpus[["speaker", "session", "sex", "phrase"]], on="utterance")
         models = enrolled.drop_duplicates(["model", "phrase"]).sort_values(["model", "phrase"])
-        is_enrolled = is_among(self._originals.index, _takes(self._corpus.loc[enrolment["utterance"]]))
+        is_enrolled = is_among(self._originals.index, takes_of(self._corpus.loc[enrolment["utterance"]]))
         tests = self._originals[is_among(self._originals["speaker"], models["speaker"]) & ~is_enrolled]
         tests = _from_other_sessions(tests, enrolled)
 

@@ -9,7 +9,8 @@ import pytest
 import soundfile as sf
 
 from bbfdask.corpus.audio.clips import Clip
-from bbfdask.corpus.lists.design import Designer, enrol_for, evaluated
+from bbfdask.corpus.lists.design import Designer
+from bbfdask.corpus.lists.implied import enrol_for, evaluated
 from bbfdask.corpus.lists.leaks import Overlaps
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.corpus.model import Protocol
