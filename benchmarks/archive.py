@@ -25,7 +25,7 @@ import bbfdask
 from bbfdask.cluster.clusters import Local
 from bbfdask.corpus.audio.clips import open_clip
 from bbfdask.corpus.reading import read_corpus
-from bbfdask.experiment.mixed import has_several_voices
+from bbfdask.experiment.trained.mixed import has_several_voices
 
 AN4, CROWD, MEETINGS = (LIBRI.parent / name for name in ("an4", "crowd", "meetings"))
 ANY_VOICE = "0.999999:1:1"  # a cost at which even strangers are hits, so that a threshold can be chosen afterwards

@@ -25,11 +25,11 @@ import bbfdask
 from bbfdask.corpus.audio.clips import open_clip
 from bbfdask.engine.panel import Panel
 from bbfdask.engine.trained import Cohort, SpeakerModel, TrainedSystem
-from bbfdask.experiment.deciding import Rule
-from bbfdask.experiment.matching import StoredTests, best_matches
-from bbfdask.experiment.naming import open_model
-from bbfdask.experiment.searching import matches
-from bbfdask.experiment.voiceprints import read_voiceprints
+from bbfdask.experiment.archives.matching import StoredTests, best_matches
+from bbfdask.experiment.archives.searching import matches
+from bbfdask.experiment.archives.voiceprints import read_voiceprints
+from bbfdask.experiment.trained.deciding import Rule
+from bbfdask.experiment.trained.naming import open_model
 from bbfdask.matrices import Matrices
 from bbfdask.models.groups import find_groups
 from bbfdask.stages.data import Learnt

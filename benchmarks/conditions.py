@@ -19,7 +19,7 @@ from common import LIBRI, row, target
 
 import bbfdask
 from bbfdask.evaluation.metrics import Roc
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.store.workspace import Workspace
 
 N_DRAWS = 3

@@ -17,8 +17,8 @@ from common import LIBRI, LISTS, ROOT, boost, command, frames_of, libri, machine
 from threadpoolctl import threadpool_limits
 
 import bbfdask
-from bbfdask.experiment.naming import open_model
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.naming import open_model
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.files import size_on_disk
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.store.voices import EnrolledSpeakers

@@ -15,7 +15,7 @@ from common import LIBRI, libri, machine, row, target, write_background
 from threadpoolctl import threadpool_limits
 
 import bbfdask
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.frontend.waveform import Waveform
 from bbfdask.report.summary import eer
 from bbfdask.store.workspace import Workspace

@@ -19,8 +19,8 @@ import bbfdask
 from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.evaluation.conditional import Margins
 from bbfdask.evaluation.false_alarms import FalseAlarms
-from bbfdask.experiment.portable import Portable, write_portable
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.portable import Portable, write_portable
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import Learnt
 from bbfdask.store.workspace import Workspace

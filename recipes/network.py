@@ -13,7 +13,7 @@ from data import SPEECH, write_background
 
 import bbfdask
 from bbfdask.cluster.clusters import Local
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.store.workspace import Workspace
 from bbfdask.systems import SHIPPED
 

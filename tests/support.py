@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from bbfdask.corpus.vectors import read_vector_blocks
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.models.backend_training import backend_passes
 from bbfdask.models.passes import run_passes
 from bbfdask.store.workspace import Workspace

@@ -11,14 +11,14 @@ import pandas as pd
 from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.corpus.reading import read_corpus
 from bbfdask.errors import InputError, listing
-from bbfdask.experiment.auditing import examine
+from bbfdask.experiment.archives.auditing import examine
+from bbfdask.experiment.archives.voiceprints import Extractor, open_work, work_folder
 from bbfdask.experiment.hearing import open_hearing
 from bbfdask.experiment.in_memory import Table, as_files
-from bbfdask.experiment.naming import NETWORK_SETTINGS, open_model
 from bbfdask.experiment.options import Options, corpus_options
 from bbfdask.experiment.protocols import with_background
 from bbfdask.experiment.survey import find_clips, no_speech
-from bbfdask.experiment.voiceprints import Extractor, open_work, work_folder
+from bbfdask.experiment.trained.naming import NETWORK_SETTINGS, open_model
 from bbfdask.files import File, csv_target, optional_path, refuse_overwriting, write_csv
 from bbfdask.systems import BUILTIN
 

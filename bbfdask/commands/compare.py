@@ -10,10 +10,10 @@ from bbfdask.corpus.audio.sources import Recording
 from bbfdask.engine.applying import decoding_once
 from bbfdask.engine.panel import Panel
 from bbfdask.evaluation.evidence import Doubt
-from bbfdask.experiment.deciding import Rule
-from bbfdask.experiment.mixed import has_several_voices
-from bbfdask.experiment.naming import open_model
 from bbfdask.experiment.options import checked_channel
+from bbfdask.experiment.trained.deciding import Rule
+from bbfdask.experiment.trained.mixed import has_several_voices
+from bbfdask.experiment.trained.naming import open_model
 from bbfdask.files import File
 from bbfdask.frontend.description import Descriptions
 from bbfdask.systems import BUILTIN

@@ -19,8 +19,8 @@ from bbfdask.engine.tasks import extract_vectors
 from bbfdask.errors import InputError
 from bbfdask.experiment.in_memory import Table, as_files
 from bbfdask.experiment.options import corpus_options
-from bbfdask.experiment.stored_system import StoredSystem
 from bbfdask.experiment.survey import find_clips, no_speech, refuse_bad
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.files import File
 from bbfdask.progress import Progress
 from bbfdask.stages.vectors import Similarity

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from bbfdask.errors import InputError
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.files import File, replacing
 from bbfdask.stages.networks import Exportable
 from bbfdask.store.workspace import Workspace

@@ -10,12 +10,12 @@ import pandas as pd
 from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.corpus.audio.sources import Recording
 from bbfdask.errors import InputError
-from bbfdask.experiment.archive import Archive, Heard
-from bbfdask.experiment.grouping import sort_by_voice
+from bbfdask.experiment.archives.archive import Archive, Heard
+from bbfdask.experiment.archives.grouping import sort_by_voice
+from bbfdask.experiment.archives.voiceprints import Extractor, open_work, work_folder
 from bbfdask.experiment.hearing import open_hearing
-from bbfdask.experiment.naming import open_model
 from bbfdask.experiment.options import corpus_options
-from bbfdask.experiment.voiceprints import Extractor, open_work, work_folder
+from bbfdask.experiment.trained.naming import open_model
 from bbfdask.files import File, csv_target, write_csv
 from bbfdask.systems import BUILTIN
 

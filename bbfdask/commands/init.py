@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from bbfdask.errors import WorkspaceError
-from bbfdask.experiment.naming import open_model
 from bbfdask.experiment.records import keep_first
-from bbfdask.experiment.stored_panel import keep_portable
+from bbfdask.experiment.trained.naming import open_model
+from bbfdask.experiment.trained.stored_panel import keep_portable
 from bbfdask.files import File
 from bbfdask.progress import Progress
 from bbfdask.store.records import SYSTEMS

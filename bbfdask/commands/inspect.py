@@ -15,7 +15,7 @@ from bbfdask.engine.trained import SpeakerModel, TrainedSystem
 from bbfdask.errors import InputError
 from bbfdask.experiment.options import checked_channel
 from bbfdask.experiment.records import trained_systems
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.files import File, replacing, write_csv
 from bbfdask.frontend.vad import levels, speech_mask
 from bbfdask.frontend.waveform import Waveform

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from bbfdask.errors import InputError
-from bbfdask.experiment.portable import write_portable
-from bbfdask.experiment.stored_panel import StoredPanel
+from bbfdask.experiment.trained.portable import write_portable
+from bbfdask.experiment.trained.stored_panel import StoredPanel
 from bbfdask.files import File
 from bbfdask.store.workspace import Workspace, explaining_disk_errors
 

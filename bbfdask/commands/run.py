@@ -5,7 +5,6 @@ from typing import Any, Unpack
 
 from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.commands.inspect import feature_maps
-from bbfdask.commands.repeating import command_line
 from bbfdask.commands.results import Results
 from bbfdask.errors import InputError, listing
 from bbfdask.experiment.choosing import RunSettings, resolve
@@ -15,9 +14,10 @@ from bbfdask.experiment.in_memory import Table, as_files
 from bbfdask.experiment.job import Job, open_job
 from bbfdask.experiment.keeping import keep_run
 from bbfdask.experiment.labels import Choices
-from bbfdask.experiment.portable import Portable
 from bbfdask.experiment.records import FUSION
+from bbfdask.experiment.repeating import command_line
 from bbfdask.experiment.superseding import supersede
+from bbfdask.experiment.trained.portable import Portable
 from bbfdask.experiment.trial_lists import ListNames, TrackLists
 from bbfdask.experiment.variants import names_by_seed, of_first_seed, with_variants
 from bbfdask.files import File, optional_path

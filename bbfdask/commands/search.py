@@ -11,13 +11,13 @@ import pandas as pd
 from bbfdask.cluster.choosing import Placement, cluster_of
 from bbfdask.corpus.audio.sources import Recording
 from bbfdask.errors import InputError
-from bbfdask.experiment import searching
-from bbfdask.experiment.archive import Archive, Heard
-from bbfdask.experiment.deciding import Rule
-from bbfdask.experiment.gallery import enrolled_groups
+from bbfdask.experiment.archives import searching
+from bbfdask.experiment.archives.archive import Archive, Heard
 from bbfdask.experiment.hearing import Hearing, open_hearing
 from bbfdask.experiment.options import corpus_options
-from bbfdask.experiment.stored_panel import StoredPanel
+from bbfdask.experiment.trained.deciding import Rule
+from bbfdask.experiment.trained.gallery import enrolled_groups
+from bbfdask.experiment.trained.stored_panel import StoredPanel
 from bbfdask.files import File, csv_target, write_csv
 from bbfdask.report.hits import refuse_other_page, write_hits_page
 from bbfdask.store.voices import EnrolledSpeakers

@@ -19,13 +19,13 @@ from bbfdask.engine.applying import decoding_once
 from bbfdask.engine.trained import SpeakerModel
 from bbfdask.errors import InputError, WorkspaceError, listing
 from bbfdask.evaluation.evidence import Doubt
-from bbfdask.experiment.deciding import Rule, note_on
-from bbfdask.experiment.gallery import Gallery
-from bbfdask.experiment.mixed import has_several_voices
 from bbfdask.experiment.options import checked_channel, corpus_options
 from bbfdask.experiment.records import trained_systems
-from bbfdask.experiment.stored_panel import StoredPanel
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.deciding import Rule, note_on
+from bbfdask.experiment.trained.gallery import Gallery
+from bbfdask.experiment.trained.mixed import has_several_voices
+from bbfdask.experiment.trained.stored_panel import StoredPanel
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.files import File
 from bbfdask.store.model_names import ModelNames
 from bbfdask.store.records import DamagedRecordError, SystemRecord, TrainedSystems

@@ -10,7 +10,6 @@ import numpy as np
 import xarray as xr
 
 from bbfdask.cluster.choosing import Placement, cluster_of
-from bbfdask.commands.repeating import command_line
 from bbfdask.corpus.lists.sides import Sides
 from bbfdask.corpus.lists.trials import Trials
 from bbfdask.errors import InputError
@@ -19,6 +18,7 @@ from bbfdask.experiment.conducting import Study, StudyOutcomes
 from bbfdask.experiment.grid import UNNAMED, Grid, read_grid
 from bbfdask.experiment.in_memory import Table, as_files
 from bbfdask.experiment.job import Job, open_job
+from bbfdask.experiment.repeating import command_line
 from bbfdask.experiment.sweep_table import SweepTable
 from bbfdask.experiment.trial_lists import ListNames, TrackLists, TrialList, spans
 from bbfdask.experiment.variants import with_variants

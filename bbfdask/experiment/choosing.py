@@ -12,11 +12,11 @@ from bbfdask.config import build, flattened, read_toml, unknown
 from bbfdask.errors import InputError
 from bbfdask.evaluation.costs import operating_points
 from bbfdask.experiment.labels import Choices, Kinds, labelled
-from bbfdask.experiment.naming import NETWORK_SETTINGS, is_network, open_model
 from bbfdask.experiment.options import Options
-from bbfdask.experiment.portable import Portable
 from bbfdask.experiment.pretrained import Pretrained
 from bbfdask.experiment.records import FUSION
+from bbfdask.experiment.trained.naming import NETWORK_SETTINGS, is_network, open_model
+from bbfdask.experiment.trained.portable import Portable
 from bbfdask.files import File
 from bbfdask.stages.system import IS_CODE, Settings, System
 from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS, system_class

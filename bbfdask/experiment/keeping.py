@@ -5,9 +5,9 @@ from collections.abc import Container, Mapping
 from bbfdask.evaluation.calibrated import Calibrated
 from bbfdask.experiment.fusing import Fused
 from bbfdask.experiment.job import Job
-from bbfdask.experiment.portable import Portable
 from bbfdask.experiment.records import keep_calibration, keep_first
-from bbfdask.experiment.stored_panel import StoredPanel
+from bbfdask.experiment.trained.portable import Portable
+from bbfdask.experiment.trained.stored_panel import StoredPanel
 from bbfdask.experiment.training import Outcome
 from bbfdask.store.records import SYSTEMS, CalibrationRecord, FusionRecord, SystemRecord, TrainedSystems
 

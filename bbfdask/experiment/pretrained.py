@@ -7,8 +7,8 @@ from pydantic import Field
 
 from bbfdask.engine.panel import for_band
 from bbfdask.engine.trained import TrainedSystem
-from bbfdask.experiment.portable import Portable
 from bbfdask.experiment.records import calibration_record
+from bbfdask.experiment.trained.portable import Portable
 from bbfdask.keys import arrays_key, digest
 from bbfdask.stages.data import Utterance
 from bbfdask.stages.kinds import Scorer

@@ -176,7 +176,7 @@ def test_group_overwrites_no_labels_and_keeps_no_vectors_among_other_files(libri
 
 
 def test_a_second_voice_is_noticed_in_any_section(libri, team, monkeypatch):
-    monkeypatch.setattr("bbfdask.experiment.mixed.SECTION_SECONDS", 9)
+    monkeypatch.setattr("bbfdask.experiment.trained.mixed.SECTION_SECONDS", 9)
     found = bbfdask.Speakers(team).verify("ann", (libri.said(ANN, ANN, ANN, DAN, DAN, DAN), RATE))
     assert "more than one voice" in found["note"]
 

@@ -14,7 +14,7 @@ from support import ROOT, cli, scores
 import bbfdask
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.errors import InputError
-from bbfdask.experiment import gallery
+from bbfdask.experiment.trained import gallery
 from bbfdask.store.voices import EnrolledSpeakers
 from bbfdask.systems import SHIPPED
 

@@ -20,7 +20,7 @@ import bbfdask
 from bbfdask.corpus.audio import decode
 from bbfdask.corpus.audio.clips import open_clip
 from bbfdask.errors import InputError, WorkspaceError
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.stored_system import StoredSystem
 
 TEST = "voice01/s1/0"
 NOBODY = 65534

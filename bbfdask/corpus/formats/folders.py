@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from bbfdask.corpus.formats.parts.folder import audio_files
+from bbfdask.corpus.formats.parts.folder_levels import advice, doubt_about
 from bbfdask.corpus.formats.parts.format import Format
-from bbfdask.corpus.formats.parts.levels import advice, doubt_about
 from bbfdask.corpus.formats.parts.patterns import match_pattern
 from bbfdask.corpus.formats.parts.request import Request
 from bbfdask.corpus.ids import without_suffix

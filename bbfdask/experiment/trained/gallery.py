@@ -10,11 +10,11 @@ from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine.applying import decoding_once
 from bbfdask.engine.trained import Answer, SpeakerModel
 from bbfdask.evaluation.evidence import Doubt, Ratios
-from bbfdask.experiment.deciding import Rule
-from bbfdask.experiment.gallery_index import Group, keep_index, read_index
-from bbfdask.experiment.mixed import has_several_voices
-from bbfdask.experiment.stored_panel import StoredPanel
-from bbfdask.experiment.stored_system import is_narrowband
+from bbfdask.experiment.trained.deciding import Rule
+from bbfdask.experiment.trained.gallery_index import Group, keep_index, read_index
+from bbfdask.experiment.trained.mixed import has_several_voices
+from bbfdask.experiment.trained.stored_panel import StoredPanel
+from bbfdask.experiment.trained.stored_system import is_narrowband
 from bbfdask.keys import digest
 from bbfdask.store.voices import EnrolledSpeaker, EnrolledSpeakers
 

@@ -15,7 +15,7 @@ from bbfdask.engine.trained import TrainedSystem
 from bbfdask.errors import InputError
 from bbfdask.evaluation.normalization import Moments
 from bbfdask.experiment.hearing import Hearing, Wanted
-from bbfdask.experiment.portable import Portable
+from bbfdask.experiment.trained.portable import Portable
 from bbfdask.files import File
 from bbfdask.matrices import Matrices
 from bbfdask.models import linear

@@ -13,7 +13,7 @@ from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine.applying import rows_of
 from bbfdask.engine.talkers import SECTION_SECONDS, Talker, finder_for, talkers_in
 from bbfdask.engine.trained import SpeakerModel, TrainedSystem
-from bbfdask.experiment.naming import open_model
+from bbfdask.experiment.trained.naming import open_model
 from bbfdask.matrices import Matrices
 from bbfdask.stages.data import Learnt
 from bbfdask.stages.kinds import Fitted

@@ -10,8 +10,8 @@ from bbfdask import hub
 from bbfdask.config import build
 from bbfdask.engine.trained import Cohort, TrainedSystem
 from bbfdask.errors import InputError
-from bbfdask.experiment.portable import Portable, read_portable
-from bbfdask.experiment.stored_panel import StoredPanel
+from bbfdask.experiment.trained.portable import Portable, read_portable
+from bbfdask.experiment.trained.stored_panel import StoredPanel
 from bbfdask.files import File, file_hash
 from bbfdask.stages.data import Learnt
 from bbfdask.stages.kinds import Imported, resources

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from bbfdask.engine.applying import require_audio
 from bbfdask.engine.panel import Panel, for_band
 from bbfdask.evaluation.calibrated import Calibrated
-from bbfdask.experiment.portable import Portable
 from bbfdask.experiment.records import keep_calibration, keep_system, read_calibration, trained_systems
-from bbfdask.experiment.stored_system import StoredSystem
+from bbfdask.experiment.trained.portable import Portable
+from bbfdask.experiment.trained.stored_system import StoredSystem
 from bbfdask.store.records import FusionRecord, TrainedSystems
 from bbfdask.store.workspace import FORMAT, Workspace
 

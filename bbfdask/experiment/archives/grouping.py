@@ -9,9 +9,9 @@ import pandas as pd
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine.talkers import Talker
 from bbfdask.errors import InputError
+from bbfdask.experiment.archives.voiceprints import Band, Extractor
 from bbfdask.experiment.hearing import Hearing, Wanted
-from bbfdask.experiment.mixed import Rivals, could_hold_several, judge_for
-from bbfdask.experiment.voiceprints import Band, Extractor
+from bbfdask.experiment.trained.mixed import Rivals, could_hold_several, judge_for
 from bbfdask.matrices import Matrices
 from bbfdask.models.groups import DOUBTFUL, find_groups
 

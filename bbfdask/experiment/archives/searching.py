@@ -11,12 +11,12 @@ import pandas as pd
 from bbfdask.corpus.audio.clips import Clip
 from bbfdask.engine.talkers import Talker
 from bbfdask.evaluation.evidence import Doubt
-from bbfdask.experiment.archive import Heard
-from bbfdask.experiment.deciding import Rule
-from bbfdask.experiment.gallery_index import Group
+from bbfdask.experiment.archives.archive import Heard
+from bbfdask.experiment.archives.matching import StoredTests, best_matches, wanted_by
 from bbfdask.experiment.hearing import Hearing, Wanted
-from bbfdask.experiment.matching import StoredTests, best_matches, wanted_by
-from bbfdask.experiment.stored_panel import StoredPanel
+from bbfdask.experiment.trained.deciding import Rule
+from bbfdask.experiment.trained.gallery_index import Group
+from bbfdask.experiment.trained.stored_panel import StoredPanel
 from bbfdask.stages.turns import MeanWindow
 
 EXCERPT_SECONDS = 8  # of each voice. More costs time, and adds little to a ratio.

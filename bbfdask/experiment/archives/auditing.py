@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bbfdask.corpus.audio.clips import Clip
+from bbfdask.experiment.archives.voiceprints import Band, Extractor
 from bbfdask.experiment.hearing import Hearing, Wanted
-from bbfdask.experiment.voiceprints import Band, Extractor
 from bbfdask.frontend import landmarks
 from bbfdask.models.copies import find_copies
 from bbfdask.models.suspects import same_speakers, wrong_labels

@@ -1,0 +1,1 @@
+"""Working through many recordings with a trained system: search, group and audit."""
