@@ -39,7 +39,7 @@ from bbfdask.cli.arguments import (
     settings_of,
 )
 from bbfdask.cli.output import AsJson, print_comparison, print_forecast, print_json, print_run, print_table
-from bbfdask.report import summary
+from bbfdask.report import sweep_summary
 
 app = typer.Typer()
 
@@ -114,11 +114,13 @@ def sweep(
     if dry_run:
         return print_forecast(table, as_json=as_json)
     if as_json:
-        return print_json({"rows": json.loads(summary.as_rows(table).to_json(orient="records"))})
+        return print_json({"rows": json.loads(sweep_summary.as_rows(table).to_json(orient="records"))})
     print(f"\n{table.attrs['title']}")
-    print_table(summary.sweep_rows(table))
+    print_table(sweep_summary.sweep_rows(table))
     print(
-        *summary.sweep_notes(table.attrs), f"The table, scores and report are in {out / 'sweeps' / grid.stem}", sep="\n"
+        *sweep_summary.sweep_notes(table.attrs),
+        f"The table, scores and report are in {out / 'sweeps' / grid.stem}",
+        sep="\n",
     )
 
 

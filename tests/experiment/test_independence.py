@@ -10,7 +10,7 @@ from support import score_text, scores
 
 import bbfdask
 from bbfdask.errors import InputError
-from bbfdask.report import summary
+from bbfdask.report import summary, sweep_summary
 
 BOTH = ["bbf-classic", "dtw"]
 
@@ -125,6 +125,6 @@ def test_a_sweep_honours_by_and_every_cost(voices, npz, run_lists, client, tmp_p
     assert row["min_dcf_at"].values.tolist() == [found["min_dcf"][cost] for cost in ("0.3", "0.6")]
     written = pd.read_csv(tmp_path / "out/sweeps/grid/table.csv")
     assert written["eer_by sex = m"][1] == pytest.approx(found["by"]["sex"]["m"]["eer"])
-    assert "sex = f" in summary.sweep_rows(table)[0]
+    assert "sex = f" in sweep_summary.sweep_rows(table)[0]
     with pytest.raises(InputError, match="no development list"):
         bbfdask.sweep(grid, voices, tmp_path / "out", settings=settings | {"calibration_prior": 0.1}, **lists)
