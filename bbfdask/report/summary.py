@@ -246,11 +246,11 @@ def run_warnings(metrics: Metrics) -> list[str]:
     notes = [metrics["note"]] if metrics["note"] else []
     if metrics["skipped"]["files"]:
         notes.append(_bad_files_note(metrics["skipped"]))
-    notes += [
-        f"{system} is pretrained ({origin}). Its figures are too good on any speakers whom it has heard before."
-        for system, origin in metrics["pretrained"].items()
-        if system in metrics["systems"]
-    ]
+    origins = {system: origin for system, origin in metrics["pretrained"].items() if system in metrics["systems"]}
+    for origin in dict.fromkeys(origins.values()):
+        systems = [system for system, own in origins.items() if own == origin]
+        subject = systems[0] if len(systems) == 1 else f"Each of {', '.join(systems)}"
+        notes.append(f"{subject} is pretrained ({origin}). Its figures are too good on any speakers whom it has heard.")
     if overlap := metrics["allowed_overlap"]:
         counts = ", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in overlap.items())
         notes.append(f"Overlap was allowed, so the figures are too good ({counts}).")
