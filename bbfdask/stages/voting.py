@@ -117,9 +117,15 @@ class BoostingSystem(System):
         is_needed = self.sound_classes and not context.phones and self.recognizer != NO_RECOGNIZER
         return recognizer_for(self.recognizer, context) if is_needed else None
 
+    @property
+    def _client_share(self) -> float | None:
+        """BrownBoost would give up on all of a client who weighs less than its error, so it starts from a balance."""
+        is_left_open = "client_share" not in self.model_fields_set
+        return 0.5 if self.booster == "brownboost" and is_left_open else self.client_share
+
     def in_effect(self, context: Context) -> dict[str, Any]:
         name = pinned(self.recognizer) if self._vowels_by(context) else NO_RECOGNIZER
-        return super().in_effect(context) | {"recognizer": name}
+        return super().in_effect(context) | {"recognizer": name, "client_share": self._client_share}
 
     def boosted(
         self, spectral: Spectral, context: Context, vary: Callable[[FromAudio], FromAudio] = lambda frames: frames
@@ -157,7 +163,7 @@ class BoostingSystem(System):
             n_steps=self.n_rounds,
             negatives=negatives,
             subset=self.subset,
-            client_share=self.client_share,
+            client_share=self._client_share,
             n_thresholds=self.n_thresholds,
             max_frames=self.client_frames,
             booster=self.booster,

@@ -24,6 +24,14 @@ def test_sounds_are_split_by_voicing_or_by_labels():
     assert labelled.excerpt(samples, 8000).vowels[0] == pytest.approx((0.3, 0.5))
 
 
+def test_brownboost_does_not_give_up_on_a_speaker_of_few_frames(voices, run_lists, tmp_path):
+    def n_weighted(name, **settings):
+        run_lists(voices, tmp_path / name, {"booster": "brownboost", "client_frames": 60, **settings})
+        return sum(each["weight"] > 0 for each in bbfdask.inspect(tmp_path / name, "voice00")["features"])
+
+    assert n_weighted("unbalanced", client_share=None) < 8 < n_weighted("default")
+
+
 @pytest.mark.parametrize(
     ("system", "settings"),
     [
