@@ -18,6 +18,8 @@ from bbfdask.errors import InputError
 from bbfdask.report.summary import list_notes
 from bbfdask.store.groups import read_attributes
 
+QUICK = {"calibration_conditions": 0}
+
 
 def design(n_speakers, n_sessions=2, n_takes=3, sexes="mf", seed=0, max_trials=10**6):
     """On a table alone: the designer reads no audio."""
@@ -70,17 +72,17 @@ def test_too_few_speakers(n_speakers, n_takes):
 
 def test_lists_are_saved_reused_and_editable(corpus, run, tmp_path):
     out, saved = tmp_path / "out", tmp_path / "out/protocol/trials.txt"
-    found = run(corpus, out)["lists"]["trials"]
+    found = run(corpus, out, QUICK)["lists"]["trials"]
     assert (found["same_session_targets"], found["cross_sex_impostors"]) == (0, 0)
     before = score_text(out, "trials")
-    assert tasks(run(corpus, out)) == {}
+    assert tasks(run(corpus, out, QUICK)) == {}
     assert score_text(out, "trials") == before
     saved.write_text("".join(saved.read_text().splitlines(keepends=True)[:-3]))
-    assert "as edited" in " ".join(run(corpus, out)["notes"])
+    assert "as edited" in " ".join(run(corpus, out, QUICK)["notes"])
     assert score_text(out, "trials").splitlines() == before.splitlines()[:-3]
     with pytest.raises(InputError, match="was edited"):
-        run(corpus, out, {"seed": 1})
-    assert "as edited" in " ".join(run(corpus, out)["notes"])
+        run(corpus, out, QUICK | {"seed": 1})
+    assert "as edited" in " ".join(run(corpus, out, QUICK)["notes"])
 
 
 def test_saved_lists_follow_corrected_speakers_and_removed_files(corpus, run, tmp_path):
@@ -128,12 +130,12 @@ def test_unknown_sessions_are_called_optimistic(corpus, run, tmp_path):
 )
 def test_the_rest_is_derived(voices, run, tmp_path, given, made):
     lists = {name: voices / file for name, file in given.items()}
-    metrics = run(voices, tmp_path, **lists)
+    metrics = run(voices, tmp_path, QUICK, **lists)
     assert {path.name for path in (tmp_path / "protocol").iterdir()} == made
     found = next(iter(metrics["lists"].values()))
     assert (found["same_session_targets"], metrics["allowed_overlap"]) == (0, None)
     assert (found["systems"]["bbf-classic"]["cllr"] is not None) == ("dev_trials" in given)
-    assert tasks(run(voices, tmp_path, **lists)) == {}
+    assert tasks(run(voices, tmp_path, QUICK, **lists)) == {}
 
 
 def append(path, text):
