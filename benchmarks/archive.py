@@ -35,6 +35,7 @@ FAR, N_SEEDS = 0.01, 5
 class Bench:
     def __init__(self, out, model, stem, client):
         self.out, self.model, self.readers = out, model, Readers(LIBRI, stem)
+        out.mkdir(parents=True, exist_ok=True)
         self.work = out / f"work-{Path(model).stem}"
         self.workers = {"cluster": client, "quiet": True}
         self.options = {"model": model, "work": self.work, **self.workers}
