@@ -10,8 +10,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from support import COMMAND, ROOT
+from typer.main import get_command
 from typer.testing import CliRunner
 
+import bbfdask
+from bbfdask import extending
 from bbfdask.cli import app
 from bbfdask.cluster import clusters
 from bbfdask.corpus.synthetic import write_corpus
@@ -31,6 +34,11 @@ NOT_RUN_HERE = {
     "builtin": "none",
     "conditions": "none",
     "settings": "none",
+    "glossary": "none",
+    "index": "those of the README",
+    "recognizers": "none",
+    "reference": "none",
+    "thesis": "the benchmarks",
 }
 
 
@@ -42,9 +50,14 @@ def test_the_settings_page_is_current():
     assert (ROOT / "docs/settings.md").read_text() == settings_page(), "run: bbfdask settings > docs/settings.md"
 
 
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted([*bbfdask.__all__, *extending.__all__])
+
+
 def test_links_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    assert {page.stem for page in pages} == {"README", *PAGES, *NOT_RUN_HERE}
+    pages = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]
+    assert {page.stem for page in pages} == {"README", "CONTRIBUTING", *PAGES, *NOT_RUN_HERE}
     for page in pages:
         for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / name if name else page
@@ -78,6 +91,11 @@ def test_the_examples_run(client, tmp_path, monkeypatch):
                         assert (program, done.exit_code) == ("bbfdask", 0), (line, done.output)
                         n_commands += 1
     assert n_commands > 20
+
+
+def test_help_lists_every_command_under_a_job():
+    listed = re.findall(r"^  ([a-z][a-z-]+)  ", CliRunner().invoke(app, ["--help"]).output, re.MULTILINE)
+    assert sorted(listed) == sorted(get_command(app).commands)
 
 
 def test_help_loads_nothing_heavy():
