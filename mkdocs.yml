@@ -5,6 +5,8 @@ use_directory_urls: false  # so that the site also opens from a folder
 theme:
   name: readthedocs
   highlightjs: false  # which would be fetched from elsewhere
+exclude_docs: templates/
+extra_css: [site.css]
 validation: {omitted_files: warn, anchors: warn, unrecognized_links: warn}
 markdown_extensions:
   - pymdownx.superfences
@@ -12,13 +14,15 @@ markdown_extensions:
 plugins:
   - search
   - mkdocstrings:
+      custom_templates: docs/templates
       handlers:
         python:
           paths: [.]
           options:
             docstring_style: numpy
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
-            docstring_section_style: list
+            show_signature_annotations: true
+            separate_signature: true
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false
