@@ -42,9 +42,7 @@ class Results(dict[str, Any]):
 
         def read(path: Path, column: str) -> pd.DataFrame:
             ids = {"model": "str", "test": "str"}
-            return pd.read_csv(
-                path, sep=" ", names=[*ids, column], dtype=ids, keep_default_na=False, float_precision="round_trip"
-            )
+            return pd.read_csv(path, sep=" ", names=[*ids, column], dtype=ids, keep_default_na=False)
 
         parts = []
         for name, found in self["lists"].items():
