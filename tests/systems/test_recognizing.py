@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -124,7 +125,7 @@ def test_an_unfit_network_is_refused_with_a_remedy(voices, tiny, run_lists, tmp_
     [
         ("bottleneck", SPHINX, "has no hidden layer"),
         ("phonetic", "none", "needs a recognizer"),
-        ("phonetic", "nowhere", "nowhere"),
+        ("phonetic", "nowhere", "nowhere" if find_spec("transformers") else r"\[recognizer\]"),
     ],
 )
 def test_a_recognizer_that_cannot_serve_is_named(voices, run_lists, tmp_path, system, recognizer, message):
