@@ -73,7 +73,7 @@ def probabilities(levels: np.ndarray) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _runs(mask: np.ndarray) -> list[slice]:
+def runs_of(mask: np.ndarray) -> list[slice]:
     """Return the stretches in which `mask` is true."""
     changes = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return [slice(start, stop) for start, stop in zip(changes[::2], changes[1::2], strict=True)]
@@ -87,7 +87,7 @@ def _speech_runs(levels: np.ndarray) -> list[slice]:
     if 1 - chances.max(initial=0) > allowed_doubt:
         return []
     sure = min(_SURE, chances.max())
-    runs = [run for run in _runs(chances > _POSSIBLE) if chances[run].max() >= sure]
+    runs = [run for run in runs_of(chances > _POSSIBLE) if chances[run].max() >= sure]
     peaks_db = [levels[run].max() for run in runs]
     least_db = max(peaks_db) - _DISTANT_DB
     return [run for run, peak_db in zip(runs, peaks_db, strict=True) if peak_db > least_db]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import median_filter
 
-from bbfdask.frontend.detector import detect
+from bbfdask.frontend.detector import detect, runs_of
 from bbfdask.frontend.waveform import Waveform, inside
 
 _CLICK_MS, _CLICK_DB = 40, 6  # a click is at most this long, and this far above all longer sounds
@@ -98,5 +98,5 @@ def speech_mask(waveform: Waveform, window: int, shift: int, range_db: float, *,
 def speech_regions(waveform: Waveform) -> np.ndarray:
     """Return the start and end seconds (n, 2) of the speech, as `speech_mask` finds it with the detector."""
     step = waveform.n_samples(10)
-    is_speech = speech_mask(waveform, step, step, np.inf, neural=True)
-    return np.flatnonzero(np.diff(is_speech, prepend=False, append=False)).reshape(-1, 2) * step / waveform.rate
+    runs = runs_of(speech_mask(waveform, step, step, np.inf, neural=True))
+    return np.reshape([(run.start, run.stop) for run in runs], (-1, 2)) * step / waveform.rate
