@@ -24,6 +24,7 @@ from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS, system_class
 _THE_RUN = ""  # stands among the systems' names for the owner of the `Options`
 _CUTTING = ("enroll_seconds", "test_seconds", "several_voices")
 OWN_OPTIONS = ("sample_rate", *_CUTTING)  # one system may have its own
+FREE_OPTIONS = ("seed", *OWN_OPTIONS)  # a sweep's points may differ in these; the others shape the lists or the metrics
 
 
 class RunSettings(NamedTuple):

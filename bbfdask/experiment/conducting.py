@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bbfdask.experiment.calibrating import blind_notes
-from bbfdask.experiment.choosing import OWN_OPTIONS, RunSettings
+from bbfdask.experiment.choosing import FREE_OPTIONS, RunSettings
 from bbfdask.experiment.conditioning import in_conditions
 from bbfdask.experiment.entries import Entry, entries_of, skipped
 from bbfdask.experiment.fusing import Fused
@@ -94,9 +94,7 @@ class Study:
     def _resolved(self, name: str, outcome: Outcome) -> dict[str, Any]:
         """Return a system's settings with none left to "auto", and any options in which it differs from the run."""
         common, own = self._chosen.options, self._chosen.own_options.get(name, self._chosen.options)
-        options = {
-            key: getattr(own, key) for key in ("seed", *OWN_OPTIONS) if getattr(own, key) != getattr(common, key)
-        }
+        options = {key: getattr(own, key) for key in FREE_OPTIONS if getattr(own, key) != getattr(common, key)}
         return {"system": outcome.record.kind, **outcome.record.settings, **options}
 
     def metrics(self, scores: StudyOutcomes, measured: Measured, fusions: Sequence[Fused]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from bbfdask.config import build, flattened, read_toml, unknown
 from bbfdask.errors import InputError
-from bbfdask.experiment.choosing import OWN_OPTIONS, Assignment, RunSettings, assign, in_order_of_precedence
+from bbfdask.experiment.choosing import FREE_OPTIONS, Assignment, RunSettings, assign, in_order_of_precedence
 from bbfdask.experiment.labels import is_label
 from bbfdask.experiment.options import Options
 from bbfdask.stages.system import Settings, System
@@ -19,8 +19,6 @@ from bbfdask.systems import BUILTIN, DEFAULT, SYSTEMS, plugins, system_class
 MOST_POINTS = 1000
 MEASURES = ("eer", "eer_low", "eer_high", "eer_change", "change_low", "change_high", "min_dcf", "min_cllr")
 COSTS = ("train_seconds", "model_bytes")
-# The others shape the lists or the metrics.
-_FREE_OPTIONS = ("seed", *OWN_OPTIONS)
 _TABLE_NAMES = ("list", "by_group", "by_cost", "eer_by", "min_dcf_at", *MEASURES, *COSTS)  # no axis can have these
 UNNAMED = "grid"  # what a grid that has no file is called
 Label = str | float
@@ -122,7 +120,7 @@ def _point(labels: tuple[Label, ...], sources: Sequence[Mapping[str, Any]], all_
 
 
 def _check_options(points: Sequence[Point]) -> None:
-    for key in Options.model_fields.keys() - _FREE_OPTIONS:
+    for key in Options.model_fields.keys() - FREE_OPTIONS:
         if len({getattr(point.options, key) for point in points}) > 1:
             raise InputError(f"{key} must be the same at all points. Move it to [settings].")
 
