@@ -296,13 +296,14 @@ def _conditions(
     seed: int,
 ) -> dict[str, list[dict[str, Any]]]:
     """Add intervals to each system's breakdown into `groups`, and return the comparisons within each group."""
+    if len(groups) > _MOST_CONDITIONS:
+        return {}
     comparisons = {}
-    if len(groups) <= _MOST_CONDITIONS:
-        for value, rows in groups.items():
-            measured = {name: own[value] for name, own in by_name.items() if own.get(value, {}).get("eer") is not None}
-            if measured:
-                draws = _within_condition(part := scored.part(rows), measured, points, seed)
-                comparisons[value] = _Comparer(part, draws, seed).comparisons(repeats, len(groups))
+    for value, rows in groups.items():
+        measured = {name: own[value] for name, own in by_name.items() if own.get(value, {}).get("eer") is not None}
+        if measured:
+            draws = _within_condition(part := scored.part(rows), measured, points, seed)
+            comparisons[value] = _Comparer(part, draws, seed).comparisons(repeats, len(groups))
     return comparisons
 
 

@@ -118,11 +118,12 @@ class Experiment:
     @property
     def speakers_by_audio(self) -> dict[str, list[int]]:
         """For each hash of audio in the background, its speakers. Supplied vectors have no audio."""
+        if self.vectors:
+            return {}
         speakers = defaultdict[str, set[int]](set)
-        if not self.vectors:
-            for name, utterance in self.background.items():
-                for each in self.clips[name].hashes:
-                    speakers[each].add(utterance.speaker)
+        for name, utterance in self.background.items():
+            for each in self.clips[name].hashes:
+                speakers[each].add(utterance.speaker)
         return {each: sorted(found) for each, found in speakers.items()}
 
     @cached_property

@@ -109,11 +109,12 @@ def probe_all(workspace: Workspace, executor: Executor, sources: Sequence[Source
             found[source] = facts
         else:
             unread[source] = now
-    if unread:
-        for batch in _probed(executor, unread):
-            if not workspace.is_dry:
-                remembered.add(batch)
-            found |= batch
+    if not unread:
+        return found
+    for batch in _probed(executor, unread):
+        if not workspace.is_dry:
+            remembered.add(batch)
+        found |= batch
     return found
 
 

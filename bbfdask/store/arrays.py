@@ -77,15 +77,16 @@ def read_rows(folder: Path, rows: slice) -> np.ndarray:
         raise ValueError("only numbers are stored")
     step = metadata.get("attributes", {}).get("scale_factor")
     found = np.empty((max(stop - start, 0), *row_shape), np.float32 if step else dtype)
-    if found.size:
-        for first in range(start - start % n_rows, stop, n_rows):
-            with sure_to_exist(_chunk_path(folder, first // n_rows, found.ndim)).open("rb") as file:
-                data, checksum = file.read(max(os.fstat(file.fileno()).st_size - 4, 0)), file.read()
-            if checksum != _checksum(data):
-                raise ValueError("the checksum does not match")
-            chunk = np.frombuffer(_zstd().decode(data) if step else data, dtype.newbyteorder("<")).reshape(
-                n_rows, *row_shape
-            )
-            wanted = chunk[max(start - first, 0) : stop - first]
-            found[max(first - start, 0) :][: len(wanted)] = wanted
+    if not found.size:
+        return found
+    for first in range(start - start % n_rows, stop, n_rows):
+        with sure_to_exist(_chunk_path(folder, first // n_rows, found.ndim)).open("rb") as file:
+            data, checksum = file.read(max(os.fstat(file.fileno()).st_size - 4, 0)), file.read()
+        if checksum != _checksum(data):
+            raise ValueError("the checksum does not match")
+        chunk = np.frombuffer(_zstd().decode(data) if step else data, dtype.newbyteorder("<")).reshape(
+            n_rows, *row_shape
+        )
+        wanted = chunk[max(start - first, 0) : stop - first]
+        found[max(first - start, 0) :][: len(wanted)] = wanted
     return np.multiply(found, step, out=found) if step else found
